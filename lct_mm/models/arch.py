@@ -1,0 +1,51 @@
+"""The sizes of LcT: the paper's Table 1 and section 3.3."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+from ..errors import InputError
+from . import arguments
+
+
+@dataclass(frozen=True)
+class Arch:
+    stem_channels: tuple[int, ...]
+    channels: tuple[int, ...]
+    depths: tuple[int, ...]
+    num_heads: tuple[int, ...]
+    downsample_ratio: int
+
+    def __post_init__(self) -> None:
+        for name in ('stem_channels', 'channels', 'depths', 'num_heads'):
+            arguments.four_positive(f'arch.{name}', getattr(self, name))
+        arguments.positive('arch.downsample_ratio', self.downsample_ratio)
+        if self.stem_channels[-1] != self.channels[0]:
+            raise InputError(
+                f'The stem feeds the first stage, so arch.stem_channels must end in '
+                f'{self.channels[0]}, not {self.stem_channels[-1]}.'
+            )
+        if any(c % heads for c, heads in zip(self.channels, self.num_heads, strict=True)):
+            raise InputError(
+                f'arch.num_heads {self.num_heads} must divide arch.channels {self.channels}.'
+            )
+
+
+ARCHS = {
+    'tiny': Arch((16, 24, 36, 36), (36, 72, 108, 144), (2, 2, 4, 2), (3, 6, 9, 12), 2),
+    'small': Arch((16, 32, 48, 48), (48, 96, 144, 192), (2, 2, 4, 2), (2, 4, 6, 8), 3),
+    # The heads are as Table 1 prints them, though (4, 6, 8, 10) may be what was meant.
+    'base': Arch((16, 32, 64, 96), (96, 144, 192, 240), (2, 2, 6, 2), (4, 8, 6, 10), 4),
+}
+
+
+def resolve_arch(arch: str | Mapping[str, Any]) -> Arch:
+    """Look up a size by name, or check one that is given as a dict."""
+    keys = [field.name for field in fields(Arch)]
+    if isinstance(arch, str) and arch.lower() in ARCHS:
+        return ARCHS[arch.lower()]
+    if isinstance(arch, Mapping) and set(arch) == set(keys):
+        return Arch(**arch)
+    raise InputError(
+        f'arch must be {", ".join(map(repr, ARCHS))} or a dict of {", ".join(keys)}, not {arch!r}.'
+    )

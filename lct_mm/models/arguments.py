@@ -1,0 +1,76 @@
+"""Checks of a backbone's arguments. Each returns its value, or says what to write instead."""
+
+from collections.abc import Collection, Mapping, Sequence
+from difflib import get_close_matches
+from typing import Any, TypeVar
+
+from ..errors import InputError
+
+NUM_STAGES = 4
+
+T = TypeVar('T')
+
+
+def one_of(name: str, value: T, choices: Collection[T]) -> T:
+    if not any(type(value) is type(choice) and value == choice for choice in choices):
+        raise InputError(f'{name} must be one of {", ".join(map(repr, choices))}, not {value!r}.')
+    return value
+
+
+def positive(name: str, value: Any) -> int:
+    if not _is_positive(value):
+        raise InputError(f'{name} must be a positive integer, not {value!r}.')
+    return value
+
+
+def four_positive(name: str, value: Any) -> tuple[int, ...]:
+    if not (isinstance(value, Sequence) and len(value) == 4 and all(map(_is_positive, value))):
+        raise InputError(f'{name} must be four positive integers, not {value!r}.')
+    return tuple(value)
+
+
+def rate(name: str, value: Any) -> float:
+    if not (isinstance(value, int | float) and 0 <= value < 1):
+        raise InputError(f'{name} must be at least 0 and below 1, not {value!r}.')
+    return value
+
+
+def layer_cfg(name: str, value: Any, default: str) -> dict:
+    if value is None:
+        return {'type': default}
+    if not (isinstance(value, Mapping) and 'type' in value):
+        raise InputError(f'{name} must be like dict(type={default!r}), not {value!r}.')
+    return dict(value)
+
+
+def stage_indices(name: str, value: Any) -> tuple[int, ...]:
+    """One index or several, where -1 is the last stage."""
+    indices = value if isinstance(value, Sequence) else (value,)
+    if not indices or not all(type(i) is int and -NUM_STAGES <= i < NUM_STAGES for i in indices):
+        raise InputError(f'{name} must name stages from 0 to 3, such as (2, 3), not {value!r}.')
+    return tuple(i % NUM_STAGES for i in indices)
+
+
+def refuse_unknown(backbone: str, unknown: Mapping[str, Any], known: Collection[str]) -> None:
+    """Explain arguments that a config merged in from the backbone it replaces, or mistyped."""
+    advice = []
+    if names := [name for name in unknown if name != 'pretrained']:
+        close = get_close_matches(names[0], known, n=1, cutoff=0.8)
+        advice.append(
+            f'{backbone} has no argument {", ".join(names)}. '
+            + (f'Did you mean {close[0]}? ' if close else '')
+            + "To replace a base config's backbone, write "
+            f'backbone=dict(_delete_=True, type={backbone!r}, ...).'
+        )
+    if 'pretrained' in unknown:
+        advice.append(
+            f'{backbone} does not take pretrained={unknown["pretrained"]!r}. Set '
+            "model.pretrained=None, and give weights as init_cfg=dict(type='Pretrained', "
+            'checkpoint=...) in the backbone.'
+        )
+    if advice:
+        raise InputError(' '.join(advice))
+
+
+def _is_positive(value: Any) -> bool:
+    return type(value) is int and value > 0

@@ -1,0 +1,87 @@
+"""Ways of deciding which tokens attend together."""
+
+from abc import ABC, abstractmethod
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+
+class Grouping(nn.Module, ABC):
+    """Gathers a map's tokens into groups of one length, and puts them back."""
+
+    @abstractmethod
+    def gather(self, x: Tensor) -> tuple[Tensor, Tensor | None]:
+        """Turn (batch, height, width, C) into (batch, groups, length, C).
+
+        Also returns which of those tokens are padding, as (groups, length) booleans, or None
+        where none is. Every group holds at least one real token.
+        """
+
+    @abstractmethod
+    def scatter(self, groups: Tensor, height: int, width: int) -> Tensor:
+        """Return each gathered token to its place in a (batch, height, width, C) map."""
+
+
+class _Windows(Grouping):
+    """Tiles the map with windows, from its top left corner.
+
+    A token's place is then (window row, row inside it, window column, column inside it). Two of
+    these four axes name its group, and the other two its position in the group.
+    """
+
+    #: Those axes, counted from 1: first the two that name the group.
+    axes: tuple[int, int, int, int]
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.size = size
+
+    def extra_repr(self) -> str:
+        return f'size={self.size}'
+
+    def gather(self, x: Tensor) -> tuple[Tensor, Tensor | None]:
+        _, height, width, _ = x.shape
+        rows, window_h, columns, window_w = tiling = self._tiling(height, width)
+        below, right = rows * window_h - height, columns * window_w - width
+        if not below and not right:
+            return self._group(x, tiling), None
+        margins = (0, 0, 0, right, 0, below)
+        real = F.pad(torch.ones(1, height, width, 1, device=x.device), margins)
+        return self._group(F.pad(x, margins), tiling), self._group(real, tiling)[0, :, :, 0] == 0
+
+    def scatter(self, groups: Tensor, height: int, width: int) -> Tensor:
+        batch, _, _, channels = groups.shape
+        rows, window_h, columns, window_w = tiling = self._tiling(height, width)
+        x = groups.reshape(batch, *(tiling[axis - 1] for axis in self.axes), channels)
+        x = x.permute(0, *(self.axes.index(axis) + 1 for axis in (1, 2, 3, 4)), 5)
+        return x.reshape(batch, rows * window_h, columns * window_w, channels)[:, :height, :width]
+
+    def _tiling(self, height: int, width: int) -> tuple[int, int, int, int]:
+        """The lengths of the four axes. A window is never larger than the map."""
+        window_h, window_w = min(self.size, height), min(self.size, width)
+        rows, columns = (height + window_h - 1) // window_h, (width + window_w - 1) // window_w
+        return rows, window_h, columns, window_w
+
+    def _group(self, x: Tensor, tiling: tuple[int, int, int, int]) -> Tensor:
+        x = x.reshape(x.shape[0], *tiling, x.shape[-1]).permute(0, *self.axes, 5)
+        return x.flatten(3, 4).flatten(1, 2)
+
+
+class CrossWindows(_Windows):
+    """Tokens at the same position inside their windows form a group (the paper's Figure 1c)."""
+
+    axes = (2, 4, 1, 3)
+
+
+class LocalWindows(_Windows):
+    """The tokens of one window form a group (Figure 1b)."""
+
+    axes = (1, 3, 2, 4)
+
+
+class WholeMap(CrossWindows):
+    """All tokens form one group (Figure 1a)."""
+
+    def __init__(self) -> None:
+        super().__init__(size=1)

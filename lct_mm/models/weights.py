@@ -1,0 +1,134 @@
+"""Reads checkpoints and loads them whole or not at all. mmengine would only warn."""
+
+import hashlib
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ..errors import InputError, a_few, blame
+from ..upstream import safe_load
+
+State = dict[str, Tensor]
+
+
+class DamagedCheckpointError(InputError):
+    """The file is cut short, or never was a checkpoint."""
+
+
+def read_checkpoint(source: str | Path) -> dict[str, Any]:
+    """Read a file or URL into a dict whose ``'state_dict'`` holds the weights."""
+    path = _local_file(str(source))
+    try:
+        content = safe_load.load(path)
+    except (PermissionError, MemoryError):
+        raise
+    except Exception as error:  # the unpickler fails in many ways, depending on where it is cut
+        if refused := re.search(r'GLOBAL ([\w.]+)', str(error)):
+            raise InputError(
+                f'{source} was refused: opening it would run {refused[1]}. If you trust the file, '
+                'save its state_dict alone and use that.'
+            ) from error
+        raise DamagedCheckpointError(
+            f'{source} is truncated or is not a checkpoint. Copy or download it again.'
+        ) from error
+
+    checkpoint = content
+    if not (isinstance(content, dict) and 'state_dict' in content):
+        checkpoint = {'state_dict': content}
+    state = checkpoint['state_dict']
+    if not (isinstance(state, Mapping) and any(map(torch.is_tensor, state.values()))):
+        raise InputError(f"{source} holds no weights. Give a state dict, or one as 'state_dict'.")
+    checkpoint['state_dict'] = {str(key).removeprefix('module.'): state[key] for key in state}
+    return checkpoint
+
+
+def load_model(model: nn.Module, checkpoint: dict[str, Any], source: str | Path) -> None:
+    """Load a checkpoint of exactly this model."""
+    # The normalisation is the config's business, though some checkpoints carry a copy.
+    ignored = ('data_preprocessor.',)
+    if problem := _load_whole(model, checkpoint['state_dict'], ignored):
+        raise InputError(
+            f"{source} does not fit the config's model: {problem}. "
+            'Use the config that it was trained with.'
+        )
+
+
+def load_backbone(
+    backbone: nn.Module, checkpoint: dict[str, Any], source: str | Path, prefix: str | None = None
+) -> int:
+    """Load all of a backbone, from its own checkpoint or a whole model's. Counts the tensors."""
+    state = checkpoint['state_dict']
+    if prefix:
+        state = _under(prefix.removeprefix('module.').rstrip('.') + '.', state)
+        if not state:
+            raise InputError(f'{source} has nothing under {prefix!r}. Leave the prefix out.')
+    else:
+        state = _under('backbone.', state) or state
+    if problem := _load_whole(backbone, state, getattr(backbone, 'unbuilt_prefixes', ())):
+        raise InputError(
+            f'{source} does not fit this {type(backbone).__name__}: {problem}. '
+            'Give a checkpoint of the same backbone and size (arch).'
+        )
+    return len(backbone.state_dict())
+
+
+def transfer(model: nn.Module, checkpoint: dict[str, Any], source: str | Path) -> str:
+    """Load the whole backbone and whatever else fits. Returns a sentence on what that was."""
+    count = load_backbone(model.get_submodule('backbone'), checkpoint, source)
+    given = checkpoint['state_dict']
+    rest = {key: t for key, t in model.state_dict().items() if not key.startswith('backbone.')}
+    fitting = {key: given[key] for key, t in rest.items() if _same_shape(given.get(key), t)}
+    model.load_state_dict(fitting, strict=False)
+    return (
+        f'Loaded the whole backbone ({count} tensors) and {len(fitting)} of the '
+        f'{len(rest)} other tensors from {source}.'
+    )
+
+
+def _load_whole(module: nn.Module, state: State, ignored: tuple[str, ...]) -> str | None:
+    """Load ``state`` if it fits. If not, change nothing and say how it differs."""
+    own = module.state_dict()
+    if own.keys().isdisjoint(state):
+        return f'it is another kind of model, with tensors such as {next(iter(state))}'
+    if wrong := [key for key in own if key in state and not _same_shape(state[key], own[key])]:
+        given, wanted = (tuple(getattr(each[wrong[0]], 'shape', ())) for each in (state, own))
+        return f'{len(wrong)} tensors differ in shape, such as {wrong[0]}: {given}, not {wanted}'
+    if missing := [k for k in own if k not in state and not k.endswith('num_batches_tracked')]:
+        return f'it lacks {a_few(missing, 1)}'
+    if extra := [key for key in state if key not in own and not key.startswith(ignored)]:
+        return f'it also holds {a_few(extra, 1)}'
+    own.update({key: state[key] for key in own if key in state})  # keeps the layers' versions
+    module.load_state_dict(own)
+    return None
+
+
+def _same_shape(given: object, wanted: Tensor) -> bool:
+    return isinstance(given, Tensor) and given.shape == wanted.shape
+
+
+def _under(prefix: str, state: State) -> State:
+    return {key.removeprefix(prefix): state[key] for key in state if key.startswith(prefix)}
+
+
+def _local_file(source: str) -> Path:
+    if source.startswith(('http://', 'https://')):
+        # Named by the whole URL, since many checkpoints share a file name.
+        name = f'{hashlib.sha256(source.encode()).hexdigest()[:16]}.pth'
+        path = Path(torch.hub.get_dir(), 'checkpoints', name)
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with blame(f'{source} cannot be downloaded', 'Check the address, or give a file.'):
+                torch.hub.download_url_to_file(source, str(path))
+        return path
+    if '://' in source:
+        raise InputError(
+            f"{source} is another backbone's checkpoint. Set init_cfg=None, or give a file or URL."
+        )
+    path = Path(source).expanduser()
+    if not path.is_file():
+        raise InputError(f'There is no checkpoint file {source}. Give the path of a .pth file.')
+    return path

@@ -1,0 +1,63 @@
+"""From torch 2.6 the safe unpickler is the default, and it refuses every Runner checkpoint.
+
+It stays on. We allow the few passive types that a Runner stores, for the length of a load.
+"""
+
+import pickle
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from mmengine.logging import HistoryBuffer
+from mmengine.runner.checkpoint import CheckpointLoader, load_from_local
+from mmengine.utils import digit_version
+
+HAS_SAFE_UNPICKLER = digit_version(torch.__version__)[:2] >= (2, 6)
+
+
+def load(path: Path) -> Any:
+    """Unpickle a checkpoint onto the CPU; safely, where this torch can."""
+    if not HAS_SAFE_UNPICKLER:
+        return torch.load(path, map_location='cpu', weights_only=False)
+    with _runner_types():
+        return torch.load(path, map_location='cpu', weights_only=True)
+
+
+def repair() -> None:
+    """Let mmengine's own loader, and so the libraries' tools and APIs, read such checkpoints."""
+    if not HAS_SAFE_UNPICKLER:
+        return
+
+    @CheckpointLoader.register_scheme(prefixes='', force=True)
+    def load_local(filename: str, map_location: Any) -> Any:
+        with _runner_types():
+            return load_from_local(filename, map_location)
+
+
+def _statistic(owner: object, name: str) -> Callable:
+    """Stands in for ``getattr``, through which a ``HistoryBuffer`` pickles its four methods."""
+    if owner is not HistoryBuffer or name not in ('min', 'max', 'mean', 'current'):
+        raise pickle.UnpicklingError(f'Unsupported global: GLOBAL getattr, used for {name!r}')
+    return getattr(HistoryBuffer, name)
+
+
+def _runner_types() -> AbstractContextManager:
+    rebuilders = (np.empty(0).__reduce__()[0], np.float64().__reduce__()[0])  # arrays, scalars
+    allowed: list[Any] = [
+        HistoryBuffer,
+        (_statistic, 'builtins.getattr'),
+        np.ndarray,
+        np.dtype,
+        *{type(np.dtype(code)) for code in '?bhilqBHILQefdU'},
+        # NumPy 1 and NumPy 2 write these under different names.
+        *(
+            (rebuild, f'numpy.{core}.multiarray.{rebuild.__name__}')  # type: ignore[union-attr]
+            for rebuild in rebuilders
+            for core in ('core', '_core')
+        ),
+    ]
+    theirs = torch.serialization.get_safe_globals()  # leaving the context would revoke these
+    return torch.serialization.safe_globals([each for each in allowed if each not in theirs])

@@ -1,0 +1,110 @@
+"""Small models, data and commands that the tests share."""
+
+import json
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from lct_mm import LcT
+
+REPO = Path(__file__).parents[1]
+
+MICRO = dict(
+    stem_channels=(4, 4, 8, 8),
+    channels=(8, 12, 16, 20),
+    depths=(1, 1, 2, 1),
+    num_heads=(2, 2, 2, 2),
+    downsample_ratio=2,
+)
+
+#: A user's config: SSDLite on a micro LcT, for five generated images at batch 2.
+MICRO_CONFIG = f"""
+_base_ = __import__('lct_mm').config('ssdlite_lct_tiny_shapes')
+model = dict(
+    backbone=dict(arch={MICRO}),
+    neck=dict(in_channels=(8, 12, 16, 20), out_channels=(8, 12, 16, 20, 16, 16)),
+    bbox_head=dict(in_channels=(8, 12, 16, 20, 16, 16)),
+    test_cfg=dict(nms_pre=20, max_per_img=5),
+)
+train_dataloader = dict(batch_size=2)
+train_cfg = dict(max_epochs=2)
+default_hooks = dict(checkpoint=dict(max_keep_ckpts=2))
+"""
+
+
+def micro(**arguments):
+    return LcT(**{'arch': MICRO, 'out_indices': (0, 1, 2, 3), **arguments})
+
+
+def lively(model):
+    """Give every tensor a random value that keeps the signal's size, as training would."""
+    torch.manual_seed(0)
+    for name, tensor in model.state_dict().items():
+        if tensor.dim() > 1:
+            tensor.normal_(std=tensor[0].numel() ** -0.5)
+        elif name.endswith(('running_var', 'weight')):
+            tensor.uniform_(0.5, 1.5)
+        elif tensor.is_floating_point():
+            tensor.normal_(std=0.3)
+    return model
+
+
+def python(code, **options):
+    """Run code in a new interpreter, where nothing has been imported or repaired."""
+    return subprocess.run([sys.executable, '-c', code], capture_output=True, text=True, **options)
+
+
+def edit_json(path, change):
+    content = json.loads(path.read_text())
+    change(content)
+    path.write_text(json.dumps(content))
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() for path in folder.rglob('*') if path.is_file()}
+
+
+class Kernels(TorchDispatchMode):
+    """Records which kernels run, and the largest tensor that any returns."""
+
+    def __init__(self):
+        super().__init__()
+        self.names, self.largest_bytes = set(), 0
+
+    def __torch_dispatch__(self, kernel, types, args=(), kwargs=None):
+        result = kernel(*args, **(kwargs or {}))
+        self.names.add(str(kernel))
+        for each in result if isinstance(result, tuple) else [result]:
+            if isinstance(each, torch.Tensor):
+                self.largest_bytes = max(self.largest_bytes, each.untyped_storage().nbytes())
+        return result
+
+    @property
+    def fused(self):
+        names = ' '.join(self.names)
+        return 'scaled_dot_product' in names and 'softmax' not in names
+
+
+@dataclass
+class Result:
+    code: int
+    out: str
+    err: str
+
+    def ok(self):
+        assert self.code == 0, self.err
+        return self
+
+    def refused(self, *words):
+        """Check for one short line that holds all the words."""
+        assert self.code != 0
+        (line,) = [line for line in self.err.splitlines() if line.startswith('error: ')]
+        assert 'Traceback' not in self.err
+        assert len(line) < 800
+        for word in words:
+            assert str(word) in line
+        return self
