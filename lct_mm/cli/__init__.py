@@ -1,0 +1,59 @@
+"""The ``lct-mm`` command: arguments and printing only, one subcommand a file."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+
+from .. import __version__
+from ..engine import memory
+from ..errors import InputError
+from ..upstream.mmcv_ops import MissingOpError
+from . import demo, predict, test, train
+
+COMMANDS = {'demo': demo, 'train': train, 'test': test, 'predict': predict}
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = _Parser(prog='lct-mm', description='Train, test and run LcT models.')
+    parser.add_argument('--version', action='version', version=f'lct_mm {__version__}')
+    commands = parser.add_subparsers(dest='command', required=True)
+    for name, command in COMMANDS.items():
+        command.add_arguments(
+            commands.add_parser(name, help=command.__doc__, description=command.__doc__)
+        )
+    args = parser.parse_args(argv)
+    try:
+        COMMANDS[args.command].run(args)
+    except KeyboardInterrupt:
+        print('Interrupted.', file=sys.stderr)
+        sys.exit(130)
+    except Exception as error:
+        message = _explain(error)
+        if message is None or os.environ.get('LCT_DEBUG'):
+            raise
+        print(f'error: {message}', file=sys.stderr)
+        sys.exit(1)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> None:  # type: ignore[override]
+        self.exit(2, f'error: {message}. See {self.prog} --help.\n')
+
+
+def _explain(error: Exception) -> str | None:
+    """One line for an error that the user can put right; None for what may be our fault."""
+    if memory.is_out_of_memory(error):
+        return f'Out of memory. {memory.REMEDY}'
+    if isinstance(error, InputError | MissingOpError):
+        # From a data worker, the message comes at the end of that process's traceback.
+        return str(error).rpartition(f'{InputError.__name__}: ')[2].strip()
+    if isinstance(error, OSError) and error.strerror:
+        where = f'{error.filename}: ' if error.filename else ''
+        return f'{where}{error.strerror}. Check the path, its permissions and the free space.'
+    if 'more than 1 value per channel' in str(error):
+        return (
+            'BatchNorm cannot train on a batch of one image whose map has shrunk to 1×1. '
+            'Use a batch_size of 2 or more, with train_dataloader.drop_last=True.'
+        )
+    return None

@@ -1,0 +1,66 @@
+"""The arguments and output that several commands share."""
+
+import os
+from argparse import SUPPRESS, ArgumentParser, Namespace
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from mmengine import Config, DictAction
+from mmengine.dist import master_only
+
+from ..engine.config import load_config
+
+
+class _Options(DictAction):
+    """mmengine's ``KEY=VALUE`` parser, with a plain error."""
+
+    def __call__(self, parser: ArgumentParser, namespace: Namespace, values: Any, *_: Any) -> None:
+        for value in values:
+            try:
+                super().__call__(parser, namespace, [value])
+            except (ValueError, AssertionError):
+                parser.error(
+                    f'--cfg-options takes KEY=VALUE, with balanced brackets, not {value!r}'
+                )
+
+
+def add_config_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument('config', help="a config's path, or a shipped config's bare name")
+    parser.add_argument(
+        '--cfg-options',
+        nargs='+',
+        action=_Options,
+        metavar='KEY=VALUE',
+        help='override settings, as in train_dataloader.batch_size=8',
+    )
+
+
+def add_run_arguments(parser: ArgumentParser) -> None:
+    add_config_arguments(parser)
+    parser.add_argument('--data-root', type=Path, help="the dataset's folder")
+    parser.add_argument('--work-dir', type=Path, help='for logs and checkpoints (work_dirs/CONFIG)')
+    parser.add_argument('--amp', action='store_true', help='use mixed precision, on a GPU')
+    parser.add_argument(
+        '--launcher',
+        choices=('none', 'pytorch', 'slurm', 'mpi'),
+        default='none',
+        help='what started the processes of a distributed run',
+    )
+    parser.add_argument('--local-rank', '--local_rank', default='0', help=SUPPRESS)
+
+
+def run_config(args: Namespace) -> Config:
+    """The config that :func:`add_run_arguments`' flags describe."""
+    os.environ.setdefault('LOCAL_RANK', args.local_rank)  # torch.distributed.launch passes a flag
+    return load_config(args.config, args.cfg_options, args.data_root, args.work_dir)
+
+
+@master_only
+def print_scores(title: str, scores: Mapping[str, Any]) -> None:
+    numbers = {name: value for name, value in scores.items() if isinstance(value, int | float)}
+    if numbers:
+        print(f'\n{title}')
+    for name, value in numbers.items():
+        # COCO scores -1 where the data has no object of that size.
+        print(f'  {name:<24}{"n/a" if value == -1 else f"{value:.3f}"}')

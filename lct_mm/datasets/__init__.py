@@ -1,0 +1,1 @@
+"""Reading and checking users' data, and generating the demo's."""

@@ -1,0 +1,89 @@
+"""Finds what is wrong with a dataset before the first step, not in the middle of an epoch."""
+
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from mmcv.transforms import LoadImageFromFile
+from mmengine.dataset import BaseDataset
+from mmengine.registry import DATASETS
+
+from ..errors import InputError, a_few, blame
+from .images import CheckedLoader
+
+WHERE = "Pass the dataset's folder as --data-root, or correct the path in the config."
+
+
+def sources(dataset: Any) -> Iterator[Any]:
+    """The datasets that read files, inside any wrappers. Takes a config or a built dataset."""
+    parts = dataset if isinstance(dataset, Mapping) else vars(dataset)
+    inner = parts.get('datasets') or [parts.get('dataset')]
+    if inner[0] is None:
+        yield dataset
+        return
+    for each in inner:
+        yield from sources(each)
+
+
+def annotation_file(dataset_cfg: Mapping) -> Path | None:
+    """The local file that a dataset's config takes its labels from, if there is one."""
+    root, name = dataset_cfg.get('data_root') or '', dataset_cfg.get('ann_file')
+    if not isinstance(name, str) or not name or dataset_cfg.get('backend_args'):
+        return None
+    return None if '://' in root + name else Path(root, name)
+
+
+def check_paths(dataset_cfg: Mapping) -> None:
+    """Check that a dataset is where its config says."""
+    for source in sources(dataset_cfg):
+        path, root = annotation_file(source), source.get('data_root')
+        if path is None or path.exists():
+            continue
+        if root and not Path(root).is_dir():
+            raise InputError(f'There is no dataset at {root}: it should hold {path}. {WHERE}')
+        raise InputError(f'The annotation file {path} is missing. {WHERE}')
+
+
+def check_categories(dataset_cfg: Mapping) -> None:
+    """Check that a COCO file lists the config's classes, in the config's order.
+
+    mmdet numbers the labels in the file's order and names them in the config's.
+    """
+    for source in sources(dataset_cfg):
+        path = annotation_file(source)
+        if path is None or source.get('type') not in ('CocoDataset', 'mmdet.CocoDataset'):
+            continue
+        classes = list(DATASETS.build({**source, 'lazy_init': True}).metainfo['classes'])
+        with blame(f'{path} is not COCO JSON', 'Export it again, as UTF-8 without a BOM.'):
+            names = [each['name'] for each in json.loads(path.read_text('utf-8'))['categories']]
+        if [name for name in names if name in classes] != classes:
+            lacking = [name for name in classes if name not in names]
+            problem = f'lacks {a_few(lacking)}' if lacking else 'orders them differently'
+            raise InputError(
+                f"{path} does not match the config's classes: it {problem}. Set each dataset's "
+                f"metainfo=dict(classes=...) to the file's ({a_few(names, 10)}), and the head's "
+                f'num_classes to {len(names)}.'
+            )
+
+
+def guard_images(dataset: Any, training: bool) -> None:
+    """Check that every image exists, and give the pipelines a :class:`CheckedLoader`."""
+    for source in sources(dataset):
+        if not isinstance(source, BaseDataset):
+            continue
+        steps = source.pipeline.transforms
+        for index, step in enumerate(steps):
+            if type(step) is LoadImageFromFile:
+                if not step.backend_args:
+                    _check_images_exist(source)
+                steps[index] = CheckedLoader(step, len(source), training)
+
+
+def _check_images_exist(dataset: BaseDataset) -> None:
+    paths = (dataset.get_data_info(i)['img_path'] for i in range(len(dataset)))
+    if missing := [path for path in paths if '://' not in path and not Path(path).is_file()]:
+        raise InputError(
+            f'{len(missing)} of {len(dataset)} images are missing: {a_few(missing)}. '
+            'Restore them, or take them out of the annotations.'
+        )

@@ -1,0 +1,52 @@
+"""Keeps the console to progress and results. The log file gets everything."""
+
+import io
+import logging
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+
+from mmengine.logging import MMLogger
+
+#: How the messages start that only the log file gets.
+DETAIL = re.compile(
+    '|'.join(
+        (
+            r'\s*-+\nSystem environment:',
+            'Config:\n',
+            'Hooks will be executed',
+            'Distributed training is not used',
+            'paramwise_options',
+            r'\S+ is skipped since its requires_grad',
+            r'"(FileClient|HardDiskBackend)" ',
+            'Exp name:',
+            r'Evaluating \w+\.\.\.',
+            'Converting ground truth to coco format',
+            r'\w+_mAP_copypaste',
+            'The testing results of the whole dataset is empty',
+            'Printed:\n',
+        )
+    )
+)
+
+
+def quieten(logger: MMLogger) -> None:
+    for handler in logger.handlers:
+        if not isinstance(handler, logging.FileHandler):
+            handler.addFilter(_is_for_console)
+
+
+@contextmanager
+def prints_to_log(logger: MMLogger) -> Iterator[None]:
+    """Send to the log file what libraries such as pycocotools ``print``."""
+    printed = io.StringIO()
+    try:
+        with redirect_stdout(printed):
+            yield
+    finally:
+        if printed.getvalue():
+            logger.info(f'Printed:\n{printed.getvalue().rstrip()}')
+
+
+def _is_for_console(record: logging.LogRecord) -> bool:
+    return not DETAIL.match(record.getMessage())

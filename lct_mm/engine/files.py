@@ -1,0 +1,61 @@
+"""Writing so that a kill, a full disk or a second run loses nothing."""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from ..errors import InputError
+
+
+@contextmanager
+def written_whole(path: Path) -> Iterator[Path]:
+    """Yield a name to write to. The file replaces ``path`` only once all of it is on disk."""
+    partial = path.with_name(f'.{path.name}.partial')
+    try:
+        yield partial
+        _sync(partial, os.O_RDWR)
+        partial.replace(path)
+        if os.name == 'posix':
+            _sync(path.parent, os.O_RDONLY)  # or a power cut could undo the rename
+    except OSError as error:
+        raise InputError(
+            f'{path} cannot be written: {error.strerror}. What was saved before is intact. '
+            'Make room or fix the folder, then run again (when training, with --resume).'
+        ) from error
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def remove_partial_files(folder: Path) -> None:
+    """Clear away what a killed run was writing."""
+    for partial in folder.glob('.*.partial'):
+        partial.unlink()
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """Keep other runs out of ``folder``.
+
+    SQLite's lock works on every platform and ends with the process, however that dies. Unlike
+    ``flock``, it does not live on in a killed run's forked data workers.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    with closing(sqlite3.connect(folder / '.lock', timeout=0)) as lock:
+        try:
+            lock.executescript('PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE')
+        except sqlite3.OperationalError as error:
+            raise InputError(
+                f'Another run seems to be training in {folder} ({error}). '
+                'Wait for it, or choose another --work-dir.'
+            ) from error
+        yield
+
+
+def _sync(path: Path, flags: int) -> None:
+    descriptor = os.open(path, flags)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

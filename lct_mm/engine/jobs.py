@@ -1,0 +1,99 @@
+"""Training and testing, from a config and OpenMMLab's flags."""
+
+import os
+from pathlib import Path
+
+from mmengine import Config
+from mmengine.device import get_device
+from mmengine.registry import METRICS
+
+from ..errors import InputError, blame
+from ..models.weights import read_checkpoint
+from . import loaders
+from .pictures import DrawHook
+from .runner import LcTRunner
+from .tasks import task_of
+
+
+def train(
+    cfg: Config,
+    *,
+    pretrained: str | None = None,
+    resume: str | None = None,
+    amp: bool = False,
+    auto_scale_lr: bool = False,
+    launcher: str = 'none',
+) -> LcTRunner:
+    """Train ``cfg``. ``resume`` is a checkpoint, or ``'auto'`` for the work directory's newest."""
+    if pretrained:
+        cfg.load_from = pretrained
+        if 'init_cfg' in cfg.model.get('backbone', {}):
+            cfg.model.backbone.init_cfg = None
+    if resume == 'auto':
+        cfg.resume = 'auto'
+    elif resume:
+        cfg.resume, cfg.load_from = True, resume
+    if amp:
+        _require_gpu()
+        cfg.optim_wrapper.type = 'AmpOptimWrapper'
+    if auto_scale_lr:
+        if 'base_batch_size' not in (cfg.get('auto_scale_lr') or {}):
+            raise InputError(
+                '--auto-scale-lr needs the batch that the rate is for. '
+                'Set auto_scale_lr.base_batch_size in the config.'
+            )
+        cfg.auto_scale_lr.enable = True
+    if cfg.get('load_from') and resume != 'auto':
+        read_checkpoint(cfg.load_from)  # fail now, not after a minute of indexing COCO
+    runner = _build_runner(cfg, launcher, ('train', 'val'))
+    runner.train()
+    return runner
+
+
+def test(
+    cfg: Config,
+    checkpoint: str,
+    *,
+    out: Path | None = None,
+    show_dir: Path | None = None,
+    amp: bool = False,
+    launcher: str = 'none',
+) -> dict[str, float]:
+    """Score a checkpoint. ``out`` gets the predictions, pickled, and ``show_dir`` pictures."""
+    task = task_of(cfg, '--out or --show-dir') if out or show_dir else None
+    if out and out.suffix not in ('.pkl', '.pickle'):
+        raise InputError(
+            f'--out writes a pickle, so {out} must end in .pkl. For COCO JSON, use '
+            '--cfg-options test_evaluator.outfile_prefix=PREFIX.'
+        )
+    if amp:
+        _require_gpu()
+        cfg.test_cfg.fp16 = True
+    read_checkpoint(checkpoint)
+    cfg.resume, cfg.load_from = False, checkpoint
+    runner = _build_runner(cfg, launcher, ('test',))
+    if task and out:
+        dump = METRICS.build(dict(type=task.dump_metric, out_file_path=str(out)))
+        runner.test_evaluator.metrics.append(dump)
+    if show_dir:
+        runner.register_hook(DrawHook(show_dir))
+    return runner.test()
+
+
+def _build_runner(cfg: Config, launcher: str, splits: tuple[str, ...]) -> LcTRunner:
+    if not cfg.get(f'{splits[0]}_dataloader'):
+        raise InputError(f'{cfg.filename} has no {splits[0]}_dataloader. Add one.')
+    if launcher == 'pytorch' and 'RANK' not in os.environ:
+        raise InputError('--launcher pytorch is for processes that torchrun starts. Use torchrun.')
+    if launcher == 'none' and int(os.environ.get('WORLD_SIZE', 1)) > 1:
+        raise InputError('Several processes were started. Add --launcher pytorch to join them.')
+    for split in splits:
+        loaders.check_split(cfg, split)  # before the Runner makes any folder
+    cfg.launcher = launcher
+    with blame('The run cannot be set up', 'Check the config, --work-dir and --launcher.'):
+        return LcTRunner.from_cfg(cfg)
+
+
+def _require_gpu() -> None:
+    if get_device() == 'cpu':
+        raise InputError('--amp needs a GPU, and PyTorch sees none. Leave the flag out.')

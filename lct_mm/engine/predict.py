@@ -1,0 +1,120 @@
+"""Runs a trained model on image files."""
+
+import copy
+import json
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from mmengine import Config
+from mmengine.dataset import Compose, pseudo_collate
+from mmengine.device import get_device
+from mmengine.model import revert_sync_batchnorm
+from mmengine.registry import DATASETS, MODELS, VISUALIZERS, init_default_scope
+
+from ..datasets.checks import sources
+from ..datasets.images import read_image
+from ..errors import InputError, blame
+from ..models.weights import load_model, read_checkpoint
+from .files import written_whole
+from .pictures import DEFAULT_SCORE_THR, draw
+from .tasks import task_of
+
+IMAGE_SUFFIXES = ('.jpg', '.jpeg', '.png', '.bmp', '.tif', '.tiff', '.webp')
+RESULTS, PICTURES = 'predictions.json', 'pictures'
+FORMAT_VERSION = 1
+
+
+def find_images(inputs: Sequence[Path], out_dir: Path) -> list[Path]:
+    """The files named and the images under the folders named, less our own pictures."""
+    found: list[Path] = []
+    for path in inputs:
+        if path.is_dir():
+            found += sorted(
+                each
+                for each in path.rglob('*')
+                if each.suffix.lower() in IMAGE_SUFFIXES
+                and not any(part.startswith('.') for part in each.relative_to(path).parts)
+                and not each.is_dir()
+            )
+        elif path.exists():
+            found.append(path)
+        else:
+            raise InputError(f'There is no file or folder {path}. Check the path.')
+    ours = (out_dir / PICTURES).resolve()
+    images = [_absolute(each) for each in found if not each.resolve().is_relative_to(ours)]
+    if not images:
+        raise InputError(
+            f'Found no image ({", ".join(IMAGE_SUFFIXES)}) outside {ours}, where the results go. '
+            'Check the paths and --out-dir.'
+        )
+    return list(dict.fromkeys(images))
+
+
+class Predictor:
+    """A config's model with a checkpoint's weights and class names."""
+
+    def __init__(
+        self,
+        cfg: Config,
+        checkpoint: str | Path,
+        device: str | None = None,
+        score_thr: float = DEFAULT_SCORE_THR,
+    ) -> None:
+        self.task = task_of(cfg, 'predict')
+        self.score_thr = score_thr
+        init_default_scope(cfg.default_scope)
+        content = read_checkpoint(checkpoint)
+        with blame("The config's model or test pipeline cannot be built", 'Correct it there.'):
+            self.model = revert_sync_batchnorm(MODELS.build(cfg.model)).eval()
+            dataset = next(sources(cfg.test_dataloader.dataset))
+            # We load the image ourselves, and it has no labels.
+            self.pipeline = Compose([s for s in dataset.pipeline if 'Load' not in str(s['type'])])
+            meta = content.get('meta', {}).get('dataset_meta')
+            meta = meta or DATASETS.build({**dataset, 'lazy_init': True}).metainfo
+        load_model(self.model, content, checkpoint)
+        with blame(f'The device {device} cannot be used', 'Choose another --device, such as cpu.'):
+            self.model.to(torch.device(device or get_device()))
+        self.classes = list(meta['classes'])
+        self.visualizer = VISUALIZERS.build(dict(type=cfg.visualizer.type, name='predict'))
+        self.visualizer.dataset_meta = copy.deepcopy(meta)
+
+    def run(self, images: Sequence[Path], out_dir: Path) -> Iterator[dict[str, Any]]:
+        """Yield each image's record as its picture is saved. The JSON is written at the end.
+
+        An unreadable image's record has an ``'error'`` in place of results.
+        """
+        root = Path(os.path.commonpath([image.parent for image in images]))
+        out_dir.mkdir(parents=True, exist_ok=True)
+        records = []
+        try:
+            for image in images:
+                name = image.relative_to(root)
+                if name.suffix.lower() not in IMAGE_SUFFIXES:
+                    name = name.with_name(f'{name.name}.jpg')
+                records.append(self._predict(image, out_dir, PICTURES / name))
+                yield records[-1]
+        finally:  # an interrupted run keeps what it has
+            content = dict(format_version=FORMAT_VERSION, classes=self.classes, images=records)
+            with written_whole(out_dir / RESULTS) as partial:
+                partial.write_text(json.dumps(content, indent=1))
+
+    @torch.no_grad()
+    def _predict(self, path: Path, out_dir: Path, picture: Path) -> dict[str, Any]:
+        try:
+            image = read_image(path)
+        except InputError as error:
+            return {'path': str(path), 'error': str(error)}
+        height, width = size = image.shape[:2]
+        given = dict(img=image, img_path=str(path), img_id=0, img_shape=size, ori_shape=size)
+        sample = self.model.test_step(pseudo_collate([self.pipeline(given)]))[0]
+        draw(self.visualizer, image, sample, out_dir / picture, self.score_thr)
+        record = dict(path=str(path), picture=picture.as_posix(), width=width, height=height)
+        return record | self.task.describe(sample, self.classes, self.score_thr)
+
+
+def _absolute(path: Path) -> Path:
+    """Without ``..``, but under a link's own name."""
+    return path.parent.resolve() / path.name

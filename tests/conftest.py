@@ -1,0 +1,120 @@
+import io
+import os
+import shutil
+from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+from mmengine.logging import MessageHub, MMLogger
+from mmengine.registry import DefaultScope
+from mmengine.visualization import Visualizer
+
+from helpers import MICRO_CONFIG, Result
+from lct_mm.cli import main
+from lct_mm.datasets.shapes import write_shapes
+
+settings.register_profile('seeded', derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile('seeded')
+
+os.environ['OMP_NUM_THREADS'] = '1'  # the tests themselves run side by side
+torch.set_num_threads(1)
+
+
+def forget_runs():
+    for singleton in (MMLogger, MessageHub, Visualizer, DefaultScope):
+        singleton._instance_dict.clear()
+
+
+def lct_mm(*arguments):
+    """Run the command in this process, as if it were a new one."""
+    forget_runs()
+    out, err, code = io.StringIO(), io.StringIO(), 0
+    with redirect_stdout(out), redirect_stderr(err):
+        try:
+            main([str(each) for each in arguments])
+        except SystemExit as stop:
+            code = stop.code
+    return Result(code, out.getvalue(), err.getvalue())
+
+
+@dataclass
+class Project:
+    """A user's folder: a config, a dataset and a work directory."""
+
+    root: Path
+
+    def __post_init__(self):
+        self.config, self.data, self.work = (self.root / n for n in ('my.py', 'data', 'work'))
+        self.last = self.work / 'epoch_2.pth'
+
+    def flags(self, *options):
+        cfg_options = ['--cfg-options', *options] if options else []
+        return ['--data-root', self.data, '--work-dir', self.work, *cfg_options]
+
+    def train(self, *flags, options=()):
+        return lct_mm('train', self.config, *self.flags(*options), *flags)
+
+    def test(self, checkpoint, *flags, options=()):
+        return lct_mm('test', self.config, checkpoint, *self.flags(*options), *flags)
+
+    def predict(self, checkpoint, *arguments):
+        return lct_mm(
+            'predict', self.config, checkpoint, '--out-dir', self.root / 'out', *arguments
+        )
+
+    def extend_config(self, text):
+        self.config.write_text(self.config.read_text() + text + '\n')
+
+    def labels(self, split):
+        return self.data / 'annotations' / f'instances_{split}2017.json'
+
+    def images(self, split):
+        return sorted((self.data / f'{split}2017').iterdir())
+
+    def checkpoints(self):
+        return sorted(path.name for path in self.work.glob('epoch_*'))
+
+
+def new_project(root):
+    project = Project(root)
+    write_shapes(project.data, train=5, val=3)
+    project.config.write_text(MICRO_CONFIG)
+    return project
+
+
+@pytest.fixture(autouse=True)
+def _fresh_state():
+    forget_runs()
+    torch.manual_seed(0)
+
+
+@pytest.fixture
+def cli():
+    return lct_mm
+
+
+@pytest.fixture
+def project(tmp_path):
+    return new_project(tmp_path / 'a project é')
+
+
+@pytest.fixture(scope='session')
+def first_run(tmp_path_factory):
+    project = new_project(tmp_path_factory.mktemp('first'))
+    return project, project.train().ok()
+
+
+@pytest.fixture
+def trained(first_run, tmp_path):
+    """A copy of a project after two epochs. Its files still name the original's paths."""
+    return Project(shutil.copytree(first_run[0].root, tmp_path / 'copy'))
+
+
+@pytest.fixture
+def sample_data():
+    if not (folder := os.environ.get('LCT_SAMPLE_DATA')):
+        pytest.skip('LCT_SAMPLE_DATA is not set')
+    return Path(folder)
