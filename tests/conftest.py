@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 import torch
+from helpers import MICRO_CONFIG, Result
 from hypothesis import settings
 from mmengine.logging import MessageHub, MMLogger
 from mmengine.registry import DefaultScope
 from mmengine.visualization import Visualizer
 
-from helpers import MICRO_CONFIG, Result
 from lct_mm.cli import main
 from lct_mm.datasets.shapes import write_shapes
 
@@ -83,6 +83,14 @@ def new_project(root):
     write_shapes(project.data, train=5, val=3)
     project.config.write_text(MICRO_CONFIG)
     return project
+
+
+@pytest.fixture(autouse=True, scope='session')
+def _unformatted_configs():
+    """mmengine formats the config at every save, which is most of a micro run's time."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr('mmengine.config.config.FormatCode', lambda text, **_: (text, False))
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -25,7 +25,7 @@ MICRO = dict(
 MICRO_CONFIG = f"""
 _base_ = __import__('lct_mm').config('ssdlite_lct_tiny_shapes')
 model = dict(
-    backbone=dict(arch={MICRO}),
+    backbone=dict(arch=dict({MICRO}, _delete_=True)),
     neck=dict(in_channels=(8, 12, 16, 20), out_channels=(8, 12, 16, 20, 16, 16)),
     bbox_head=dict(in_channels=(8, 12, 16, 20, 16, 16)),
     test_cfg=dict(nms_pre=20, max_per_img=5),
@@ -106,5 +106,5 @@ class Result:
         assert 'Traceback' not in self.err
         assert len(line) < 800
         for word in words:
-            assert str(word) in line
+            assert str(word) in line, line
         return self

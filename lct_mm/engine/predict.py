@@ -12,13 +12,14 @@ from mmengine import Config
 from mmengine.dataset import Compose, pseudo_collate
 from mmengine.device import get_device
 from mmengine.model import revert_sync_batchnorm
-from mmengine.registry import DATASETS, MODELS, VISUALIZERS, init_default_scope
+from mmengine.registry import DATASETS, VISUALIZERS, init_default_scope
 
 from ..datasets.checks import sources
 from ..datasets.images import read_image
 from ..errors import InputError, blame
 from ..models.weights import load_model, read_checkpoint
 from .files import written_whole
+from .model import build_model
 from .pictures import DEFAULT_SCORE_THR, draw
 from .tasks import task_of
 
@@ -67,8 +68,8 @@ class Predictor:
         self.score_thr = score_thr
         init_default_scope(cfg.default_scope)
         content = read_checkpoint(checkpoint)
-        with blame("The config's model or test pipeline cannot be built", 'Correct it there.'):
-            self.model = revert_sync_batchnorm(MODELS.build(cfg.model)).eval()
+        self.model = revert_sync_batchnorm(build_model(cfg.model)).eval()
+        with blame("The config's test pipeline cannot be built", 'Correct it there.'):
             dataset = next(sources(cfg.test_dataloader.dataset))
             # We load the image ourselves, and it has no labels.
             self.pipeline = Compose([s for s in dataset.pipeline if 'Load' not in str(s['type'])])

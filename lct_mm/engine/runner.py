@@ -15,7 +15,7 @@ from mmengine.runner import Runner
 from torch import nn
 from torch.utils.data import DataLoader
 
-from ..errors import InputError, a_few, blame
+from ..errors import InputError, blame
 from ..models.weights import load_model, read_checkpoint, transfer
 from ..upstream import cpu_ddp
 from . import console, loaders
@@ -24,6 +24,7 @@ from .config import walk
 from .divergence import FiniteLossHook, check_weights
 from .files import claimed, written_whole
 from .memory import CpuMemoryHook
+from .model import build_model, check_class_count, check_class_names
 from .start import StartHook
 
 
@@ -46,7 +47,6 @@ class LcTRunner(Runner):
     continues from the work directory if it can, and otherwise starts from ``load_from``.
     """
 
-    build_model = _explained(Runner.build_model, 'model')
     build_optim_wrapper = _explained(Runner.build_optim_wrapper, 'optim_wrapper')
     build_param_scheduler = _explained(Runner.build_param_scheduler, 'param_scheduler')
     build_train_loop = _explained(Runner.build_train_loop, 'train_cfg')
@@ -102,7 +102,7 @@ class LcTRunner(Runner):
             checkpoint = read_checkpoint(self._load_from)
             self.logger.info(transfer(self.bare_model, checkpoint, self._load_from))
         elif self._load_from:
-            self._check_classes(self.load_checkpoint(self._load_from), self.test_dataloader)
+            check_class_names(self.load_checkpoint(self._load_from), self.test_dataloader.dataset)
         elif training and not any(map(_names_weights, walk(self.cfg.get('model')))):
             self.logger.info('Training from scratch: no --pretrained checkpoint was given.')
         self._has_loaded = True
@@ -116,7 +116,7 @@ class LcTRunner(Runner):
                     f'{filename} holds weights but no optimiser, so it cannot be resumed. '
                     'Start a new run from it with --pretrained.'
                 )
-            self._check_classes(checkpoint, self.train_dataloader)
+            check_class_names(checkpoint, self.train_dataloader.dataset)
         self.call_hook('after_load_checkpoint', checkpoint=checkpoint)
         load_model(self.bare_model, checkpoint, filename)
         self._has_loaded = True
@@ -126,15 +126,6 @@ class LcTRunner(Runner):
     def _init_model_weights(self) -> None:
         if not self.resumed_from:  # the weights that the run once started from may be gone
             super()._init_model_weights()
-
-    def _check_classes(self, checkpoint: dict, loader: DataLoader) -> None:
-        learned = (checkpoint.get('meta', {}).get('dataset_meta') or {}).get('classes')
-        wanted = getattr(loader.dataset, 'metainfo', {}).get('classes')
-        if learned and wanted and list(learned) != list(wanted):
-            raise InputError(
-                f"The checkpoint's classes ({a_few(learned)}) are not the dataset's "
-                f'({a_few(wanted)}). Use the config that it was trained with.'
-            )
 
     # Saving
 
@@ -160,6 +151,9 @@ class LcTRunner(Runner):
 
     # Building
 
+    def build_model(self, model: nn.Module | dict) -> nn.Module:
+        return build_model(model) if isinstance(model, dict) else model
+
     def setup_env(self, env_cfg: dict) -> None:
         if cpu_ddp.applies(self.launcher):
             cpu_ddp.start_group()
@@ -175,6 +169,12 @@ class LcTRunner(Runner):
         console.quieten(logger)
         return logger
 
+    def build_visualizer(self, visualizer: Any = None) -> Any:
+        if isinstance(visualizer, dict):
+            # Visualisers are shared by name, so a later run would write into an earlier one's log.
+            visualizer = {**visualizer, 'name': self.log_dir}
+        return super().build_visualizer(visualizer)
+
     def build_dataloader(self, dataloader: DataLoader | dict, **seeding: Any) -> DataLoader:
         if isinstance(dataloader, DataLoader):
             return dataloader
@@ -182,13 +182,7 @@ class LcTRunner(Runner):
             loader = loaders.build_loader(
                 dataloader, dataloader is self._train_dataloader, **seeding
             )
-        classes = getattr(loader.dataset, 'metainfo', {}).get('classes')
-        outputs = getattr(getattr(self.bare_model, 'bbox_head', None), 'num_classes', None)
-        if classes and outputs and outputs != len(classes):
-            raise InputError(
-                f'The dataset has {len(classes)} classes and the head {outputs}. '
-                f'Set model.bbox_head.num_classes={len(classes)}.'
-            )
+        check_class_count(self.bare_model, loader.dataset)
         return loader
 
     def build_evaluator(self, evaluator: Any) -> Any:

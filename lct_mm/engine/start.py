@@ -4,6 +4,8 @@ from mmengine.device import get_device
 from mmengine.hooks import Hook
 from mmengine.runner import EpochBasedTrainLoop, Runner
 
+from ..errors import InputError
+
 
 class StartHook(Hook):
     """Says what is about to run, and scores a resumed checkpoint if it was due a score.
@@ -13,6 +15,8 @@ class StartHook(Hook):
 
     def before_train(self, runner: Runner) -> None:
         loop = runner.train_loop
+        if runner.max_iters < 1:
+            raise InputError('There is no step to take. Raise train_cfg.max_epochs or max_iters.')
         batch = loop.dataloader.batch_sampler.batch_size * runner.world_size
         runner.logger.info(
             f'Training on {get_device()}: {len(loop.dataloader.dataset):,} images, {batch} a step, '

@@ -3,11 +3,11 @@ from collections import defaultdict
 
 import pytest
 import torch
+from helpers import Kernels, lively
 from hypothesis import given
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
-from helpers import Kernels, lively
 from lct_mm import LcT
 from lct_mm.models.layers import attention
 from lct_mm.models.layers.attention import GroupedAttention, attend

@@ -4,6 +4,7 @@ import math
 import pytest
 import torch
 import torch.nn.functional as F
+from helpers import MICRO, lively, micro, python
 from hypothesis import given
 from hypothesis import strategies as st
 from mmengine import Config
@@ -12,7 +13,6 @@ from torch import nn
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.testing import assert_close
 
-from helpers import MICRO, lively, micro, python
 from lct_mm import InputError, LcT
 
 ALL = (0, 1, 2, 3)

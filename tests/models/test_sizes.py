@@ -78,7 +78,8 @@ def test_table_6(arguments, papers_flops):
 
 
 @pytest.mark.parametrize(
-    ('arch', 'millions', 'gmacs'), [('tiny', 2.04, 1.56), ('small', 3.46, 2.60), ('base', 6.62, 6.07)]
+    ('arch', 'millions', 'gmacs'),
+    [('tiny', 2.04, 1.56), ('small', 3.46, 2.60), ('base', 6.62, 6.07)],
 )
 def test_ssdlite(arch, millions, gmacs):
     init_default_scope('mmdet')

@@ -6,11 +6,11 @@ from importlib import import_module
 import pytest
 import torch
 import torchvision
+from helpers import MICRO, lively, micro
 from mmengine import ConfigDict
 from mmengine.registry import init_default_scope
 from torch.testing import assert_close
 
-from helpers import MICRO, lively, micro
 from lct_mm import InputError, LcT
 
 HOSTS = {

@@ -1,0 +1,84 @@
+import json
+import pickle
+import shutil
+
+import pytest
+import torch
+from helpers import snapshot
+from PIL import Image
+
+from lct_mm.models.weights import read_checkpoint
+
+
+def results(project):
+    return json.loads((project.root / 'out/predictions.json').read_text())
+
+
+def test_predictions_equal_the_tests_and_need_no_dataset(trained):
+    trained.test(trained.last, '--out', trained.root / 'test.pkl').ok()
+    photos = shutil.move(trained.data / 'val2017', trained.root / 'photos')
+    shutil.rmtree(trained.data)
+    trained.predict(trained.last, photos, '--score-thr', 0).ok()
+    tested, content = pickle.loads((trained.root / 'test.pkl').read_bytes()), results(trained)
+    for image, expected in zip(content['images'], tested, strict=True):
+        scores = [each['score'] for each in image['detections']]
+        assert scores == pytest.approx(expected['pred_instances']['scores'].tolist(), abs=1e-4)
+        for each in image['detections']:
+            assert each['class'] == ('circle', 'square', 'triangle')[each['label']]
+        assert Image.open(trained.root / 'out' / image['picture']).size == (256, 256)
+
+
+def test_files_as_people_keep_them(trained):
+    photo, folder = Image.open(trained.images('val')[0]).resize((90, 60)), trained.root / 'été 1'
+    (folder / 'more').mkdir(parents=True)
+    turned = Image.Exif()
+    turned[0x0112] = 6
+    photo.save(folder / 'a.JPG', exif=turned)
+    photo.convert('RGBA').save(folder / 'a.png')
+    photo.convert('L').save(folder / 'more/a.png')
+    photo.convert('CMYK').save(folder / 'more/b.jpeg')
+    photo.save(folder / 'no suffix', 'PNG')
+    for stray in ('notes.txt', '._a.JPG'):
+        (folder / stray).write_text('not an image')
+    trained.predict(trained.last, folder, folder / 'a.png', folder / 'no suffix').ok()
+    sizes = {i['picture']: (i['width'], i['height']) for i in results(trained)['images']}
+    assert sizes.pop('pictures/a.JPG') == (60, 90)
+    names = ('a.png', 'more/a.png', 'more/b.jpeg', 'no suffix.jpg')
+    assert sizes == {f'pictures/{name}': (90, 60) for name in names}
+    assert len(snapshot(trained.root / 'out/pictures')) == 5
+
+
+def test_an_unreadable_image_is_named_and_costs_no_other(trained):
+    (bad := trained.images('val')[0]).write_bytes(b'')
+    trained.predict(trained.last, bad.parent).refused(bad.name)
+    assert ['error' in image for image in results(trained)['images']] == [True, False, False]
+
+
+def test_earlier_results_are_replaced_only_when_asked_and_are_never_input(trained):
+    trained.predict(trained.last, trained.images('val')[0]).ok()
+    before = snapshot(trained.root / 'out')
+    trained.predict(trained.last, trained.root).refused('--overwrite')
+    trained.predict(trained.last, trained.root / 'out', '--overwrite').refused('no image')
+    assert snapshot(trained.root / 'out') == before
+    trained.predict(trained.last, trained.root, '--overwrite').ok()
+    assert len(results(trained)['images']) == 8
+
+
+def test_class_names_come_from_the_checkpoint_and_stay_text(trained):
+    checkpoint, names = read_checkpoint(trained.last), [r'$\nope$', '"$x_$"', r'é $\frac$']
+    checkpoint['meta']['dataset_meta']['classes'] = names
+    torch.save(checkpoint, trained.last)
+    trained.predict(trained.last, trained.images('val')[0], '--score-thr', 0).ok()
+    assert results(trained)['classes'] == names
+
+
+@pytest.mark.parametrize(
+    ('arguments', 'words'),
+    [
+        (['gone.jpg'], 'gone.jpg'),
+        (['--score-thr', 30], '0 and 1'),
+        (['--device', 'tpu'], '--device'),
+    ],
+)
+def test_a_bad_argument(trained, arguments, words):
+    trained.predict(trained.last, trained.data, *arguments).refused(words)

@@ -1,0 +1,190 @@
+"""Whatever happens to a run, its checkpoints survive and it can go on."""
+
+import errno
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from helpers import REPO, python, snapshot
+from mmdet.evaluation import CocoMetric
+from torch.testing import assert_close
+
+from lct_mm.engine.files import claimed
+from lct_mm.models.weights import read_checkpoint
+
+THREE = ['train_cfg.max_epochs=3']
+
+
+def best(project):
+    return [path.name for path in project.work.glob('best_*')]
+
+
+def scores(monkeypatch, *values):
+    values = iter(values)
+    monkeypatch.setattr(CocoMetric, 'compute_metrics', lambda *_: {'bbox_mAP': next(values)})
+
+
+def test_a_used_work_directory_is_refused_and_untouched(trained):
+    before = snapshot(trained.work)
+    trained.train(options=THREE).refused('--resume', '--work-dir')
+    trained.train('--resume', trained.work / 'epoch_1.pth').refused('would overwrite')
+    trained.test(trained.last, options=['test_dataloader.batch_size=1']).ok()
+    assert before.items() <= snapshot(trained.work).items()
+
+
+def test_a_second_run_at_the_same_time_is_refused(project):
+    command = [
+        sys.executable,
+        REPO / 'tools/train.py',
+        project.config,
+        *project.flags(),
+        '--resume',
+    ]
+    with claimed(project.work):
+        second = subprocess.run(command, capture_output=True, text=True)
+    assert 'Another run' in second.stderr
+    assert project.checkpoints() == []
+
+
+def test_the_users_config_is_not_replaced_by_the_dump(project, cli):
+    before = project.config.read_text()
+    cli('train', project.config, '--data-root', project.data, '--work-dir', project.root).ok()
+    assert project.config.read_text() == before
+
+
+def test_a_copied_work_directory_resumes_from_itself(trained, first_run, monkeypatch):
+    original = snapshot(first_run[0].work)
+    scores(monkeypatch, 0.0, 0.9)
+    out = trained.train('--resume', options=THREE).ok().out
+    assert f'Loaded {trained.last}' in out
+    assert 'Epoch(train) [2]' not in out
+    assert trained.checkpoints() == ['epoch_2.pth', 'epoch_3.pth']
+    assert best(trained) == ['best_coco_bbox_mAP_epoch_3.pth']
+    assert snapshot(first_run[0].work) == original
+
+
+@pytest.mark.parametrize('pointer', ['', None])
+def test_an_empty_or_missing_pointer(trained, pointer):
+    path = trained.work / 'last_checkpoint'
+    path.unlink() if pointer is None else path.write_text(pointer)
+    assert 'resumed epoch: 2' in trained.train('--resume').ok().out
+
+
+def test_a_truncated_newest_file_is_passed_over(trained):
+    trained.last.write_bytes(trained.last.read_bytes()[:5000])
+    out = trained.train('--resume').ok().out
+    assert 'resumed epoch: 1' in out
+    assert 'damaged' in out
+    assert read_checkpoint(trained.last)['meta']['epoch'] == 2
+
+
+def test_nothing_whole_is_an_error_and_nothing_at_all_a_start(trained, project):
+    for path in trained.work.glob('epoch_*'):
+        path.write_bytes(b'')
+    trained.train('--resume').refused('damaged')
+    assert 'from scratch' in project.train('--resume').ok().out
+
+
+def test_resuming_restores_the_optimiser_and_the_schedule(trained, project):
+    project.train('--resume', trained.work / 'epoch_1.pth').ok()
+    resumed, straight = read_checkpoint(project.last), read_checkpoint(trained.last)
+    assert project.checkpoints() == ['epoch_2.pth']
+    assert resumed['meta']['iter'] == resumed['optimizer']['state'][0]['step'] == 6
+    assert resumed['optimizer']['param_groups'] == straight['optimizer']['param_groups']
+
+
+def test_weights_alone_cannot_be_resumed(trained, project):
+    project.train('--resume', trained.work / best(trained)[0]).refused('--pretrained')
+
+
+def test_resuming_runs_no_code_from_the_checkpoint(trained):
+    checkpoint, marker = read_checkpoint(trained.last), trained.root / 'ran'
+    checkpoint['meta']['config'] = f'__import__("os").mkdir({str(marker)!r})'
+    torch.save(checkpoint, trained.last)
+    trained.train('--resume').ok()
+    assert not marker.exists()
+
+
+def test_the_best_is_kept_across_a_resume(project, monkeypatch):
+    scores(monkeypatch, 0.1, 0.5, 0.2, 0.3)
+    project.train().ok()
+    project.last.unlink()  # so the run goes on from before its best epoch
+    project.train('--resume').ok()
+    info = read_checkpoint(project.work / 'best_coco_bbox_mAP_epoch_2.pth')['message_hub']
+    assert (len(best(project)), info['runtime_info']['best_score']) == (1, 0.5)
+
+
+def test_a_detector_that_finds_nothing_scores_zero_and_keeps_a_best(project):
+    options = ['model.test_cfg.score_thr=0.99', 'default_hooks.checkpoint.save_best=coco/bbox_mAP']
+    assert 'coco/bbox_mAP: 0.0000' in project.train(options=options).ok().out
+    assert best(project) == ['best_coco_bbox_mAP_epoch_1.pth']
+
+
+@pytest.mark.parametrize('name', ['epoch_3', 'best'])
+def test_a_full_disk_loses_nothing(trained, monkeypatch, name):
+    before, sync = snapshot(trained.work), os.fsync
+    scores(monkeypatch, 0.0, 0.9)
+
+    def full(descriptor):
+        if any(trained.work.glob(f'.{name}*')):
+            raise OSError(errno.ENOSPC, 'No space left on device')
+        sync(descriptor)
+
+    monkeypatch.setattr(os, 'fsync', full)
+    options = [*THREE, f'default_hooks.checkpoint.max_keep_ckpts={1 if name == "epoch_3" else 2}']
+    trained.train('--resume', options=options).refused('No space left', '--resume')
+    after = snapshot(trained.work)
+    for path in (trained.last, *(path for path in before if path.name.startswith('best'))):
+        assert after[path] == before[path]
+    assert not any(trained.work.glob('.*partial'))
+
+
+KILL_WHILE_WRITING = """
+import os, signal
+from mmengine.fileio import LocalBackend
+from lct_mm.cli import main
+
+put = LocalBackend.put
+def put_half_and_die(self, content, path):
+    if {name!r} in os.path.basename(path):
+        put(self, content[: len(content) // 2], path)
+        os.kill(os.getpid(), signal.SIGKILL)
+    put(self, content, path)
+LocalBackend.put = put_half_and_die
+main({arguments!r})
+"""
+
+
+@pytest.mark.parametrize('name', ['epoch_2', 'best'])
+def test_a_kill_while_saving(project, name):
+    options = ['default_hooks.checkpoint.max_keep_ckpts=1']
+    arguments = [str(each) for each in ('train', project.config, *project.flags(*options))]
+    killed = python(KILL_WHILE_WRITING.format(name=name, arguments=arguments))
+    assert killed.returncode == -signal.SIGKILL, killed.stderr
+    assert project.checkpoints() == ['epoch_1.pth']
+    out = project.train('--resume', options=options).ok().out
+    assert 'resumed epoch: 1' in out
+    assert 'Epoch(val) [1]' in out
+    assert project.checkpoints() == ['epoch_2.pth']
+    assert len(best(project)) == 1
+    assert not any(project.work.glob('.*partial'))
+    assert Path((project.work / 'last_checkpoint').read_text('utf-8')) == project.last
+
+
+@pytest.mark.parametrize(('interval', 'words'), [(1, 'diverged'), (100, 'NaN or infinite for 10')])
+def test_a_loss_that_stays_nan_stops_the_run(trained, monkeypatch, interval, words):
+    from mmdet.models import SSDHead
+
+    before = {name: read_checkpoint(trained.work / name) for name in trained.checkpoints()}
+    loss = SSDHead.loss_by_feat
+    monkeypatch.setattr(
+        SSDHead, 'loss_by_feat', lambda *a: {'loss_cls': sum(loss(*a)['loss_cls']) * torch.nan}
+    )
+    options = ['train_cfg.max_epochs=9', f'default_hooks.checkpoint.interval={interval}']
+    trained.train('--resume', options=options).refused(words, 'lr')
+    assert trained.checkpoints() == list(before)
+    assert_close(read_checkpoint(trained.last)['state_dict'], before['epoch_2.pth']['state_dict'])

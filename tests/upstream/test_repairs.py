@@ -1,0 +1,154 @@
+"""Each repair works, and a run without it shows that it is still needed."""
+
+import os
+import pickle
+import sys
+from pathlib import Path
+
+import mmcv
+import numpy as np
+import pytest
+import torch
+from helpers import python
+from mmengine.logging import HistoryBuffer
+from mmengine.runner import CheckpointLoader
+from mmengine.utils.dl_utils import mmcv_full_available
+
+from lct_mm import InputError
+from lct_mm.models.weights import read_checkpoint
+from lct_mm.upstream import cpu_ddp, safe_load
+
+COMPILED = any(Path(mmcv.__file__).parent.glob('_ext*'))
+lite_only = pytest.mark.skipif(COMPILED, reason='mmcv is compiled')
+safe_only = pytest.mark.skipif(not safe_load.HAS_SAFE_UNPICKLER, reason='needs torch 2.6')
+
+
+@lite_only
+def test_mmdet_cannot_be_imported_without_the_stand_in():
+    assert "No module named 'mmcv._ext'" in python('import mmdet.models').stderr
+
+
+def test_compiled_ops_stay_in_use_and_the_stand_in_claims_none():
+    assert hasattr(sys.modules['mmcv._ext'], '__file__') == COMPILED
+    assert mmcv_full_available() == COMPILED
+
+
+@pytest.mark.parametrize('offset', [0, 1])
+def test_nms_equals_a_greedy_loop(offset):
+    from mmcv.ops import nms
+
+    corners = torch.rand(60, 2) * 10
+    boxes, scores = torch.cat([corners, corners + 1 + torch.rand(60, 2) * 5], 1), torch.rand(60)
+
+    def iou(a, b):
+        common = (torch.min(a[2:], b[2:]) - torch.max(a[:2], b[:2]) + offset).clamp(min=0).prod()
+        return common / (sum((each[2:] - each[:2] + offset).prod() for each in (a, b)) - common)
+
+    kept = []
+    for index in scores.argsort(descending=True).tolist():
+        if all(iou(boxes[index], boxes[other]) <= 0.3 for other in kept):
+            kept.append(index)
+    assert nms(boxes, scores, 0.3, offset=offset)[1].tolist() == kept
+
+
+@lite_only
+def test_the_stand_in_takes_half_precision_and_names_a_missing_op():
+    from mmcv.ops import nms, soft_nms
+
+    boxes, scores = torch.tensor([[0, 0, 9, 9], [0, 0, 9, 8.0]]), torch.tensor([0.5, 0.9])
+    assert nms(boxes.half(), scores.half(), 0.5)[1].tolist() == [1]
+    with pytest.raises(NotImplementedError, match=r"'softnms'.*full mmcv"):
+        soft_nms(boxes, scores)
+
+
+def test_ssd_head_gains_loss_cls_and_a_subclass_keeps_its_own():
+    from mmdet.models import SSDHead
+
+    anchors = dict(
+        type='SSDAnchorGenerator', strides=[8], ratios=[[2]], min_sizes=[8], max_sizes=[9]
+    )
+    one_level = dict(in_channels=[4], anchor_generator=anchors)
+    head = SSDHead.__new__(SSDHead)
+    SSDHead.__init__.__wrapped__(head, **one_level)
+    assert not hasattr(head, 'loss_cls')
+    head = SSDHead(**one_level)
+    assert head.loss_cls is None
+    head.loss_cls = torch.nn.CrossEntropyLoss()
+    assert isinstance(head.loss_cls, torch.nn.Module)
+
+
+def test_finding_nothing_scores_zero(project):
+    from mmdet.evaluation import CocoMetric
+
+    metric = CocoMetric(str(project.labels('val')))
+    metric.dataset_meta = dict(classes=('circle',))
+    nothing = [({}, dict(img_id=5, labels=[], bboxes=[], scores=[]))]
+    assert CocoMetric.compute_metrics.__wrapped__(metric, nothing) == {}
+    assert metric.compute_metrics(nothing)['bbox_mAP'] == 0
+
+
+@pytest.mark.skipif('LCT_TRANSFORMERS_5' not in os.environ, reason='LCT_TRANSFORMERS_5 is not set')
+def test_transformers_5_does_not_break_the_import():
+    env = {**os.environ, 'PYTHONPATH': os.environ['LCT_TRANSFORMERS_5']}
+    assert 'NoneType takes no arguments' in python('import mmpretrain.models', env=env).stderr
+    repaired = python('import lct_mm, mmpretrain.models', env=env)
+    assert repaired.returncode == 0, repaired.stderr
+
+
+def test_a_missing_libgl_names_the_remedy(tmp_path):
+    message = 'libGL.so.1: cannot open shared object file'
+    (tmp_path / 'cv2.py').write_text(f'raise ImportError({message!r})')
+    result = python('import lct_mm', env={**os.environ, 'PYTHONPATH': str(tmp_path)})
+    assert 'opencv-python-headless' in result.stderr.splitlines()[-1]
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason='needs a machine without a GPU')
+def test_mmengine_cannot_start_cpu_processes_itself():
+    env = {**os.environ, 'RANK': '0', 'LOCAL_RANK': '0', 'WORLD_SIZE': '1'}
+    start = "from mmengine.dist import init_dist; init_dist('pytorch', 'gloo')"
+    assert 'torch.cuda.set_device' in python(start, env=env).stderr
+    assert cpu_ddp.applies('pytorch')
+    assert not cpu_ddp.applies('none')
+
+
+@safe_only
+def test_a_runners_checkpoint_needs_the_repair_and_allows_nothing_for_good(trained):
+    assert 'optimizer' in CheckpointLoader.load_checkpoint(str(trained.last), 'cpu')
+    assert 'optimizer' in read_checkpoint(trained.last)
+    with pytest.raises(pickle.UnpicklingError, match='Weights only load failed'):
+        torch.load(trained.last)
+
+
+@safe_only
+def test_the_users_own_allowances_survive(trained):
+    with torch.serialization.safe_globals([np.ndarray]):
+        read_checkpoint(trained.last)
+        assert np.ndarray in torch.serialization.get_safe_globals()
+
+
+class Calls:
+    def __init__(self, function, *arguments):
+        self.call = function, arguments
+
+    def __reduce__(self):
+        return self.call
+
+
+@safe_only
+@pytest.mark.parametrize(
+    'payload',
+    [
+        lambda marker: Calls(os.mkdir, str(marker)),
+        lambda marker: Calls(exec, f'import os; os.mkdir({str(marker)!r})'),
+        lambda marker: Calls(getattr, HistoryBuffer, '__init__'),
+        lambda marker: Calls(getattr, np.ndarray, 'min'),
+    ],
+)
+def test_a_pickle_that_calls_a_function_is_refused(payload, tmp_path):
+    marker, path = tmp_path / 'ran', tmp_path / 'bad.pth'
+    torch.save({'state_dict': {'weight': torch.zeros(1)}, 'meta': payload(marker)}, path)
+    with pytest.raises(InputError, match='was refused'):
+        read_checkpoint(path)
+    with pytest.raises(pickle.UnpicklingError):
+        CheckpointLoader.load_checkpoint(str(path), 'cpu')
+    assert not marker.exists()
