@@ -1,3 +1,4 @@
+import functools
 import io
 import os
 import shutil
@@ -7,14 +8,15 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import MICRO_CONFIG, Result
+from helpers import MICRO_CONFIGS, Result
 from hypothesis import settings
 from mmengine.logging import MessageHub, MMLogger
 from mmengine.registry import DefaultScope
 from mmengine.visualization import Visualizer
 
 from lct_mm.cli import main
-from lct_mm.datasets.shapes import write_shapes
+from lct_mm.datasets.prepare_voc_aug import Preparation
+from lct_mm.datasets.shape_sets import write_class_folders, write_coco, write_voc_and_sbd
 
 settings.register_profile('seeded', derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile('seeded')
@@ -78,10 +80,17 @@ class Project:
         return sorted(path.name for path in self.work.glob('epoch_*'))
 
 
-def new_project(root):
+def new_project(root, task='det'):
     project = Project(root)
-    write_shapes(project.data, train=5, val=3)
-    project.config.write_text(MICRO_CONFIG)
+    project.config.parent.mkdir(parents=True, exist_ok=True)
+    project.config.write_text(MICRO_CONFIGS[task])
+    if task == 'cls':
+        write_class_folders(project.data, train=12, val=5)
+    elif task == 'voc':
+        write_voc_and_sbd(root / 'downloads', train=8, val=3)
+        list(Preparation(root / 'downloads', root / 'downloads', project.data).run(workers=1))
+    else:
+        write_coco(project.data, train=5, val=3)
     return project
 
 
@@ -109,10 +118,27 @@ def project(tmp_path):
     return new_project(tmp_path / 'a project é')
 
 
+@pytest.fixture
+def project_of(tmp_path):
+    """Makes a project for 'cls', 'det', 'seg' (the COCO stage) or 'voc'."""
+    return lambda task, name='': new_project(tmp_path / (task + name), task)
+
+
 @pytest.fixture(scope='session')
-def first_run(tmp_path_factory):
-    project = new_project(tmp_path_factory.mktemp('first'))
-    return project, project.train().ok()
+def finished(tmp_path_factory):
+    """Gives a task's finished run, to be read and not changed."""
+
+    @functools.cache
+    def run(task):
+        project = new_project(tmp_path_factory.mktemp(task), task)
+        return project, project.train().ok()
+
+    return run
+
+
+@pytest.fixture(scope='session')
+def first_run(finished):
+    return finished('det')
 
 
 @pytest.fixture

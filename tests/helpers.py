@@ -21,11 +21,35 @@ MICRO = dict(
     downsample_ratio=2,
 )
 
-#: A user's config: SSDLite on a micro LcT, for five generated images at batch 2.
-MICRO_CONFIG = f"""
+BACKBONE = f'backbone=dict(arch=dict({MICRO}, _delete_=True))'
+SEGMENTER = f"""
+model = dict(
+    {BACKBONE},
+    data_preprocessor=dict(size=(64, 64)),
+    decode_head=dict(in_channels=20, channels=8, num_classes=4),
+    auxiliary_head=dict(in_channels=16, channels=4, num_classes=4),
+)
+train_pipeline, test_pipeline = _base_.train_pipeline, _base_.test_pipeline
+train_pipeline[2].scale = train_pipeline[3].crop_size = test_pipeline[1].scale = (64, 64)
+shapes = dict(metainfo=dict(classes=('background', 'circle', 'square', 'triangle')))
+train_dataloader = dict(batch_size=2, num_workers=0, dataset=dict(shapes, pipeline=train_pipeline))
+val_dataloader = test_dataloader = dict(num_workers=0, dataset=dict(shapes, pipeline=test_pipeline))
+"""
+
+#: Users' configs, on a micro LcT and a handful of generated images.
+MICRO_CONFIGS = dict(
+    cls=f"""
+_base_ = __import__('lct_mm').config('lct_tiny_shapes')
+model = dict({BACKBONE}, neck=dict(in_channels=20, out_channels=24), head=dict(in_channels=24))
+train_dataloader = dict(batch_size=2)
+optim_wrapper = dict(accumulative_counts=2)
+auto_scale_lr = dict(base_batch_size=4)
+train_cfg = dict(max_epochs=2)
+""",
+    det=f"""
 _base_ = __import__('lct_mm').config('ssdlite_lct_tiny_shapes')
 model = dict(
-    backbone=dict(arch=dict({MICRO}, _delete_=True)),
+    {BACKBONE},
     neck=dict(in_channels=(8, 12, 16, 20), out_channels=(8, 12, 16, 20, 16, 16)),
     bbox_head=dict(in_channels=(8, 12, 16, 20, 16, 16)),
     test_cfg=dict(nms_pre=20, max_per_img=5),
@@ -33,7 +57,19 @@ model = dict(
 train_dataloader = dict(batch_size=2)
 train_cfg = dict(max_epochs=2)
 default_hooks = dict(checkpoint=dict(max_keep_ckpts=2))
-"""
+""",
+    seg=f"""
+_base_ = __import__('lct_mm').config('deeplabv3_lct_tiny_coco')
+{SEGMENTER}
+train_cfg = dict(max_epochs=2)
+""",
+    voc=f"""
+_base_ = __import__('lct_mm').config('deeplabv3_lct_tiny_vocaug')
+{SEGMENTER}
+train_cfg = dict(max_iters=20, val_interval=10)
+default_hooks = dict(checkpoint=dict(interval=10))
+""",
+)
 
 
 def micro(**arguments):

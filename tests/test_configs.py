@@ -1,78 +1,147 @@
+import math
+from types import SimpleNamespace
+
 import pytest
 import torch
 from helpers import python
 from mmengine import Config
-from mmengine.registry import (
-    MODELS,
-    OPTIM_WRAPPER_CONSTRUCTORS,
-    PARAM_SCHEDULERS,
-    init_default_scope,
-)
+from mmengine.optim import OptimWrapper, build_optim_wrapper
+from mmengine.registry import MODELS, init_default_scope
+from mmengine.runner import EpochBasedTrainLoop, Runner
 
 import lct_mm
+from lct_mm.config_files import shipped_configs
+from lct_mm.engine.config import load_config
 
-sizes = pytest.mark.parametrize('arch', ['tiny', 'small', 'base'])
+SIZES = ('tiny', 'small', 'base')
+ABLATIONS = ('baseline', 'windows_7771', 'windows_4221', 'mlp', 'all_bn', 'all_ln', 'dilation_3')
+SEGMENTATION = ['RandomResize', 'RandomCrop', 'RandomFlip', 'PhotoMetricDistortion']
+STEPS_AN_EPOCH = 100
+
+#: Length, batch, rate, decay, warm-up in steps, windows and augmentation.
+TABLE_2 = {
+    'lct_{}_imagenet': (
+        *(dict(max_epochs=300), 700, 6.84e-4, 0.05, 20 * STEPS_AN_EPOCH, (7, 4, 2, 1)),
+        ['RandomResizedCrop', 'RandomFlip'],
+    ),
+    'ssdlite_lct_{}_coco': (
+        *(dict(max_epochs=60), 32, 2e-4, 0.03, 600, (8, 4, 2, 1)),
+        ['MinIoURandomCrop', 'Resize', 'RandomFlip', 'PhotoMetricDistortion'],
+    ),
+    'deeplabv3_lct_{}_coco': (
+        dict(max_epochs=50),
+        16,
+        6e-5,
+        0.02,
+        1500,
+        (8, 4, 2, 2),
+        SEGMENTATION,
+    ),
+    'deeplabv3_lct_{}_vocaug': (
+        *(dict(max_iters=40_000), 16, 1e-5, 0.01, 1500, (8, 4, 2, 2)),
+        SEGMENTATION,
+    ),
+}
 
 
-def shipped(arch):
-    init_default_scope('mmdet')
-    return Config.fromfile(lct_mm.config(f'ssdlite_lct_{arch}_coco'))
+def shipped(name):
+    cfg = Config.fromfile(lct_mm.config(name))
+    init_default_scope(cfg.default_scope)
+    return cfg
 
 
-@sizes
-def test_the_resolved_config_is_table_2(arch):
-    cfg = shipped(arch)
-    assert cfg.model.backbone == dict(
-        type='LcT',
-        arch=arch,
-        window_sizes=(8, 4, 2, 1),
-        out_indices=(0, 1, 2, 3),
-        drop_path_rate=0.1,
+def rates_over_time(cfg):
+    """Each step's rate, from schedulers that a Runner builds and that step as its hook does."""
+    epochs = cfg.train_cfg.get('max_epochs', 1)
+    steps = cfg.train_cfg.get('max_iters', epochs * STEPS_AN_EPOCH)
+    optimizer = OptimWrapper(torch.optim.AdamW([torch.zeros(1)], cfg.optim_wrapper.optimizer.lr))
+    runner = SimpleNamespace(
+        _train_loop=EpochBasedTrainLoop.__new__(EpochBasedTrainLoop),
+        max_epochs=epochs,
+        max_iters=steps,
+        train_dataloader=range(STEPS_AN_EPOCH),
+        logger=SimpleNamespace(debug=str),
     )
-    assert cfg.train_cfg.max_epochs == 60
-    assert cfg.train_dataloader.batch_size == cfg.auto_scale_lr.base_batch_size == 32
-    assert cfg.optim_wrapper.optimizer == dict(type='AdamW', lr=2e-4, weight_decay=0.03)
-    dataset = cfg.train_dataloader.dataset
-    assert dataset.type == 'CocoDataset'  # not repeated
-    assert [step.type for step in dataset.pipeline] == [
-        *('LoadImageFromFile', 'LoadAnnotations', 'FilterAnnotations'),
-        *('MinIoURandomCrop', 'Resize', 'RandomFlip', 'PhotoMetricDistortion'),
-        'PackDetInputs',
-    ]
-    for loader in (cfg.train_dataloader, cfg.val_dataloader, cfg.test_dataloader):
-        (resize,) = [step for step in loader.dataset.pipeline if step.type == 'Resize']
-        assert (resize.scale, resize.keep_ratio) == ((320, 320), False)
-
-
-@pytest.mark.filterwarnings('ignore:Detected call of')
-def test_the_learning_rate_over_time_is_table_2():
-    cfg, steps = shipped('base'), 100
-    optimizer = torch.optim.AdamW([torch.zeros(1)], lr=cfg.optim_wrapper.optimizer.lr)
-    schedulers = [PARAM_SCHEDULERS.build(dict(s, optimizer=optimizer)) for s in cfg.param_scheduler]
+    schedulers = Runner._build_param_scheduler(runner, cfg.param_scheduler, optimizer)
+    optimizer.step()
     rates = []
-    for step in range(1, 60 * steps + 1):
-        rates.append(optimizer.param_groups[0]['lr'] / 2e-4)
+    for step in range(1, steps + 1):
+        rates.append(optimizer.param_groups[0]['lr'])
         for scheduler in schedulers:
-            if not scheduler.by_epoch or step % steps == 0:
+            if not scheduler.by_epoch or step % STEPS_AN_EPOCH == 0:
                 scheduler.step()
-    assert rates[:600] == pytest.approx(torch.linspace(1e-3, 1, 600).tolist(), rel=1e-5)
-    by_epoch = [1] * 29 + [0.1] * 10 + [1e-2] * 7 + [1e-3] * 5 + [1e-4] * 3
-    assert rates[600::steps] == pytest.approx(by_epoch)
+    return torch.tensor(rates, dtype=torch.double)
 
 
-def test_only_norms_and_biases_escape_weight_decay():
-    cfg = shipped('tiny')
-    paramwise = cfg.optim_wrapper.pop('paramwise_cfg')
-    constructor = OPTIM_WRAPPER_CONSTRUCTORS.get('DefaultOptimWrapperConstructor')
-    groups = constructor(cfg.optim_wrapper, paramwise)(
-        MODELS.build(cfg.model)
-    ).optimizer.param_groups
+def check_schedule(cfg, rate, warm_up, steps_down=()):
+    rates = rates_over_time(cfg)
+    after = torch.arange(warm_up, len(rates), dtype=torch.double)
+    decay = (1 + torch.cos(math.pi * (after - warm_up) / len(after))) / 2
+    if steps_down:
+        decay = 0.1 ** sum((after >= epoch * STEPS_AN_EPOCH).double() for epoch in steps_down)
+    expected = torch.cat([torch.linspace(1e-3, 1, warm_up, dtype=torch.double), decay])
+    torch.testing.assert_close(rates / rate, expected, atol=1e-9, rtol=1e-6)
+
+
+@pytest.mark.parametrize('arch', SIZES)
+@pytest.mark.parametrize('family', TABLE_2)
+def test_the_resolved_config_and_its_rate_over_time_are_table_2(family, arch):
+    length, batch, rate, decay, warm_up, windows, augmentation = TABLE_2[family]
+    cfg = shipped(family.format(arch))
+    backbone = cfg.model.backbone
+    assert (backbone.arch, backbone.window_sizes, backbone.drop_path_rate) == (arch, windows, 0.1)
+    assert length.items() <= dict(cfg.train_cfg).items()
+    passes = cfg.optim_wrapper.get('accumulative_counts', 1)
+    assert cfg.train_dataloader.batch_size * passes == cfg.auto_scale_lr.base_batch_size == batch
+    assert cfg.optim_wrapper.optimizer == dict(type='AdamW', lr=rate, weight_decay=decay)
+    steps = [step.type for step in cfg.train_dataloader.dataset.pipeline]  # so it is not repeated
+    plumbing = ('Load', 'Filter', 'Pack')
+    assert [step for step in steps if not any(word in step for word in plumbing)] == augmentation
+    assert cfg.test_dataloader == cfg.val_dataloader
+    check_schedule(cfg, rate, warm_up, (35, 45, 52, 57) if 'ssdlite' in family else ())
+
+
+@pytest.mark.parametrize('row', ABLATIONS)
+def test_an_ablation_is_small_on_the_short_schedule_with_one_change(row):
+    cfg, full = shipped(f'lct_small_imagenet_{row}'), shipped('lct_small_imagenet')
+    assert cfg.train_cfg.max_epochs == 50
+    check_schedule(cfg, 2.73e-4, 10 * STEPS_AN_EPOCH)
+    changes = [
+        key for key, value in cfg.model.backbone.items() if full.model.backbone.get(key) != value
+    ]
+    assert len(changes) == (row != 'baseline')
+    assert (cfg.train_dataloader, cfg.custom_hooks) == (full.train_dataloader, full.custom_hooks)
+
+
+@pytest.mark.parametrize(
+    ('name', 'size'),
+    [
+        ('ssdlite_lct_base_coco', 320),
+        ('deeplabv3_lct_base_coco', 512),
+        ('deeplabv3_lct_base_vocaug', 512),
+    ],
+)
+def test_scoring_squeezes_the_image_to_a_square_and_leaves_the_labels_alone(name, size):
+    _, resize, labels, _ = shipped(name).test_dataloader.dataset.pipeline
+    assert resize == dict(type='Resize', scale=(size, size), keep_ratio=False)
+    assert 'Load' in labels.type
+
+
+@pytest.mark.parametrize('family', TABLE_2)
+def test_only_norms_and_biases_escape_weight_decay(family):
+    cfg = shipped(family.format('tiny'))
+    groups = build_optim_wrapper(MODELS.build(cfg.model), cfg.optim_wrapper).optimizer.param_groups
     decays = {(group['params'][0].dim() > 1, group['weight_decay']) for group in groups}
-    assert decays == {(True, 0.03), (False, 0)}
+    assert decays == {(True, TABLE_2[family][3]), (False, 0)}
+
+
+@pytest.mark.parametrize('name', shipped_configs())
+def test_every_config_loads_and_is_fully_merged(name):
+    assert '_delete_' not in str(load_config(name).to_dict()['train_dataloader'])
 
 
 def test_the_anchors_lie_on_the_real_maps():
-    model = MODELS.build(shipped('tiny').model).eval()
+    model = MODELS.build(shipped('ssdlite_lct_tiny_coco').model).eval()
     maps = model.extract_feat(torch.zeros(1, 3, 320, 320))
     anchors = model.bbox_head.prior_generator
     assert [round(320 / each.shape[-1]) for each in maps] == [s for s, _ in anchors.strides]

@@ -1,7 +1,5 @@
 # The paper's Table 2. The step factor and the exclusions from weight decay are our choices.
 train_cfg = dict(type='EpochBasedTrainLoop', max_epochs=60, val_interval=1)
-val_cfg = dict(type='ValLoop')
-test_cfg = dict(type='TestLoop')
 
 optim_wrapper = dict(
     type='OptimWrapper',

@@ -3,15 +3,19 @@
 import argparse
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 
 from .. import __version__
 from ..engine import memory
 from ..errors import InputError
 from ..upstream.mmcv_ops import MissingOpError
-from . import demo, predict, test, train
+from . import demo, predict, prepare, test, train
 
-COMMANDS = {'demo': demo, 'train': train, 'test': test, 'predict': predict}
+COMMANDS = {'demo': demo, 'train': train, 'test': test, 'predict': predict, 'prepare': prepare}
+
+#: Warnings that every healthy run would print.
+LIBRARY_CHATTER = '``build_loss``|pkg_resources|The draw is False'
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -23,6 +27,7 @@ def main(argv: Sequence[str] | None = None) -> None:
             commands.add_parser(name, help=command.__doc__, description=command.__doc__)
         )
     args = parser.parse_args(argv)
+    warnings.filterwarnings('ignore', LIBRARY_CHATTER)
     try:
         COMMANDS[args.command].run(args)
     except KeyboardInterrupt:

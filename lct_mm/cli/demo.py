@@ -1,10 +1,20 @@
-"""Train a small detector on generated shapes, score it and draw what it finds."""
+"""Train a classifier, a detector and a segmenter on generated shapes, and show the results."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
 from ..engine.demo import run_demo
-from . import shared
+
+LABELS = {
+    'accuracy/top1': 'top-1 {:.1f}',
+    'coco/bbox_mAP': 'mAP {:.3f}',
+    'coco/bbox_mAP_50': 'mAP50 {:.3f}',
+    'mIoU': 'mIoU {:.1f}',
+}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -17,6 +27,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    scores, picture = run_demo(args.work_dir)
-    shared.print_scores('Scores on held-out images:', scores)
-    print(f'Detections: {picture}')
+    table = Table('model', 'held-out score', Column('picture', overflow='fold'))
+    for outcome in run_demo(args.work_dir):
+        scores = [LABELS[name].format(v) for name, v in outcome.scores.items() if name in LABELS]
+        table.add_row(outcome.stage.name, '\n'.join(scores), Text(str(outcome.picture)))
+    Console().print(table)

@@ -6,8 +6,8 @@ from pathlib import Path
 from rich.progress import track
 
 from ..engine.config import load_config
-from ..engine.pictures import DEFAULT_SCORE_THR
-from ..engine.predict import PICTURES, RESULTS, Predictor, find_images
+from ..engine.outputs import DEFAULT_SCORE_THR
+from ..engine.predict import MASKS, PICTURES, RESULTS, Predictor, find_images
 from ..errors import InputError
 from . import shared
 
@@ -30,8 +30,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     if not 0 <= args.score_thr <= 1:
         raise InputError(f'--score-thr must be between 0 and 1, not {args.score_thr}.')
-    results, pictures = args.out_dir / RESULTS, args.out_dir / PICTURES
-    if not args.overwrite and (taken := next(filter(Path.exists, (results, pictures)), None)):
+    results, *folders = (args.out_dir / name for name in (RESULTS, PICTURES, MASKS))
+    if not args.overwrite and (taken := next(filter(Path.exists, (results, *folders)), None)):
         raise InputError(f'{taken} exists. Choose another --out-dir, or pass --overwrite.')
     images = find_images(args.images, args.out_dir)
     cfg = load_config(args.config, args.cfg_options)
@@ -39,10 +39,6 @@ def run(args: Namespace) -> None:
 
     records = list(track(predictor.run(images, args.out_dir), 'Predicting', total=len(images)))
     errors = [record['error'] for record in records if 'error' in record]
-    found = sum(len(record.get('detections', ())) for record in records)
-    print(
-        f'{found} detections above {args.score_thr} in {len(records) - len(errors)} images. '
-        f'Wrote {results} and {pictures}.'
-    )
+    print(f'Wrote {results} and {len(records) - len(errors)} pictures, in {folders[0]}.')
     if errors:
         raise InputError(f'{len(errors)} unreadable, all named in {results}. {errors[0]}')

@@ -63,4 +63,4 @@ def print_scores(title: str, scores: Mapping[str, Any]) -> None:
         print(f'\n{title}')
     for name, value in numbers.items():
         # COCO scores -1 where the data has no object of that size.
-        print(f'  {name:<24}{"n/a" if value == -1 else f"{value:.3f}"}')
+        print(f'  {name:<26}{"n/a" if value == -1 else f"{value:.3f}"}')

@@ -10,7 +10,9 @@ from . import shared
 def add_arguments(parser: ArgumentParser) -> None:
     shared.add_run_arguments(parser)
     parser.add_argument('checkpoint', help='a file or URL')
-    parser.add_argument('--out', type=Path, metavar='FILE.pkl', help='save the predictions')
+    parser.add_argument(
+        '--out', type=Path, help='save the predictions: a .pkl file, or a folder for masks'
+    )
     parser.add_argument('--show-dir', type=Path, help='draw labels and predictions side by side')
 
 

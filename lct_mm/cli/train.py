@@ -8,10 +8,14 @@ from . import shared
 
 def add_arguments(parser: ArgumentParser) -> None:
     shared.add_run_arguments(parser)
-    parser.add_argument(
+    start = parser.add_mutually_exclusive_group()
+    start.add_argument(
         '--pretrained',
         metavar='CHECKPOINT',
         help='start from these weights: the whole backbone, and whatever else fits',
+    )
+    start.add_argument(
+        '--from-scratch', action='store_true', help='load no weights, whatever the config names'
     )
     parser.add_argument(
         '--resume',
@@ -30,9 +34,10 @@ def run(args: Namespace) -> None:
     scores = jobs.train(
         cfg,
         pretrained=args.pretrained,
+        from_scratch=args.from_scratch,
         resume=args.resume,
         amp=args.amp,
         auto_scale_lr=args.auto_scale_lr,
         launcher=args.launcher,
-    ).last_scores
+    ).scores('val')
     shared.print_scores(f'Finished, in {cfg.work_dir}. The last validation:', scores)

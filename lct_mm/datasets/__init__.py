@@ -1,1 +1,7 @@
-"""Reading and checking users' data, and generating the demo's."""
+"""Datasets, checks of users' data, and the demo's generated data."""
+
+from .class_folders import LcTClassFolders
+from .coco_seg import LcTCocoSegDataset, LcTLoadCocoMask
+from .voc_aug import LcTVOCAugDataset
+
+__all__ = ['LcTClassFolders', 'LcTCocoSegDataset', 'LcTLoadCocoMask', 'LcTVOCAugDataset']

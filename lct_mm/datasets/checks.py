@@ -10,9 +10,7 @@ from mmengine.dataset import BaseDataset
 from mmengine.registry import DATASETS
 
 from ..errors import InputError, a_few, blame
-from .images import CheckedLoader
-
-WHERE = "Pass the dataset's folder as --data-root, or correct the path in the config."
+from .images import WHERE, CheckedLoader
 
 
 def sources(dataset: Any) -> Iterator[Any]:
@@ -75,7 +73,7 @@ def guard_images(dataset: Any, training: bool) -> None:
         steps = source.pipeline.transforms
         for index, step in enumerate(steps):
             if type(step) is LoadImageFromFile:
-                if not step.backend_args:
+                if not step.backend_args and not getattr(source, 'lists_its_files', False):
                     _check_images_exist(source)
                 steps[index] = CheckedLoader(step, len(source), training)
 

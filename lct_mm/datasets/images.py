@@ -1,6 +1,7 @@
 """Loads an image in the frame that its labels were drawn in, or says why it cannot."""
 
 import copy
+import os
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,10 @@ from mmengine.logging import MMLogger
 from PIL import Image
 
 from ..errors import InputError, blame
+
+IMAGE_SUFFIXES = ('.jpg', '.jpeg', '.png', '.bmp', '.tif', '.tiff', '.webp')
+
+WHERE = "Pass the dataset's folder as --data-root, or correct the path in the config."
 
 #: For each way of decoding, the one that treats the EXIF orientation the other way.
 OTHER_FRAME = {
@@ -21,6 +26,19 @@ OTHER_FRAME = {
 
 #: Training skips this many unreadable images, or this share of the set if that is more.
 MAX_SKIPPED, MAX_SKIPPED_SHARE = 3, 0.01
+
+
+def images_under(folder: Path) -> list[Path]:
+    """The images in a folder and below, sorted, without hidden and stray files."""
+    found = []
+    for parent, folders, files in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith('.')]
+        found += [
+            Path(parent, name)
+            for name in files
+            if name.lower().endswith(IMAGE_SUFFIXES) and not name.startswith('.')
+        ]
+    return sorted(found, key=str)
 
 
 def read_image(path: str | Path, size: tuple[int, int] | None = None) -> np.ndarray:

@@ -1,7 +1,4 @@
-"""The demo's data: coloured shapes on a mottled ground, in COCO's layout."""
-
-import json
-from pathlib import Path
+"""The demo's data: coloured shapes on a mottled ground."""
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -10,26 +7,6 @@ CLASSES = ('circle', 'square', 'triangle')
 IMAGE_SIZE = 256
 MIN_SIDE, MAX_SIDE = 48, 110
 MAX_SHAPES = 4
-
-
-def write_shapes(root: Path, train: int = 640, val: int = 100, seed: int = 0) -> None:
-    """Write ``annotations/instances_{train,val}2017.json`` and ``{train,val}2017/*.jpg``."""
-    rng = np.random.default_rng(seed)
-    (root / 'annotations').mkdir(parents=True, exist_ok=True)
-    categories = [{'id': i, 'name': name} for i, name in enumerate(CLASSES, start=1)]
-    for split, ids in (('train2017', range(train)), ('val2017', range(train, train + val))):
-        (root / split).mkdir(exist_ok=True)
-        images: list[dict] = []
-        annotations: list[dict] = []
-        for image_id in ids:
-            name = f'{image_id:012}.jpg'
-            picture, shapes = draw_scene(rng)
-            picture.save(root / split / name, quality=90)
-            images.append(dict(id=image_id, file_name=name, width=IMAGE_SIZE, height=IMAGE_SIZE))
-            for shape in shapes:
-                annotations.append(dict(shape, id=len(annotations) + 1, image_id=image_id))
-        content = dict(info={}, images=images, annotations=annotations, categories=categories)
-        (root / 'annotations' / f'instances_{split}.json').write_text(json.dumps(content))
 
 
 def draw_scene(rng: np.random.Generator) -> tuple[Image.Image, list[dict]]:

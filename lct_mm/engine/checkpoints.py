@@ -13,8 +13,8 @@ from mmengine.hooks import CheckpointHook
 from mmengine.runner import Runner
 
 from ..errors import InputError
+from ..files import remove_partial_files, written_whole
 from ..models.weights import DamagedCheckpointError, read_checkpoint
-from .files import remove_partial_files, written_whole
 
 
 class LcTCheckpointHook(CheckpointHook):
@@ -38,7 +38,7 @@ class LcTCheckpointHook(CheckpointHook):
         steps = {int(m[1]): path for path in folder.glob('*') if (m := name.fullmatch(path.name))}
         return dict(sorted(steps.items()))
 
-    def starting_point(self, runner: Runner, resume: bool, given: Path | None) -> Path | None:
+    def starting_point(self, runner: Runner, resume: bool | str, given: Path | None) -> Path | None:
         """The checkpoint to resume from, if any. Refuses a start that would overwrite one."""
         folder = self.folder(runner)
         used = bool(self.saved(folder, '(?:best_.+_)?'))

@@ -14,12 +14,14 @@ from ..datasets.checks import sources
 from ..errors import InputError, blame
 
 SPLITS = ('train', 'val', 'test')
+WORK_DIRS = 'work_dirs'
 
 #: The top-level keys that have any effect. All others are only variables of the config's file.
 SETTINGS = (
     *inspect.signature(Runner).parameters,
     *('activation_checkpointing', 'compile', 'efficient_conv_bn_eval'),
     *('find_unused_parameters', 'model_wrapper_cfg', 'sync_bn'),
+    *('share_batch', 'starts_from'),
 )
 
 #: Variables that stock configs have, and which setting their authors mean.
@@ -45,14 +47,19 @@ def load_config(
         cfg = Config.fromfile(path)
         if 'model' not in cfg:
             raise InputError(f'{path} defines no model. Give a complete config.')
-    if cfg.get('runner_type') == 'LcTRunner':
+    if is_ours(cfg):
         _refuse_idle_variables(cfg, moved=data_root is not None)
     if options:
         _merge_options(cfg, options)
     if data_root is not None:
         _move_data(cfg, Path(data_root).expanduser())
-    cfg.work_dir = str(work_dir or cfg.get('work_dir') or Path('work_dirs', path.stem))
+    cfg.work_dir = str(work_dir or cfg.get('work_dir') or Path(WORK_DIRS, path.stem))
     return cfg
+
+
+def is_ours(cfg: Config) -> bool:
+    """Whether a config is a shipped one or inherits from one."""
+    return cfg.get('runner_type') == 'LcTRunner'
 
 
 def walk(node: Any) -> Iterator[Any]:
@@ -71,6 +78,10 @@ def _datasets(cfg: Config, splits: tuple[str, ...] = SPLITS) -> list[Any]:
 
 
 def _merge_options(cfg: Config, options: Mapping[str, Any]) -> None:
+    batch = {'train_dataloader.batch_size', 'optim_wrapper.accumulative_counts'} & set(options)
+    if cfg.get('share_batch') and batch == {'train_dataloader.batch_size'}:
+        cfg.share_batch = False  # it is the user's own batch, even where it equals the recipe's
+        cfg.optim_wrapper.pop('accumulative_counts', None)
     for key, value in options.items():
         top = key.split('.')[0]
         if top not in SETTINGS:

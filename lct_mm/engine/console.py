@@ -24,6 +24,10 @@ DETAIL = re.compile(
             'Converting ground truth to coco format',
             r'\w+_mAP_copypaste',
             'The testing results of the whole dataset is empty',
+            'Advance dataloader',
+            'Gradient accumulative may',
+            'Resumed iteration number is not divisible',
+            'The prefix is not set in metric',
             'Printed:\n',
         )
     )

@@ -1,33 +1,75 @@
-"""The demo: generate data, train on it as any run does, and draw the result."""
+"""The demo: the paper's whole chain of trainings, on generated data, as any run does them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from PIL import Image
 
-from ..datasets.shapes import IMAGE_SIZE, write_shapes
+from ..datasets import shape_sets
+from ..datasets.prepare_voc_aug import Preparation
 from . import jobs
 from .config import load_config
 from .predict import Predictor
 
-CONFIG = 'ssdlite_lct_tiny_shapes'
-ROWS, COLUMNS = 2, 4
+ROWS, COLUMNS, TILE = 2, 4, 256
 
 
-def run_demo(work_dir: Path, options: Mapping[str, Any] | None = None) -> tuple[dict, Path]:
-    """Returns the held-out scores and the path of a sheet of detections."""
-    data, out_dir = work_dir / 'shapes', work_dir / 'predictions'
-    write_shapes(data)
-    cfg = load_config(CONFIG, options, data, work_dir)
-    runner = jobs.train(cfg, resume='auto')
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    config: str
+    #: The dataset's folder, and the stage whose weights this one starts from.
+    data: str
+    after: str | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
 
-    predictor = Predictor(cfg, work_dir / f'epoch_{runner.epoch}.pth', score_thr=0.5)
-    images = sorted((data / 'val2017').glob('*.jpg'))[: ROWS * COLUMNS]
-    sheet = Image.new('RGB', (COLUMNS * IMAGE_SIZE, ROWS * IMAGE_SIZE))
+
+STAGES = (
+    Stage('classifier', 'lct_tiny_shapes', 'folders'),
+    Stage('detector', 'ssdlite_lct_tiny_shapes', 'coco', after='classifier'),
+    Stage('segmenter_coco', 'deeplabv3_lct_tiny_shapes_coco', 'coco', after='classifier'),
+    Stage('segmenter_voc', 'deeplabv3_lct_tiny_shapes_vocaug', 'vocaug', after='segmenter_coco'),
+)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    stage: Stage
+    #: On held-out images.
+    scores: dict[str, float]
+    picture: Path
+
+
+def run_demo(
+    work_dir: Path, stages: Sequence[Stage] = STAGES, train: int = 640, val: int = 100
+) -> Iterator[Outcome]:
+    """Generate sets of ``train`` and ``val`` images, then train or resume each stage in turn."""
+    data = work_dir / 'shapes'
+    shape_sets.write_class_folders(data / 'folders', train, val)
+    shape_sets.write_coco(data / 'coco', train, val)
+    shape_sets.write_voc_and_sbd(data, train, val)
+    list(Preparation(data, data, data / 'vocaug').run())
+
+    weights: dict[str | None, str] = {}
+    for stage in stages:
+        cfg = load_config(stage.config, stage.options, data / stage.data, work_dir / stage.name)
+        runner = jobs.train(cfg, pretrained=weights.get(stage.after), resume='auto')
+        weights[stage.name] = str(runner.last_checkpoint)
+        held_out = runner.val_dataloader.dataset
+        spread = range(0, len(held_out), max(1, len(held_out) // (ROWS * COLUMNS)))
+        images = [Path(held_out.get_data_info(i)['img_path']) for i in spread][: ROWS * COLUMNS]
+        picture = work_dir / f'{stage.name}.png'
+        predictor = Predictor(cfg, weights[stage.name], score_thr=0.5)
+        _contact_sheet(predictor, images, work_dir / stage.name / 'predictions').save(picture)
+        yield Outcome(stage, runner.scores('val'), picture)
+
+
+def _contact_sheet(predictor: Predictor, images: Sequence[Path], out_dir: Path) -> Image.Image:
+    sheet = Image.new('RGB', (COLUMNS * TILE, ROWS * TILE))
     for index, record in enumerate(predictor.run(images, out_dir)):
         row, column = divmod(index, COLUMNS)
         with Image.open(out_dir / record['picture']) as picture:
-            sheet.paste(picture, (column * IMAGE_SIZE, row * IMAGE_SIZE))
-    sheet.save(path := work_dir / 'detections.png')
-    return runner.last_scores, path
+            sheet.paste(picture.resize((TILE, TILE)), (column * TILE, row * TILE))
+    return sheet

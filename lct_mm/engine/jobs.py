@@ -5,12 +5,11 @@ from pathlib import Path
 
 from mmengine import Config
 from mmengine.device import get_device
-from mmengine.registry import METRICS
 
 from ..errors import InputError, blame
 from ..models.weights import read_checkpoint
-from . import loaders
-from .pictures import DrawHook
+from . import handover, loaders
+from .outputs import OutputHook
 from .runner import LcTRunner
 from .tasks import task_of
 
@@ -19,16 +18,17 @@ def train(
     cfg: Config,
     *,
     pretrained: str | None = None,
+    from_scratch: bool = False,
     resume: str | None = None,
     amp: bool = False,
     auto_scale_lr: bool = False,
     launcher: str = 'none',
 ) -> LcTRunner:
     """Train ``cfg``. ``resume`` is a checkpoint, or ``'auto'`` for the work directory's newest."""
-    if pretrained:
+    if pretrained or from_scratch:
         cfg.load_from = pretrained
-        if 'init_cfg' in cfg.model.get('backbone', {}):
-            cfg.model.backbone.init_cfg = None
+        cfg.pop('starts_from', None)
+        handover.forget_weights(cfg.model if from_scratch else cfg.model.get('backbone'))
     if resume == 'auto':
         cfg.resume = 'auto'
     elif resume:
@@ -37,12 +37,7 @@ def train(
         _require_gpu()
         cfg.optim_wrapper.type = 'AmpOptimWrapper'
     if auto_scale_lr:
-        if 'base_batch_size' not in (cfg.get('auto_scale_lr') or {}):
-            raise InputError(
-                '--auto-scale-lr needs the batch that the rate is for. '
-                'Set auto_scale_lr.base_batch_size in the config.'
-            )
-        cfg.auto_scale_lr.enable = True
+        cfg.merge_from_dict({'auto_scale_lr.enable': True})
     if cfg.get('load_from') and resume != 'auto':
         read_checkpoint(cfg.load_from)  # fail now, not after a minute of indexing COCO
     runner = _build_runner(cfg, launcher, ('train', 'val'))
@@ -59,25 +54,21 @@ def test(
     amp: bool = False,
     launcher: str = 'none',
 ) -> dict[str, float]:
-    """Score a checkpoint. ``out`` gets the predictions, pickled, and ``show_dir`` pictures."""
-    task = task_of(cfg, '--out or --show-dir') if out or show_dir else None
-    if out and out.suffix not in ('.pkl', '.pickle'):
-        raise InputError(
-            f'--out writes a pickle, so {out} must end in .pkl. For COCO JSON, use '
-            '--cfg-options test_evaluator.outfile_prefix=PREFIX.'
-        )
+    """Score a checkpoint. ``out`` gets the predictions, and ``show_dir`` pictures."""
+    if out and task_of(cfg).dump_metric and out.suffix not in ('.pkl', '.pickle'):
+        raise InputError(f'--out writes a pickle, so {out} must end in .pkl.')
+    if out and task_of(cfg).mask and out.suffix in ('.pkl', '.pickle'):
+        raise InputError(f'--out writes one PNG for each mask, so give a folder, not {out}.')
     if amp:
         _require_gpu()
         cfg.test_cfg.fp16 = True
     read_checkpoint(checkpoint)
     cfg.resume, cfg.load_from = False, checkpoint
     runner = _build_runner(cfg, launcher, ('test',))
-    if task and out:
-        dump = METRICS.build(dict(type=task.dump_metric, out_file_path=str(out)))
-        runner.test_evaluator.metrics.append(dump)
-    if show_dir:
-        runner.register_hook(DrawHook(show_dir))
-    return runner.test()
+    if out or show_dir:
+        runner.register_hook(OutputHook(task_of(cfg), out, show_dir))
+    runner.test()
+    return runner.scores('test')
 
 
 def _build_runner(cfg: Config, launcher: str, splits: tuple[str, ...]) -> LcTRunner:
@@ -85,6 +76,8 @@ def _build_runner(cfg: Config, launcher: str, splits: tuple[str, ...]) -> LcTRun
         raise InputError(f'{cfg.filename} has no {splits[0]}_dataloader. Add one.')
     if launcher == 'pytorch' and 'RANK' not in os.environ:
         raise InputError('--launcher pytorch is for processes that torchrun starts. Use torchrun.')
+    if launcher == 'slurm' and 'SLURM_PROCID' not in os.environ:
+        raise InputError('--launcher slurm is for processes that Slurm starts. Use srun.')
     if launcher == 'none' and int(os.environ.get('WORLD_SIZE', 1)) > 1:
         raise InputError('Several processes were started. Add --launcher pytorch to join them.')
     for split in splits:

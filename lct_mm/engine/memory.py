@@ -12,9 +12,9 @@ from torch import Tensor, nn
 from ..errors import InputError
 
 REMEDY = (
-    'To train, lower the batch, as with --cfg-options train_dataloader.batch_size=8 '
-    "--auto-scale-lr (SSDLite-Base's default of 32 needs about 13 GB), or on a GPU add --amp. "
-    'To score, lower val_dataloader.batch_size or test_dataloader.batch_size.'
+    'Take the batch in smaller parts: --cfg-options train_dataloader.batch_size=8 '
+    "optim_wrapper.accumulative_counts=4 keeps SSDLite's 32, which at once needs about 13 GB. "
+    'On a GPU, --amp helps too. To score, lower the batch_size of val_ or test_dataloader.'
 )
 
 #: What PyTorch says on a GPU, on a CPU, and when the system kills a data worker for memory.
@@ -34,14 +34,15 @@ def is_out_of_memory(error: BaseException) -> bool:
 class CpuMemoryHook(Hook):
     """Checks that a step can fit, because Linux kills a process that is too big without a word."""
 
-    def __init__(self) -> None:
+    def __init__(self, pass_size: int) -> None:
+        self.pass_size = pass_size
         self.checked = False
 
     def before_train_iter(self, runner: Runner, batch_idx: int, data_batch: dict) -> None:
         if self.checked:
             return
         self.checked = True
-        batch, free = len(data_batch['inputs']), free_bytes()
+        batch, free = min(self.pass_size, len(data_batch['inputs'])), free_bytes()
         if batch <= PROBE_BATCH or free is None:
             return
         probe = {key: values[:PROBE_BATCH] for key, values in data_batch.items()}

@@ -2,29 +2,27 @@
 
 import copy
 import json
-import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
-from mmengine import Config
+from mmengine import Config, ConfigDict
 from mmengine.dataset import Compose, pseudo_collate
 from mmengine.device import get_device
 from mmengine.model import revert_sync_batchnorm
 from mmengine.registry import DATASETS, VISUALIZERS, init_default_scope
 
 from ..datasets.checks import sources
-from ..datasets.images import read_image
+from ..datasets.images import IMAGE_SUFFIXES, images_under, read_image
 from ..errors import InputError, blame
+from ..files import written_whole
 from ..models.weights import load_model, read_checkpoint
-from .files import written_whole
-from .model import build_model
-from .pictures import DEFAULT_SCORE_THR, draw
+from .fit import build_model
+from .outputs import DEFAULT_SCORE_THR, common_folder, draw, save_mask
 from .tasks import task_of
 
-IMAGE_SUFFIXES = ('.jpg', '.jpeg', '.png', '.bmp', '.tif', '.tiff', '.webp')
-RESULTS, PICTURES = 'predictions.json', 'pictures'
+RESULTS, PICTURES, MASKS = 'predictions.json', 'pictures', 'masks'
 FORMAT_VERSION = 1
 
 
@@ -33,22 +31,16 @@ def find_images(inputs: Sequence[Path], out_dir: Path) -> list[Path]:
     found: list[Path] = []
     for path in inputs:
         if path.is_dir():
-            found += sorted(
-                each
-                for each in path.rglob('*')
-                if each.suffix.lower() in IMAGE_SUFFIXES
-                and not any(part.startswith('.') for part in each.relative_to(path).parts)
-                and not each.is_dir()
-            )
+            found += images_under(path)
         elif path.exists():
             found.append(path)
         else:
             raise InputError(f'There is no file or folder {path}. Check the path.')
-    ours = (out_dir / PICTURES).resolve()
-    images = [_absolute(each) for each in found if not each.resolve().is_relative_to(ours)]
+    ours = {(out_dir / name).resolve() for name in (PICTURES, MASKS)}
+    images = [_absolute(each) for each in found if ours.isdisjoint(each.resolve().parents)]
     if not images:
         raise InputError(
-            f'Found no image ({", ".join(IMAGE_SUFFIXES)}) outside {ours}, where the results go. '
+            f'Found no image ({", ".join(IMAGE_SUFFIXES)}) but earlier results, if any. '
             'Check the paths and --out-dir.'
         )
     return list(dict.fromkeys(images))
@@ -64,11 +56,14 @@ class Predictor:
         device: str | None = None,
         score_thr: float = DEFAULT_SCORE_THR,
     ) -> None:
-        self.task = task_of(cfg, 'predict')
+        self.task = task_of(cfg)
         self.score_thr = score_thr
         init_default_scope(cfg.default_scope)
         content = read_checkpoint(checkpoint)
-        self.model = revert_sync_batchnorm(build_model(cfg.model)).eval()
+        outside = {
+            key: cfg[key] for key in ('data_preprocessor',) if key in cfg
+        }  # as a Runner does
+        self.model = revert_sync_batchnorm(build_model(ConfigDict({**outside, **cfg.model}))).eval()
         with blame("The config's test pipeline cannot be built", 'Correct it there.'):
             dataset = next(sources(cfg.test_dataloader.dataset))
             # We load the image ourselves, and it has no labels.
@@ -78,6 +73,10 @@ class Predictor:
         load_model(self.model, content, checkpoint)
         with blame(f'The device {device} cannot be used', 'Choose another --device, such as cpu.'):
             self.model.to(torch.device(device or get_device()))
+        if not meta.get('classes'):
+            raise InputError(
+                f'{checkpoint} names no classes. Give them as the metainfo of the test dataset.'
+            )
         self.classes = list(meta['classes'])
         self.visualizer = VISUALIZERS.build(dict(type=cfg.visualizer.type, name='predict'))
         self.visualizer.dataset_meta = copy.deepcopy(meta)
@@ -87,7 +86,7 @@ class Predictor:
 
         An unreadable image's record has an ``'error'`` in place of results.
         """
-        root = Path(os.path.commonpath([image.parent for image in images]))
+        root = common_folder(images)
         out_dir.mkdir(parents=True, exist_ok=True)
         records = []
         try:
@@ -95,7 +94,7 @@ class Predictor:
                 name = image.relative_to(root)
                 if name.suffix.lower() not in IMAGE_SUFFIXES:
                     name = name.with_name(f'{name.name}.jpg')
-                records.append(self._predict(image, out_dir, PICTURES / name))
+                records.append(self._predict(image, out_dir, name))
                 yield records[-1]
         finally:  # an interrupted run keeps what it has
             content = dict(format_version=FORMAT_VERSION, classes=self.classes, images=records)
@@ -103,7 +102,7 @@ class Predictor:
                 partial.write_text(json.dumps(content, indent=1))
 
     @torch.no_grad()
-    def _predict(self, path: Path, out_dir: Path, picture: Path) -> dict[str, Any]:
+    def _predict(self, path: Path, out_dir: Path, name: Path) -> dict[str, Any]:
         try:
             image = read_image(path)
         except InputError as error:
@@ -111,8 +110,13 @@ class Predictor:
         height, width = size = image.shape[:2]
         given = dict(img=image, img_path=str(path), img_id=0, img_shape=size, ori_shape=size)
         sample = self.model.test_step(pseudo_collate([self.pipeline(given)]))[0]
-        draw(self.visualizer, image, sample, out_dir / picture, self.score_thr)
+        picture, mask = PICTURES / name, MASKS / name.with_name(f'{name.name}.png')
+        draw(self.task, self.visualizer, image, sample, out_dir / picture, self.score_thr)
         record = dict(path=str(path), picture=picture.as_posix(), width=width, height=height)
+        if self.task.mask:
+            palette = self.visualizer.dataset_meta['palette']
+            save_mask(self.task.mask(sample), palette, out_dir / mask)
+            record['mask'] = mask.as_posix()
         return record | self.task.describe(sample, self.classes, self.score_thr)
 
 

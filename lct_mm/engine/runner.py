@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
-from functools import wraps
+from functools import cached_property, partial, wraps
 from pathlib import Path
 from typing import Any
 
@@ -16,27 +16,26 @@ from torch import nn
 from torch.utils.data import DataLoader
 
 from ..errors import InputError, blame
+from ..files import claimed, written_whole
+from ..models import record
 from ..models.weights import load_model, read_checkpoint, transfer
-from ..upstream import cpu_ddp
-from . import console, loaders
+from ..upstream import cpu_ddp, iter_resume
+from . import console, fit, handover, loaders, schedule
+from .batch import BatchPlan, plan_batch, step_in_passes
 from .checkpoints import LcTCheckpointHook
-from .config import walk
+from .config import is_ours
 from .divergence import FiniteLossHook, check_weights
-from .files import claimed, written_whole
 from .memory import CpuMemoryHook
-from .model import build_model, check_class_count, check_class_names
-from .start import StartHook
+from .start import SameStatisticsHook, StartHook
+
+
+def _building(section: str) -> Any:
+    return blame(f"The config's {section} cannot be built", 'Correct it there.')
 
 
 def _explained(build: Callable, section: str) -> Callable:
     """Make one of the Runner's ``build_*`` methods name the part of the config at fault."""
-
-    @wraps(build)
-    def explained(*args: Any, **kwargs: Any) -> Any:
-        with blame(f"The config's {section} cannot be built", 'Correct it there.'):
-            return build(*args, **kwargs)
-
-    return explained
+    return wraps(build)(_building(section)(build))
 
 
 @RUNNERS.register_module()
@@ -48,41 +47,63 @@ class LcTRunner(Runner):
     """
 
     build_optim_wrapper = _explained(Runner.build_optim_wrapper, 'optim_wrapper')
-    build_param_scheduler = _explained(Runner.build_param_scheduler, 'param_scheduler')
     build_train_loop = _explained(Runner.build_train_loop, 'train_cfg')
     build_val_loop = _explained(Runner.build_val_loop, 'val_cfg')
     build_test_loop = _explained(Runner.build_test_loop, 'test_cfg')
 
-    #: The checkpoint that this run continues from.
+    #: The checkpoint that this run continues from, and the iterations that it had done.
     resumed_from: Path | None = None
+    resumed_at = 0
+
     _has_loaded: bool
+    _load_from: str | Path | None
 
     @property
     def bare_model(self) -> nn.Module:
         return self.model.module if self.distributed else self.model
 
+    @cached_property
+    def batch_plan(self) -> BatchPlan:
+        return plan_batch(self.cfg, self.world_size)
+
     @property
-    def last_scores(self) -> dict[str, float]:
-        """The metrics of the latest validation."""
+    def last_checkpoint(self) -> Path | None:
+        """The newest checkpoint that this run has saved or resumed from."""
+        saved = self._keeper and self._keeper.last_ckpt
+        return Path(saved) if isinstance(saved, str) else self.resumed_from
+
+    @property
+    def _keeper(self) -> LcTCheckpointHook | None:
+        return next((hook for hook in self.hooks if isinstance(hook, LcTCheckpointHook)), None)
+
+    def scores(self, split: str) -> dict[str, float]:
+        """The metrics of the latest ``'val'`` or ``'test'``."""
         return {
-            name.removeprefix('val/'): history.current()
+            name.removeprefix(f'{split}/'): history.current()
             for name, history in self.message_hub.log_scalars.items()
-            if name.startswith('val/') and not name.endswith('time')
+            if name.startswith(f'{split}/') and not name.endswith('time')
         }
 
     def train(self) -> nn.Module:
         for split in ('train', 'val'):
             loaders.check_split(self.cfg, split)
-        keeper = next((hook for hook in self.hooks if isinstance(hook, LcTCheckpointHook)), None)
-        given = Path(self._load_from) if self._resume is True and self._load_from else None
-        self.register_hook(FiniteLossHook())
-        self.register_hook(StartHook(), 'LOWEST')
-        if get_device() == 'cpu':
-            self.register_hook(CpuMemoryHook())
-        with claimed(keeper.folder(self)) if keeper and is_main_process() else nullcontext():
-            self.resumed_from = (
-                keeper.starting_point(self, bool(self._resume), given) if keeper else given
+        plan = self.batch_plan
+        if plan.passes > 1 and is_ours(self.cfg):
+            self.optim_wrapper['accumulative_counts'] = plan.passes
+            self.model.train_step = partial(
+                step_in_passes, self.model.train_step, self.model, plan.size
             )
+        elif is_ours(self.cfg):
+            self.optim_wrapper.pop('accumulative_counts', None)
+        self.register_hook(FiniteLossHook())
+        self.register_hook(SameStatisticsHook())
+        self.register_hook(StartHook(plan), 'LOWEST')
+        if get_device() == 'cpu':
+            self.register_hook(CpuMemoryHook(plan.size))
+
+        keeper = self._keeper
+        with claimed(keeper.folder(self)) if keeper and is_main_process() else nullcontext():
+            self._choose_start(keeper)
             barrier()  # every process has chosen before any writes
             return super().train()
 
@@ -92,33 +113,49 @@ class LcTRunner(Runner):
 
     # Loading
 
+    def _choose_start(self, keeper: LcTCheckpointHook | None) -> None:
+        given = Path(self._load_from) if self._resume is True and self._load_from else None
+        self.resumed_from = keeper.starting_point(self, self._resume, given) if keeper else given
+        if not self.resumed_from:
+            self._load_from = self._load_from or handover.earlier_stage(self.cfg)
+            return
+        checkpoint = read_checkpoint(self.resumed_from)
+        if not checkpoint.keys() >= {'meta', 'message_hub', 'optimizer'}:
+            raise InputError(
+                f'{self.resumed_from} holds weights but no optimiser, so it cannot be resumed. '
+                'Start a new run from it with --pretrained.'
+            )
+        self.resumed_at = checkpoint['meta']['iter']
+        # mmengine restores the seed only after the samplers have taken a new one.
+        self.set_randomness(**{**self._randomness_cfg, 'seed': checkpoint['meta'].get('seed')})
+
     def load_or_resume(self) -> None:
         if self._has_loaded:
             return
         training = hasattr(self._train_loop, 'run')  # it is still a dict in a test
         if self.resumed_from:
-            self.resume(str(self.resumed_from))
+            with schedule.following_the_config(self):
+                self.resume(str(self.resumed_from))
+            iter_resume.skip_replay(self.train_loop)
         elif self._load_from and training:
             checkpoint = read_checkpoint(self._load_from)
             self.logger.info(transfer(self.bare_model, checkpoint, self._load_from))
         elif self._load_from:
-            check_class_names(self.load_checkpoint(self._load_from), self.test_dataloader.dataset)
-        elif training and not any(map(_names_weights, walk(self.cfg.get('model')))):
+            self.load_checkpoint(self._load_from)
+        elif training and not handover.names_weights(self.cfg):
             self.logger.info('Training from scratch: no --pretrained checkpoint was given.')
         self._has_loaded = True
 
-    def load_checkpoint(self, filename: str, map_location: Any = 'cpu', **_: Any) -> dict:
+    def load_checkpoint(self, filename: str | Path, map_location: Any = 'cpu', **_: Any) -> dict:
         checkpoint = read_checkpoint(filename)
         checkpoint.get('meta', {}).pop('config', None)  # `Runner.resume` would run it as Python
-        if self.resumed_from:
-            if not checkpoint.keys() >= {'meta', 'message_hub', 'optimizer'}:
-                raise InputError(
-                    f'{filename} holds weights but no optimiser, so it cannot be resumed. '
-                    'Start a new run from it with --pretrained.'
-                )
-            check_class_names(checkpoint, self.train_dataloader.dataset)
+        load_model(self.bare_model, checkpoint, filename)  # refuse it before any hook sees it
+        loop = self._train_loop if self.resumed_from else self._test_loop
+        if hasattr(loop, 'dataloader'):
+            fit.check_class_names(checkpoint, loop.dataloader.dataset)
         self.call_hook('after_load_checkpoint', checkpoint=checkpoint)
-        load_model(self.bare_model, checkpoint, filename)
+        if 'ema_state_dict' in checkpoint:  # the hook has swapped the raw weights in
+            load_model(self.bare_model, checkpoint, filename)
         self._has_loaded = True
         self.logger.info(f'Loaded {filename}.')
         return checkpoint
@@ -130,14 +167,22 @@ class LcTRunner(Runner):
     # Saving
 
     @master_only
-    def save_checkpoint(self, out_dir: str, filename: str, *args: Any, **kwargs: Any) -> None:
+    def save_checkpoint(
+        self, out_dir: str, filename: str, *args: Any, meta: dict | None = None, **kwargs: Any
+    ) -> None:
         check_weights(self.model)
-        with written_whole(Path(out_dir, filename)) as partial:
-            super().save_checkpoint(out_dir, partial.name, *args, **kwargs)
-        record = Path(self.work_dir, Path(self.cfg.filename or 'config.py').name)
-        if not record.exists():
-            with written_whole(record) as partial:
-                partial.write_text(self.cfg.pretty_text, 'utf-8')
+        meta = dict(meta or {})
+        meta[record.KEY] = dict(
+            record.describe(self.bare_model),
+            classes=fit.classes_of(self.train_dataloader.dataset),
+            finished=meta.get('iter', self.iter) >= self.max_iters,
+        )
+        with written_whole(Path(out_dir, filename)) as partial_file:
+            super().save_checkpoint(out_dir, partial_file.name, *args, meta=meta, **kwargs)
+        config_copy = Path(self.work_dir, Path(self.cfg.filename or 'config.py').name)
+        if not config_copy.exists():
+            with written_whole(config_copy) as partial_file:
+                partial_file.write_text(self.cfg.pretty_text, 'utf-8')
 
     def dump_config(self) -> None:
         """Wait for the first checkpoint, so that no later run or test replaces its config."""
@@ -146,18 +191,18 @@ class LcTRunner(Runner):
         stock = ('CheckpointHook', 'mmengine.CheckpointHook', CheckpointHook)
         if isinstance(hook, dict) and hook.get('type') in stock:
             hook = {**hook, 'type': LcTCheckpointHook}
-        with blame("One of the config's hooks cannot be built", 'Correct it there.'):
+        with _building('hook'):
             super().register_hook(hook, priority)
 
     # Building
 
-    def build_model(self, model: nn.Module | dict) -> nn.Module:
-        return build_model(model) if isinstance(model, dict) else model
-
     def setup_env(self, env_cfg: dict) -> None:
         if cpu_ddp.applies(self.launcher):
-            cpu_ddp.start_group()
+            cpu_ddp.start_group(self.launcher)
         super().setup_env(env_cfg)
+
+    def build_model(self, model: nn.Module | dict) -> nn.Module:
+        return fit.build_model(model) if isinstance(model, dict) else model
 
     def wrap_model(self, model_wrapper_cfg: dict | None, model: nn.Module) -> nn.Module:
         if cpu_ddp.applies(self.launcher):
@@ -178,23 +223,31 @@ class LcTRunner(Runner):
     def build_dataloader(self, dataloader: DataLoader | dict, **seeding: Any) -> DataLoader:
         if isinstance(dataloader, DataLoader):
             return dataloader
+        training = dataloader is self._train_dataloader
+        if training and is_ours(self.cfg):
+            dataloader = {**dataloader, 'batch_size': self.batch_plan.total // self.world_size}
         with console.prints_to_log(self.logger):
-            loader = loaders.build_loader(
-                dataloader, dataloader is self._train_dataloader, **seeding
-            )
-        check_class_count(self.bare_model, loader.dataset)
+            loader = loaders.build_loader(dataloader, training, **seeding)
+        fit.check_labels(self.bare_model, loader.dataset)
+        if training:
+            fit.check_batch_norm(self.bare_model, loader, self.batch_plan.size)
+            if self.cfg.train_cfg.get('max_iters'):
+                iter_resume.skip_samples(loader, self.resumed_at)
         return loader
 
     def build_evaluator(self, evaluator: Any) -> Any:
-        quiet = console.prints_to_log
-        with (
-            blame("The config's evaluator cannot be built", 'Correct it there.'),
-            quiet(self.logger),
-        ):
+        with _building('evaluator'), console.prints_to_log(self.logger):
             evaluator = super().build_evaluator(evaluator)
-        evaluator.evaluate = quiet(self.logger)(evaluator.evaluate)
+        evaluator.evaluate = console.prints_to_log(self.logger)(evaluator.evaluate)
+        fit.limit_top_k(evaluator, self.bare_model)
         return evaluator
 
+    def build_param_scheduler(self, scheduler: Any) -> Any:
+        with _building('param_scheduler'):
+            return super().build_param_scheduler(schedule.reached(scheduler, self))
 
-def _names_weights(node: dict) -> bool:
-    return node.get('type') == 'Pretrained' or bool(node.get('pretrained'))
+    def scale_lr(self, optim_wrapper: Any, auto_scale_lr: dict | None = None) -> None:
+        """Unlike mmengine's, the factor counts accumulation."""
+        if (factor := self.batch_plan.lr_factor) != 1:
+            for group in optim_wrapper.param_groups:
+                group['lr'] *= factor

@@ -1,10 +1,12 @@
-"""What happens just before the first step."""
+"""What happens just before the first step, and before each validation."""
 
 from mmengine.device import get_device
+from mmengine.dist import broadcast
 from mmengine.hooks import Hook
 from mmengine.runner import EpochBasedTrainLoop, Runner
 
 from ..errors import InputError
+from .batch import BatchPlan
 
 
 class StartHook(Hook):
@@ -13,17 +15,34 @@ class StartHook(Hook):
     A checkpoint is saved before its validation, so a kill may have come between the two.
     """
 
+    def __init__(self, plan: BatchPlan) -> None:
+        self.plan = plan
+
     def before_train(self, runner: Runner) -> None:
-        loop = runner.train_loop
         if runner.max_iters < 1:
             raise InputError('There is no step to take. Raise train_cfg.max_epochs or max_iters.')
-        batch = loop.dataloader.batch_sampler.batch_size * runner.world_size
+        loop, plan = runner.train_loop, self.plan
         runner.logger.info(
-            f'Training on {get_device()}: {len(loop.dataloader.dataset):,} images, {batch} a step, '
-            f'{runner.max_iters:,} steps. The log is {runner.logger.log_file}'
+            f'Training on {get_device()}: {len(loop.dataloader.dataset):,} images, '
+            f'{runner.max_iters:,} iterations. The log is {runner.logger.log_file}'
         )
+        if rate := runner.cfg.optim_wrapper.get('optimizer', {}).get('lr'):
+            runner.logger.info(
+                f'Total batch {plan.total} ({plan.size} at a time × {plan.passes} accumulated × '
+                f'{plan.processes} in parallel), learning rate {rate * plan.lr_factor:.4g}.'
+            )
         if runner.iter > 0 and runner.val_loop is not None:
             done = runner.epoch if isinstance(loop, EpochBasedTrainLoop) else runner.iter
             due = done >= loop.val_begin and done % loop.val_interval == 0
             if due or runner.iter >= runner.max_iters:
                 runner.val_loop.run()
+
+
+class SameStatisticsHook(Hook):
+    """Validates with the first process's BatchNorm statistics, which are the ones it saves."""
+
+    def before_val(self, runner: Runner) -> None:
+        averages = [hook.ema_model for hook in runner.hooks if hasattr(hook, 'ema_model')]
+        for model in (runner.model, *averages):
+            for buffer in model.buffers():
+                broadcast(buffer)

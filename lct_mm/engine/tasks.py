@@ -1,20 +1,57 @@
-"""What differs between the libraries' tasks, beyond what a config says."""
+"""What differs between classification, detection and segmentation, beyond what a config says."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 from mmengine import Config
 
 from ..errors import InputError
 
+TOP_K = 5
+MIN_CAPTIONED_SIDE = 320  # a smaller picture has no room for its caption
+
 
 @dataclass(frozen=True)
 class Task:
-    #: The metric that ``test --out`` saves its predictions with.
-    dump_metric: str
-    #: Turns a prediction, the class names and a score threshold into JSON.
+    #: The model's attribute that predicts the classes.
+    head: str
+    #: The metric that pickles the predictions of ``test --out``. Masks are saved as PNGs instead.
+    dump_metric: str | None
+    #: Saves an RGB image with a sample's prediction above a score, and its labels if it has any.
+    draw: Callable[[Any, np.ndarray, Any, Path, float], None]
+    #: Turns a sample's prediction above a score into JSON, given the class names.
     describe: Callable[[Any, Sequence[str], float], dict[str, Any]]
+    #: The label of each pixel of a sample, if the task predicts those.
+    mask: Callable[[Any], np.ndarray] | None = None
+
+
+def _draw_class(visualizer: Any, image: np.ndarray, sample: Any, path: Path, _: float) -> None:
+    side = MIN_CAPTIONED_SIDE if min(image.shape[:2]) < MIN_CAPTIONED_SIDE else None
+    visualizer.visualize_cls(image, sample, resize=side, out_file=str(path))
+
+
+def _draw_boxes(visualizer: Any, image: np.ndarray, sample: Any, path: Path, score: float) -> None:
+    labelled = 'gt_instances' in sample and len(sample.gt_instances.keys()) > 0
+    visualizer.add_datasample(
+        path.name, image, sample, draw_gt=labelled, pred_score_thr=score, out_file=str(path)
+    )
+
+
+def _draw_mask(visualizer: Any, image: np.ndarray, sample: Any, path: Path, _: float) -> None:
+    visualizer.add_datasample(path.name, image, sample, out_file=str(path))
+
+
+def _entry(label: int, classes: Sequence[str], **more: Any) -> dict[str, Any]:
+    return {'label': label, 'class': classes[label], **more}
+
+
+def _top_classes(sample: Any, classes: Sequence[str], _: float) -> dict[str, Any]:
+    scores, labels = sample.pred_score.topk(min(TOP_K, len(classes)))
+    rows = zip(labels.tolist(), scores.tolist(), strict=True)
+    return {'top': [_entry(label, classes, score=round(score, 4)) for label, score in rows]}
 
 
 def _detections(sample: Any, classes: Sequence[str], score_thr: float) -> dict[str, Any]:
@@ -22,25 +59,32 @@ def _detections(sample: Any, classes: Sequence[str], score_thr: float) -> dict[s
     rows = zip(found.labels.tolist(), found.scores.tolist(), found.bboxes.tolist(), strict=True)
     return {
         'detections': [
-            {
-                'label': label,
-                'class': classes[label],
-                'score': round(score, 4),
-                'box': [round(edge, 1) for edge in box],
-            }
+            _entry(label, classes, score=round(score, 4), box=[round(edge, 1) for edge in box])
             for label, score, box in rows
         ]
     }
 
 
-TASKS = {'mmdet': Task('DumpDetResults', _detections)}
+def _mask(sample: Any) -> np.ndarray:
+    return sample.pred_sem_seg.data[0].cpu().numpy().astype(np.int64)
 
 
-def task_of(cfg: Config, feature: str) -> Task:
+def _regions(sample: Any, classes: Sequence[str], _: float) -> dict[str, Any]:
+    counts = enumerate(np.bincount(_mask(sample).ravel()).tolist())
+    return {'regions': [_entry(label, classes, pixels=count) for label, count in counts if count]}
+
+
+TASKS = {
+    'mmpretrain': Task('head', 'DumpResults', _draw_class, _top_classes),
+    'mmdet': Task('bbox_head', 'DumpDetResults', _draw_boxes, _detections),
+    'mmseg': Task('decode_head', None, _draw_mask, _regions, _mask),
+}
+
+
+def task_of(cfg: Config) -> Task:
     scope = cfg.get('default_scope')
     if scope not in TASKS:
         raise InputError(
-            f"{feature} serves {', '.join(TASKS)} configs, and this one's default_scope is "
-            f"{scope!r}. Use that library's own tools."
+            f"The config's default_scope is {scope!r}. Set it to one of {list(TASKS)}."
         )
     return TASKS[scope]

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
 from typing import Any
 
 import torch
@@ -121,6 +122,18 @@ class LcT(BaseModule):
         self.out_strides = tuple(strides[i] for i in self.out_indices)
         #: What a whole LcT's checkpoint holds and this one has no use for.
         self.unbuilt_prefixes = tuple(f'stages.{i}.' for i in range(len(self.stages), NUM_STAGES))
+        #: What a checkpoint records of this backbone.
+        self.settings = dict(
+            type=type(self).__name__,
+            **{name: v if isinstance(v, int) else list(v) for name, v in asdict(size).items()},
+            window_sizes=list(self.window_sizes),
+            output_stride=output_stride,
+            attention=attention,
+            ffn=ffn,
+            ffn_dilation=ffn_dilation,
+            activation=type(style.act()).__name__,
+            norm=type(style.norm(size.channels[0])).__name__,
+        )
         for part in self._frozen_parts():
             part.requires_grad_(False)
         self.train()

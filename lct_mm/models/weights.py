@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from ..errors import InputError, a_few, blame
 from ..upstream import safe_load
+from . import record
 
 State = dict[str, Tensor]
 
@@ -48,13 +49,16 @@ def read_checkpoint(source: str | Path) -> dict[str, Any]:
 
 def load_model(model: nn.Module, checkpoint: dict[str, Any], source: str | Path) -> None:
     """Load a checkpoint of exactly this model."""
+    state = checkpoint['state_dict']
     # The normalisation is the config's business, though some checkpoints carry a copy.
-    ignored = ('data_preprocessor.',)
-    if problem := _load_whole(model, checkpoint['state_dict'], ignored):
+    if problem := _misfit(model, state, ignored=('data_preprocessor.',)):
         raise InputError(
             f"{source} does not fit the config's model: {problem}. "
             'Use the config that it was trained with.'
         )
+    record.check_backbone(getattr(model, 'backbone', None), checkpoint, source, as_is=True)
+    record.check_normalization(model, checkpoint, source)
+    _load(model, state)
 
 
 def load_backbone(
@@ -68,29 +72,30 @@ def load_backbone(
             raise InputError(f'{source} has nothing under {prefix!r}. Leave the prefix out.')
     else:
         state = _under('backbone.', state) or state
-    if problem := _load_whole(backbone, state, getattr(backbone, 'unbuilt_prefixes', ())):
+    if problem := _misfit(backbone, state, ignored=getattr(backbone, 'unbuilt_prefixes', ())):
         raise InputError(
             f'{source} does not fit this {type(backbone).__name__}: {problem}. '
             'Give a checkpoint of the same backbone and size (arch).'
         )
-    return len(backbone.state_dict())
+    record.check_backbone(backbone, checkpoint, source, as_is=False)
+    return _load(backbone, state)
 
 
 def transfer(model: nn.Module, checkpoint: dict[str, Any], source: str | Path) -> str:
     """Load the whole backbone and whatever else fits. Returns a sentence on what that was."""
+    record.check_normalization(model, checkpoint, source)
     count = load_backbone(model.get_submodule('backbone'), checkpoint, source)
-    given = checkpoint['state_dict']
-    rest = {key: t for key, t in model.state_dict().items() if not key.startswith('backbone.')}
-    fitting = {key: given[key] for key, t in rest.items() if _same_shape(given.get(key), t)}
-    model.load_state_dict(fitting, strict=False)
-    return (
-        f'Loaded the whole backbone ({count} tensors) and {len(fitting)} of the '
-        f'{len(rest)} other tensors from {source}.'
-    )
+    report = [f'Loaded the whole backbone ({count} tensors) from {source}']
+    for name, part in model.named_children():
+        if name != 'backbone' and (total := len(part.state_dict())):
+            loaded = _load(part, _under(f'{name}.', checkpoint['state_dict']))
+            share = {0: 'new', total: 'loaded'}.get(loaded, f'{loaded} of {total} tensors loaded')
+            report.append(f'{name}: {share}')
+    return '; '.join(report) + '.'
 
 
-def _load_whole(module: nn.Module, state: State, ignored: tuple[str, ...]) -> str | None:
-    """Load ``state`` if it fits. If not, change nothing and say how it differs."""
+def _misfit(module: nn.Module, state: State, ignored: tuple[str, ...]) -> str | None:
+    """How ``state`` differs from the module's, if it does."""
     own = module.state_dict()
     if own.keys().isdisjoint(state):
         return f'it is another kind of model, with tensors such as {next(iter(state))}'
@@ -101,9 +106,16 @@ def _load_whole(module: nn.Module, state: State, ignored: tuple[str, ...]) -> st
         return f'it lacks {a_few(missing, 1)}'
     if extra := [key for key in state if key not in own and not key.startswith(ignored)]:
         return f'it also holds {a_few(extra, 1)}'
-    own.update({key: state[key] for key in own if key in state})  # keeps the layers' versions
-    module.load_state_dict(own)
     return None
+
+
+def _load(module: nn.Module, state: State) -> int:
+    """Load the tensors that fit, and count them."""
+    own = module.state_dict()  # which carries the layers' versions
+    fitting = {key: state[key] for key in own if _same_shape(state.get(key), own[key])}
+    own.update(fitting)
+    module.load_state_dict(own)
+    return len(fitting)
 
 
 def _same_shape(given: object, wanted: Tensor) -> bool:

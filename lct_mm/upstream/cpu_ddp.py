@@ -1,5 +1,8 @@
 """mmengine assumes that every process of a distributed run has a GPU."""
 
+import os
+import subprocess
+
 import torch.distributed
 from mmengine.device import get_device
 from mmengine.model import MMDistributedDataParallel, revert_sync_batchnorm
@@ -7,13 +10,21 @@ from torch import nn
 
 
 def applies(launcher: str) -> bool:
-    return launcher == 'pytorch' and get_device() == 'cpu'
+    return launcher in ('pytorch', 'slurm') and get_device() == 'cpu'
 
 
-def start_group() -> None:
+def start_group(launcher: str) -> None:
     """Start the process group, so that the Runner does not try to with CUDA."""
-    if not torch.distributed.is_initialized():
-        torch.distributed.init_process_group('gloo')
+    if torch.distributed.is_initialized():
+        return
+    if launcher == 'slurm':
+        env = os.environ
+        env.update(RANK=env['SLURM_PROCID'], WORLD_SIZE=env['SLURM_NTASKS'])
+        env.setdefault('MASTER_PORT', '29500')
+        if 'MASTER_ADDR' not in env:
+            nodes = ['scontrol', 'show', 'hostname', env['SLURM_NODELIST']]
+            env['MASTER_ADDR'] = subprocess.check_output(nodes, text=True).split()[0]
+    torch.distributed.init_process_group('gloo')
 
 
 def wrap(model: nn.Module, find_unused_parameters: bool) -> nn.Module:

@@ -1,7 +1,9 @@
 import json
 import pickle
+import re
 import shutil
 
+import numpy as np
 import pytest
 import torch
 from helpers import snapshot
@@ -82,3 +84,27 @@ def test_class_names_come_from_the_checkpoint_and_stay_text(trained):
 )
 def test_a_bad_argument(trained, arguments, words):
     trained.predict(trained.last, trained.data, *arguments).refused(words)
+
+
+def test_a_classifier_names_its_best_classes(finished, project_of):
+    project = project_of('cls')
+    project.predict(finished('cls')[0].last, project.data / 'val').ok()
+    for image in results(project)['images']:
+        scores = [each['score'] for each in image['top']]
+        assert scores == sorted(scores, reverse=True)
+        assert sum(scores) == pytest.approx(1, abs=1e-3)
+        assert (project.root / 'out' / image['picture']).is_file()
+
+
+def test_a_segmenter_writes_the_masks_that_the_test_scores(finished, project_of):
+    checkpoint, project = finished('seg')[0].last, project_of('seg')
+    flags = ['--out', project.root / 'tested', '--show-dir', project.root / 'shown']
+    assert re.search(r'triangle *\|', project.test(checkpoint, *flags).ok().out)  # per-class IoU
+    assert len(snapshot(project.root / 'shown')) == 3
+    project.predict(checkpoint, project.data / 'val2017').ok()
+    tested = sorted((project.root / 'tested').iterdir())
+    for image, expected in zip(results(project)['images'], tested, strict=True):
+        mask = np.asarray(Image.open(project.root / 'out' / image['mask']))
+        assert (mask == np.asarray(Image.open(expected))).mean() > 0.999
+        for region in image['regions']:
+            assert region['pixels'] == (mask == region['label']).sum()

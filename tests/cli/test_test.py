@@ -37,3 +37,7 @@ def test_a_checkpoint_of_other_classes_is_refused(trained):
     checkpoint['meta']['dataset_meta']['classes'] = ('cat', 'dog', 'owl')
     torch.save(checkpoint, trained.last)
     trained.test(trained.last).refused('cat, dog, owl', 'circle')
+
+
+def test_pictures_never_replace_the_dataset(trained):
+    trained.test(trained.last, '--show-dir', trained.data / 'val2017').refused("dataset's own")

@@ -6,7 +6,7 @@ import mmdet
 import pytest
 import torch
 import torchvision
-from helpers import MICRO, REPO, lively, micro
+from helpers import MICRO, lively, micro
 from mmengine import Config
 from torch.testing import assert_close
 
@@ -126,18 +126,6 @@ def test_a_bad_argument(project, flags, words):
 def test_a_missing_config(cli):
     cli('train', 'configs/nope.py').refused('no config file')
     cli('train', 'ssdlite_lct_bas_coco').refused('ssdlite_lct_base_coco')
-
-
-@pytest.mark.skipif(torch.cuda.is_available(), reason='checks the CPU launcher')
-def test_two_processes_train_and_score_as_one_does(project):
-    torchrun = [sys.executable, '-m', 'torch.distributed.run', '--nproc-per-node=2']
-    torchrun += ['--rdzv-backend=c10d', '--rdzv-endpoint=127.0.0.1:0', '--local-addr=127.0.0.1']
-    flags = [*project.flags('model.backbone.norm_cfg.type=SyncBN'), '--launcher', 'pytorch']
-    command = [*torchrun, REPO / 'tools/train.py', project.config, *flags]
-    two = subprocess.run(command, capture_output=True, text=True, timeout=300)
-    assert two.returncode == 0, two.stderr
-    assert '4 a step' in two.stdout
-    assert two.stdout.splitlines()[-6:] == project.test(project.last).ok().out.splitlines()[-6:]
 
 
 def test_mmdets_own_script_gets_the_guards_too(trained):

@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pycocotools import mask as coco_mask
 
-from lct_mm.datasets.shapes import IMAGE_SIZE, draw_scene, write_shapes
+from lct_mm.datasets.shape_sets import write_coco
+from lct_mm.datasets.shapes import IMAGE_SIZE, draw_scene
 
 
 @given(st.integers(0, 10**6))
@@ -23,8 +24,8 @@ def test_the_labels_are_what_was_painted(seed):
 
 
 def test_the_set_is_repeatable_and_no_image_is_in_both_splits(tmp_path):
-    write_shapes(tmp_path, train=4, val=4)
+    write_coco(tmp_path, train=4, val=4)
     first = snapshot(tmp_path)
-    write_shapes(tmp_path, train=4, val=4)
+    write_coco(tmp_path, train=4, val=4)
     assert snapshot(tmp_path) == first
     assert len(set(first.values())) == 10

@@ -13,7 +13,7 @@ from helpers import REPO, python, snapshot
 from mmdet.evaluation import CocoMetric
 from torch.testing import assert_close
 
-from lct_mm.engine.files import claimed
+from lct_mm.files import claimed
 from lct_mm.models.weights import read_checkpoint
 
 THREE = ['train_cfg.max_epochs=3']

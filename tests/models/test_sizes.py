@@ -27,62 +27,63 @@ def count(model, size):
         if isinstance(module, nn.BatchNorm2d | nn.LayerNorm):
             module.register_forward_hook(lambda _, __, out: normalised.append(out.numel()))
     with FlopCounterMode(display=False) as counter:
-        model.eval()(torch.randn(1, 3, size, size))
+        model.eval().to('meta')(torch.empty(1, 3, size, size, device='meta'))
     parameters = sum(each.numel() for each in model.parameters())
     return parameters, counter.get_total_flops() / 2e9, sum(normalised) / 1e9
 
 
-class Classifier(nn.Module):
-    """LcT under the classifier of the paper's section 3.3, which Tables 1 and 6 include."""
-
-    def __init__(self, ratio, **arguments):
-        super().__init__()
-        self.backbone = lct_mm.LcT(**arguments)
-        (width,) = self.backbone.out_channels
-        hidden = ratio * width
-        self.neck = nn.Sequential(nn.Conv2d(width, hidden, 1, bias=False), nn.BatchNorm2d(hidden))
-        self.head = nn.Linear(hidden, 1000)
-
-    def forward(self, x):
-        return self.head(self.neck(self.backbone(x)[0]).mean((2, 3)))
+def shipped(name):
+    cfg = Config.fromfile(lct_mm.config(name))
+    init_default_scope(cfg.default_scope)
+    return MODELS.build(cfg.model)
 
 
 @pytest.mark.parametrize(
-    ('arch', 'ratio', 'parameters', 'gmacs', 'papers_flops'),
+    ('arch', 'parameters', 'gmacs', 'papers_flops'),
     [
-        ('tiny', 3, 1_885_968, 0.623, 0.63),
-        ('small', 3, 3_221_176, 1.083, 1.09),
-        ('base', 4, 6_529_080, 2.641, 2.65),
+        ('tiny', 1_885_968, 0.623, 0.63),
+        ('small', 3_221_176, 1.083, 1.09),
+        ('base', 6_529_080, 2.641, 2.65),
     ],
 )
-def test_table_1(arch, ratio, parameters, gmacs, papers_flops):
-    counted, macs, normalised = count(Classifier(ratio, arch=arch), 224)
+def test_table_1(arch, parameters, gmacs, papers_flops):
+    counted, macs, normalised = count(shipped(f'lct_{arch}_imagenet'), 224)
     assert (counted, round(macs, 3)) == (parameters, gmacs)
     assert round(macs + normalised, 2) == papers_flops
-
-
-@pytest.mark.parametrize(
-    ('arguments', 'papers_flops'),
-    [
-        (dict(window_sizes=(7, 7, 7, 1)), 1.07),
-        (dict(window_sizes=(4, 2, 2, 1)), 1.21),
-        (dict(ffn='mlp'), 1.08),
-        (dict(local_norm_cfg=dict(type='BN')), 1.09),
-        (dict(norm_cfg=dict(type='LN')), 1.09),
-    ],
-    ids=str,
-)
-def test_table_6(arguments, papers_flops):
-    parameters, macs, normalised = count(Classifier(3, arch='small', **arguments), 224)
-    assert (round(parameters / 1e6, 1), round(macs + normalised, 2)) == (3.2, papers_flops)
 
 
 @pytest.mark.parametrize(
     ('arch', 'millions', 'gmacs'),
     [('tiny', 2.04, 1.56), ('small', 3.46, 2.60), ('base', 6.62, 6.07)],
 )
-def test_ssdlite(arch, millions, gmacs):
-    init_default_scope('mmdet')
-    model = MODELS.build(Config.fromfile(lct_mm.config(f'ssdlite_lct_{arch}_coco')).model)
-    parameters, macs, _ = count(model, 320)
+def test_table_4(arch, millions, gmacs):
+    parameters, macs, _ = count(shipped(f'ssdlite_lct_{arch}_coco'), 320)
     assert (round(parameters / 1e6, 2), round(macs, 2)) == (millions, gmacs)
+
+
+@pytest.mark.parametrize('stage', ['coco', 'vocaug'])
+@pytest.mark.parametrize(
+    ('arch', 'millions', 'gmacs'),
+    [('tiny', 2.05, 5.35), ('small', 3.80, 9.03), ('base', 7.40, 19.46)],
+)
+def test_table_5(arch, stage, millions, gmacs):
+    """The auxiliary head counts in the parameters. It does not run at inference."""
+    parameters, macs, _ = count(shipped(f'deeplabv3_lct_{arch}_{stage}'), 512)
+    assert (round(parameters / 1e6, 2), round(macs, 2)) == (millions, gmacs)
+
+
+@pytest.mark.parametrize(
+    ('row', 'papers_flops'),
+    [
+        ('baseline', 1.09),
+        ('windows_7771', 1.07),
+        ('windows_4221', 1.21),
+        ('mlp', 1.08),
+        ('all_bn', 1.09),
+        ('all_ln', 1.09),
+        ('dilation_3', 1.09),
+    ],
+)
+def test_table_6(row, papers_flops):
+    parameters, macs, normalised = count(shipped(f'lct_small_imagenet_{row}'), 224)
+    assert (round(parameters / 1e6, 1), round(macs + normalised, 2)) == (3.2, papers_flops)

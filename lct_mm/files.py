@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from ..errors import InputError
+from .errors import InputError
 
 
 @contextmanager
@@ -22,7 +22,7 @@ def written_whole(path: Path) -> Iterator[Path]:
     except OSError as error:
         raise InputError(
             f'{path} cannot be written: {error.strerror}. What was saved before is intact. '
-            'Make room or fix the folder, then run again (when training, with --resume).'
+            'Make room or fix the folder, then run again (to train, with --resume).'
         ) from error
     finally:
         partial.unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-# What `lct-mm demo` trains: three generated shapes at 160×160, in a few minutes on a CPU.
+# The demo's detector: three generated shapes at 160×160.
 _base_ = '../ssdlite_lct_tiny_coco.py'
 
 model = dict(
@@ -24,20 +24,20 @@ test_pipeline = _base_.test_pipeline
 test_pipeline[1] = resize
 
 shapes = dict(
-    data_root='work_dirs/demo/shapes', metainfo=dict(classes=('circle', 'square', 'triangle'))
+    data_root='work_dirs/demo/shapes/coco', metainfo=dict(classes=('circle', 'square', 'triangle'))
 )
 train_dataloader = dict(batch_size=8, num_workers=0, dataset=dict(shapes, pipeline=train_pipeline))
 val_dataloader = dict(num_workers=0, dataset=dict(shapes, pipeline=test_pipeline))
 train_dataloader['persistent_workers'] = val_dataloader['persistent_workers'] = False
-val_evaluator = dict(ann_file='work_dirs/demo/shapes/annotations/instances_val2017.json')
+val_evaluator = dict(ann_file='work_dirs/demo/shapes/coco/annotations/instances_val2017.json')
 test_dataloader = val_dataloader
 test_evaluator = val_evaluator
 
-train_cfg = dict(max_epochs=5)
+train_cfg = dict(max_epochs=3)
 optim_wrapper = dict(optimizer=dict(lr=2e-3))
 param_scheduler = [
     dict(type='LinearLR', start_factor=0.01, by_epoch=False, end=30),
-    dict(type='CosineAnnealingLR', T_max=5, end=5, convert_to_iter_based=True),
+    dict(type='CosineAnnealingLR', by_epoch=False),
 ]
 auto_scale_lr = dict(base_batch_size=8)
 default_hooks = dict(logger=dict(interval=20))

@@ -1,0 +1,3 @@
+_base_ = 'lct_small_imagenet_baseline.py'
+
+model = dict(backbone=dict(local_norm_cfg=dict(type='BN')))

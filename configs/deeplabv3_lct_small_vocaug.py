@@ -1,0 +1,8 @@
+_base_ = ['_base_/deeplabv3.py', '_base_/vocaug.py', '_base_/schedule_deeplabv3_vocaug.py']
+
+starts_from = 'deeplabv3_lct_small_coco'
+model = dict(
+    backbone=dict(arch='small'),
+    decode_head=dict(in_channels=192, channels=112),
+    auxiliary_head=dict(in_channels=144, channels=56),
+)

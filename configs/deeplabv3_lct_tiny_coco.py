@@ -1,0 +1,12 @@
+_base_ = [
+    '_base_/deeplabv3.py',
+    '_base_/coco_seg.py',
+    '_base_/schedule_deeplabv3_coco.py',
+    '_base_/runtime_seg.py',
+]
+
+model = dict(
+    backbone=dict(arch='tiny'),
+    decode_head=dict(in_channels=144, channels=80),
+    auxiliary_head=dict(in_channels=108, channels=40),
+)

@@ -1,0 +1,81 @@
+"""Classification data with one folder of images for each class, as ImageNet has."""
+
+from pathlib import Path
+from typing import Any
+
+from mmengine.dataset import BaseDataset
+from mmengine.registry import DATASETS
+
+from ..errors import InputError, a_few
+from .images import WHERE, images_under
+
+IMAGENET_FIRST_AND_LAST = ('n01440764', 'n15075141')
+
+
+@DATASETS.register_module()
+class LcTClassFolders(BaseDataset):
+    """Reads ``data_root/split/CLASS/**/IMAGE``, passing over hidden and stray files.
+
+    Args:
+        data_root: The folder that holds the splits.
+        split: The folder to read.
+        classes_from: The split whose folders, sorted, are the classes. Taking them from one split
+            keeps the labels right where another split lacks a class.
+        **options: ``pipeline``, ``test_mode`` and the rest of ``BaseDataset``'s arguments.
+    """
+
+    #: Every path comes from a listing, so none can be missing.
+    lists_its_files = True
+
+    def __init__(
+        self, data_root: str, split: str, classes_from: str = 'train', **options: Any
+    ) -> None:
+        self.folder = Path(data_root, split)
+        self.classes_folder = Path(data_root, classes_from)
+        super().__init__(data_root=data_root, **options)
+
+    def load_data_list(self) -> list[dict]:
+        present = _class_folders(self.folder)
+        # To be scored, a validation split need not have its training split beside it.
+        names = _class_folders(self.classes_folder) if self.classes_folder.is_dir() else present
+        if unknown := [name for name in present if name not in names]:
+            raise InputError(
+                f'{self.folder} has classes that {self.classes_folder} lacks: {a_few(unknown)}. '
+                'Give the folders the same names.'
+            )
+        given = self._metainfo.get('classes')
+        if given and (
+            len(given) != len(names) or (set(given) == set(names) and list(given) != names)
+        ):
+            raise InputError(
+                f'metainfo.classes must name the {len(names)} folders in their sorted order '
+                f'({a_few(names)}). Correct it, or leave it out.'
+            )
+        self._metainfo['classes'] = tuple(given or _readable(names))
+        return [
+            dict(img_path=str(path), gt_label=label)
+            for label, name in enumerate(names)
+            for path in images_under(self.folder / name)
+        ]
+
+
+def _class_folders(split: Path) -> list[str]:
+    if not split.is_dir():
+        raise InputError(f'There is no folder {split}. {WHERE}')
+    names = sorted(
+        path.name
+        for path in split.iterdir()
+        if path.is_dir() and not path.name.startswith(('.', '__MACOSX'))
+    )
+    if not names:
+        raise InputError(f'{split} has no class folders. Sort its images into one for each class.')
+    return names
+
+
+def _readable(names: list[str]) -> list[str]:
+    """ImageNet's class names in place of its WordNet ids."""
+    if len(names) != 1000 or (names[0], names[-1]) != IMAGENET_FIRST_AND_LAST:
+        return names
+    from mmpretrain.datasets.categories import IMAGENET_CATEGORIES
+
+    return list(IMAGENET_CATEGORIES)

@@ -1,0 +1,66 @@
+"""Checks every mask of a segmentation set, as its pipeline will read it."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import ExifTags, Image
+
+from ..errors import InputError, a_few
+from .checks import sources
+
+QUARTER_TURNS = (5, 6, 7, 8)  # the EXIF orientations that swap height and width
+
+
+def check_masks(dataset: Any, num_classes: int, ignore_index: int) -> None:
+    """Refuse masks that are missing, are not their image's size, or hold unknown labels."""
+    allowed = {*range(num_classes), ignore_index}
+    for source in sources(dataset):
+        steps = getattr(getattr(source, 'pipeline', None), 'transforms', ())
+        load = next((step for step in steps if type(step).__name__ == 'LoadAnnotations'), None)
+        if load is None or load.backend_args:
+            continue
+        samples = map(source.get_data_info, range(len(source)))
+        with ThreadPoolExecutor() as pool:
+            found = pool.map(lambda sample, load=load: _fault(sample, load, allowed), samples)
+            faults = list(filter(None, found))
+        if faults:
+            raise InputError(f'{len(faults)} of {len(source)} masks are unusable. {faults[0]}')
+
+
+def _fault(sample: dict, load: Callable[[dict], dict], allowed: set[int]) -> str | None:
+    path = sample.get('seg_map_path')
+    if path is None or '://' in path:
+        return None
+    if not Path(path).is_file():
+        return f'{path} is missing. Restore it, or take its image out of the list.'
+    try:
+        mask = load(sample)['gt_seg_map']
+    except OSError:
+        return f'{path} is truncated or not an image. Replace it.'
+    if mask.ndim != 2:
+        return f'{path} is read as colours. Save one label a pixel, as a grey or palette PNG.'
+    if unknown := sorted(set(np.flatnonzero(np.bincount(mask.ravel())).tolist()) - allowed):
+        return (
+            f'{path} holds {a_few(unknown)}, which the head neither predicts nor ignores. '
+            "Correct the mask, or the head's num_classes or ignore_index."
+        )
+    frames = _frames(sample['img_path'])
+    if frames and mask.shape[::-1] not in frames:
+        return (
+            f'{path} is {mask.shape[1]}×{mask.shape[0]}, but its image is '
+            f'{frames[0][0]}×{frames[0][1]}. Export both at one size.'
+        )
+    return None
+
+
+def _frames(path: str) -> list[tuple[int, int]]:
+    """The sizes in which an image can be loaded. Unreadable images are the loader's business."""
+    try:
+        with Image.open(path) as image:
+            turned = image.getexif().get(ExifTags.Base.Orientation) in QUARTER_TURNS
+            return [image.size, image.size[::-1]] if turned else [image.size]
+    except OSError:
+        return []

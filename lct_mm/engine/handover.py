@@ -1,0 +1,49 @@
+"""Finds the weights that a new run starts from."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from mmengine import Config
+
+from ..errors import InputError
+from ..models.record import recorded
+from ..models.weights import DamagedCheckpointError, read_checkpoint
+from .config import WORK_DIRS, walk
+
+
+def names_weights(cfg: Config) -> bool:
+    """Whether the model loads any weights by itself."""
+    return any(n.get('type') == 'Pretrained' or n.get('pretrained') for n in walk(cfg.get('model')))
+
+
+def forget_weights(part: Mapping | None) -> None:
+    """Keep a part of a model's config from loading weights by itself."""
+    for node in walk(part):
+        if any(step.get('type') == 'Pretrained' for step in walk(node.get('init_cfg'))):
+            node['init_cfg'] = None
+        if node.get('pretrained'):
+            node['pretrained'] = None
+
+
+def earlier_stage(cfg: Config) -> Path | None:
+    """The last checkpoint of the run that the config's ``starts_from`` names, if it needs one."""
+    stage = cfg.get('starts_from')
+    if not stage or names_weights(cfg):
+        return None
+    folder = Path(WORK_DIRS, Path(stage).stem)
+    saved = [*folder.glob('epoch_*.pth'), *folder.glob('iter_*.pth')]
+    newest = max(saved, key=lambda path: (len(path.stem), path.stem), default=None)
+    if newest and _is_final(newest):
+        return newest
+    state, flag = ('has not finished', ' --resume') if newest else ('has not been trained', '')
+    raise InputError(
+        f'This config starts from {stage}, which {state} in {folder}. Run '
+        f'`lct-mm train {stage}{flag}` first, or pass --pretrained CHECKPOINT or --from-scratch.'
+    )
+
+
+def _is_final(path: Path) -> bool:
+    try:
+        return recorded(read_checkpoint(path), path).get('finished', False)
+    except DamagedCheckpointError:
+        return False

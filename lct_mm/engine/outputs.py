@@ -1,0 +1,89 @@
+"""Pictures and files of predictions, made by the libraries' own visualisers and metrics."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import numpy as np
+from mmengine.hooks import Hook
+from mmengine.registry import METRICS
+from mmengine.runner import Runner
+from PIL import Image
+
+from ..datasets.images import read_image
+from ..errors import InputError
+from ..files import written_whole
+from .tasks import Task
+
+DEFAULT_SCORE_THR = 0.3
+
+
+def draw(
+    task: Task, visualizer: Any, image: np.ndarray, sample: Any, path: Path, score_thr: float
+) -> None:
+    """Save a BGR image with a sample's prediction."""
+    with matplotlib.rc_context({'text.parse_math': False}):  # a `$` in a class name is text
+        task.draw(visualizer, np.ascontiguousarray(image[..., ::-1]), sample, path, score_thr)
+
+
+def common_folder(images: Sequence[Path]) -> Path:
+    """Outputs are named by their image's path from here, which keeps namesakes apart."""
+    return Path(os.path.commonpath([image.parent for image in images]))
+
+
+def save_mask(labels: np.ndarray, palette: Sequence[Sequence[int]], path: Path) -> None:
+    """Save labels as a palette PNG, or as a 16-bit one if there are too many classes for that."""
+    small = len(palette) <= 256
+    mask = Image.fromarray(labels.astype(np.uint8 if small else np.uint16))
+    if small:
+        mask.putpalette([value for colour in palette for value in colour])
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with written_whole(path) as partial:
+        mask.save(partial, 'PNG')
+
+
+class OutputHook(Hook):
+    """A test's ``--out`` and ``--show-dir``.
+
+    The libraries' own hooks bury the pictures in the log's folder and ignore the EXIF frame.
+    """
+
+    priority = 'HIGH'  # done before an EMA hook goes over the data again, with the raw weights
+
+    def __init__(self, task: Task, out: Path | None, show_dir: Path | None) -> None:
+        self.task, self.out, self.show_dir = task, out, show_dir
+        self.dump = None
+        if out and task.dump_metric:
+            self.dump = METRICS.build(dict(type=task.dump_metric, out_file_path=str(out)))
+
+    def before_test(self, runner: Runner) -> None:
+        dataset = runner.test_dataloader.dataset
+        samples = [dataset.get_data_info(index) for index in range(len(dataset))]
+        self.root = common_folder([Path(sample['img_path']).absolute() for sample in samples])
+        paths = (sample.get(key) for sample in samples for key in ('img_path', 'seg_map_path'))
+        originals = {folder.resolve() for folder in {Path(path).parent for path in paths if path}}
+        for folder in filter(None, (self.out, self.show_dir)):
+            if folder.resolve() in {*originals, self.root.resolve()}:
+                raise InputError(f"{folder} holds the dataset's own files. Give another folder.")
+        if self.dump:
+            runner.test_evaluator.metrics.append(self.dump)
+
+    def after_test_iter(
+        self, runner: Runner, batch_idx: int, data_batch: object, outputs: Sequence[Any]
+    ) -> None:
+        for sample in outputs:
+            name = Path(sample.img_path).absolute().relative_to(self.root)
+            if self.out and self.task.mask:
+                palette = runner.visualizer.dataset_meta['palette']
+                save_mask(self.task.mask(sample), palette, self.out / name.with_suffix('.png'))
+            if self.show_dir:
+                image = read_image(sample.img_path, tuple(sample.ori_shape))
+                path = self.show_dir / name
+                draw(self.task, runner.visualizer, image, sample, path, DEFAULT_SCORE_THR)
+
+    def after_test_epoch(self, runner: Runner, metrics: object = None) -> None:
+        if self.dump:
+            runner.test_evaluator.metrics.remove(self.dump)
+        self.out = self.show_dir = None

@@ -1,0 +1,64 @@
+"""Keeps the learning rate true to the config, in short runs and resumed ones."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from mmengine.runner import EpochBasedTrainLoop, Runner
+
+PROGRESS = ('last_step', '_global_step', '_last_value')
+
+
+def reached(schedulers: Any, runner: Runner) -> Any:
+    """Leave out a phase, such as the decay after a warm-up, that the run ends before."""
+    if not isinstance(schedulers, list):
+        return schedulers
+
+    def begins(phase: Mapping) -> bool:
+        length = runner.max_epochs if phase.get('by_epoch', True) else runner.max_iters
+        return 'end' in phase or phase.get('begin', 0) < length
+
+    return [phase for phase in schedulers if not isinstance(phase, Mapping) or begins(phase)]
+
+
+@contextmanager
+def following_the_config(runner: Runner) -> Iterator[None]:
+    """Around a resume: if the rate, length or batch has changed, take up the new schedule.
+
+    mmengine keeps the checkpoint's, so a lengthened run would go on at a rate of zero.
+    """
+    schedulers = runner.param_schedulers
+    if not isinstance(schedulers, list):
+        yield
+        return
+    states = [scheduler.state_dict() for scheduler in schedulers]
+    settings = [dict(group) for group in runner.optim_wrapper.param_groups]
+    yield
+
+    loop, saved_step = runner.train_loop, runner.iter
+    steps_an_epoch = len(loop.dataloader) if isinstance(loop, EpochBasedTrainLoop) else None
+    if steps_an_epoch:
+        loop._iter = runner.epoch * steps_an_epoch
+    loaded = [scheduler.state_dict() for scheduler in schedulers]
+    in_step = all(
+        s._global_step == (runner.epoch if s.by_epoch else runner.iter) for s in schedulers
+    )
+    if runner.iter == saved_step and in_step and _shapes(loaded) == _shapes(states):
+        return
+
+    runner.logger.info("The schedule is not the checkpoint's. Following the config's from here.")
+    for scheduler, state in zip(schedulers, states, strict=True):
+        scheduler.load_state_dict(state)
+    for group, fresh in zip(runner.optim_wrapper.param_groups, settings, strict=True):
+        group.update(fresh)
+    with warnings.catch_warnings():
+        warnings.simplefilter('ignore')  # about stepping a scheduler before its optimiser
+        for step in range(1, runner.iter + 1):
+            for scheduler in schedulers:
+                if not scheduler.by_epoch or (steps_an_epoch and step % steps_an_epoch == 0):
+                    scheduler.step()
+
+
+def _shapes(states: list[dict]) -> list[dict]:
+    return [{key: state[key] for key in state if key not in PROGRESS} for state in states]

@@ -1,0 +1,28 @@
+import pytest
+
+from lct_mm.models.weights import read_checkpoint
+
+
+def rate(path):
+    return read_checkpoint(path)['optimizer']['param_groups'][0]['lr']
+
+
+@pytest.mark.parametrize(
+    'change',
+    ['train_cfg.max_epochs=4', 'optim_wrapper.optimizer.lr=1e-4', 'train_dataloader.batch_size=6'],
+)
+def test_a_resumed_run_follows_a_changed_config(project_of, change):
+    resumed, straight = project_of('cls'), project_of('cls', '2')
+    resumed.train().ok()
+    options = ['train_cfg.max_epochs=4', change]
+    assert "Following the config's" in resumed.train('--resume', options=options).ok().out
+    straight.train(options=options).ok()
+    ours, theirs = (project.work / 'epoch_3.pth' for project in (resumed, straight))
+    assert rate(ours) == pytest.approx(rate(theirs))
+    assert rate(ours) > 1e-5
+
+
+def test_a_run_may_end_before_its_warm_up_does(finished):
+    project, result = finished('seg')  # 4 of 1,500 steps
+    assert rate(project.last) == pytest.approx(6e-5 * (1e-3 + 4 * 0.999 / 1499))
+    assert 'Following' not in result.out
