@@ -15,7 +15,10 @@ from . import demo, predict, prepare, test, train
 COMMANDS = {'demo': demo, 'train': train, 'test': test, 'predict': predict, 'prepare': prepare}
 
 #: Warnings that every healthy run would print.
-LIBRARY_CHATTER = '``build_loss``|pkg_resources|The draw is False'
+LIBRARY_CHATTER = (
+    '``build_loss``|pkg_resources|The draw is False|`broadcast_buffers`|Setting MKL_NUM_THREADS'
+    '|Grad strides do not match'  # only along a convolution's axis of length 1
+)
 
 
 def main(argv: Sequence[str] | None = None) -> None:
