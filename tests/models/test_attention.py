@@ -10,7 +10,7 @@ from torch.testing import assert_close
 
 from lct_mm import LcT
 from lct_mm.models.layers import attention
-from lct_mm.models.layers.attention import GroupedAttention, attend
+from lct_mm.models.layers.attention import GroupedAttention
 from lct_mm.models.lct import GROUPINGS
 
 GROUP_OF = {
@@ -40,6 +40,14 @@ def equation_4(layer, x, mode, window):
 
 def plain_attention(q, k, v):
     return (q @ k.transpose(-1, -2) / q.shape[-1] ** 0.5).softmax(-1) @ v
+
+
+def attend(q, k, v, padding=None):
+    """Our kernel, on (batch, heads, length, width)."""
+    width = q.shape[-1]
+    spare = attention.spare_channels(width, padding is not None, q.device)
+    qkv = torch.nn.functional.pad(torch.stack([q, k, v]).permute(1, 3, 0, 2, 4), (0, spare))
+    return attention.attend(qkv.contiguous(), width, padding).transpose(1, 2)
 
 
 def check_against_equation_4(mode, height, width, window):

@@ -16,26 +16,28 @@ WIDTH_MULTIPLE = {'cuda': 8}
 MASK_VALUE = 4096.0
 
 
-def attend(q: Tensor, k: Tensor, v: Tensor, padding: Tensor | None = None) -> Tensor:
-    """Attention over (batch, heads, length, width) that never stores the score matrix.
+def spare_channels(width: int, padded: bool, device: torch.device) -> int:
+    """How many zero channels :func:`attend` needs behind each head's own."""
+    return padded + -(width + padded) % WIDTH_MULTIPLE.get(device.type, 1)
 
-    ``padding`` marks, as (batch, length) booleans, the keys that get no weight. It travels as one
-    more channel of q and k, because a real mask makes torch 2.1 fall back to quadratic memory.
+
+def attend(qkv: Tensor, width: int, padding: Tensor | None) -> Tensor:
+    """Attention that never stores the score matrix.
+
+    Takes (batch, length, 3, heads, width + spare) and returns (batch, length, heads, width).
+    ``padding`` marks, as (batch, length) booleans, the keys that get no weight. It travels in a
+    spare channel of q and k, because a real mask makes torch 2.1 fall back to quadratic memory.
     """
-    width = q.shape[-1]
-    kernel_width = width if padding is None else width + 1
-    kernel_width += -kernel_width % WIDTH_MULTIPLE.get(q.device.type, 1)
-    if kernel_width > width:
-        q, k, v = (F.pad(each, (0, kernel_width - width)) for each in (q, k, v))
     if padding is not None:
-        q[..., width] = MASK_VALUE
-        k[..., width] = padding[:, None] * -MASK_VALUE
-
+        qkv[:, :, 0, :, width] = MASK_VALUE
+        qkv[:, :, 1, :, width] = padding[:, :, None] * -MASK_VALUE
+    q, k, v = qkv.permute(2, 0, 3, 1, 4).unbind()
     fused = partial(F.scaled_dot_product_attention, scale=width**-0.5)
     if q.shape[0] <= MAX_KERNEL_BATCH:
-        return fused(q, k, v)[..., :width]
-    parts = (each.split(MAX_KERNEL_BATCH) for each in (q, k, v))
-    return torch.cat(list(map(fused, *parts)))[..., :width]
+        out = fused(q, k, v)
+    else:
+        out = torch.cat(list(map(fused, *(each.split(MAX_KERNEL_BATCH) for each in (q, k, v)))))
+    return out.transpose(1, 2)[..., :width]
 
 
 class GroupedAttention(nn.Module):
@@ -43,7 +45,7 @@ class GroupedAttention(nn.Module):
 
     def __init__(self, channels: int, num_heads: int, grouping: Grouping) -> None:
         super().__init__()
-        self.num_heads = num_heads
+        self.num_heads, self.head_width = num_heads, channels // num_heads
         self.grouping = grouping
         self.qkv = nn.Linear(channels, 3 * channels, bias=False)
         self.proj = nn.Linear(channels, channels)
@@ -54,8 +56,20 @@ class GroupedAttention(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         batch, _, height, width = x.shape
         groups, padding = self.grouping.gather(x.permute(0, 2, 3, 1))  # (B, G, L, C), (G, L)
-        qkv = self.qkv(groups.flatten(0, 1)).unflatten(-1, (3, self.num_heads, -1))
-        q, k, v = qkv.permute(2, 0, 3, 1, 4).unbind()  # each (B·G, heads, L, C / heads)
-        out = attend(q, k, v, None if padding is None else padding.repeat(batch, 1))
-        groups = self.proj(out.transpose(1, 2).reshape(groups.shape))
+        if padding is not None:
+            padding = padding.repeat(batch, 1)
+        spare = spare_channels(self.head_width, padding is not None, x.device)
+        out = attend(self._qkv(groups.flatten(0, 1), spare), self.head_width, padding)
+        groups = self.proj(out.reshape(groups.shape))
         return self.grouping.scatter(groups, height, width).permute(0, 3, 1, 2)
+
+    def _qkv(self, tokens: Tensor, spare: int) -> Tensor:
+        """Spare channels come from zero rows in the weight. Padding the result would copy it."""
+        if not spare:
+            return self.qkv(tokens).unflatten(-1, (3, self.num_heads, -1))
+        weight = self.qkv.weight.unflatten(0, (-1, self.head_width))
+        bias: Tensor | None = self.qkv.bias
+        if bias is not None:  # after folding
+            bias = F.pad(bias.view(-1, self.head_width), (0, spare)).flatten()
+        qkv = F.linear(tokens, F.pad(weight, (0, 0, 0, spare)).flatten(0, 1), bias)
+        return qkv.unflatten(-1, (3, self.num_heads, -1))
