@@ -51,8 +51,8 @@ class _Parser(argparse.ArgumentParser):
 
 def _explain(error: Exception) -> str | None:
     """One line for an error that the user can put right; None for what may be our fault."""
-    if memory.is_out_of_memory(error):
-        return f'Out of memory. {memory.REMEDY}'
+    if message := memory.diagnose(error):
+        return message
     if isinstance(error, InputError | MissingOpError):
         # From a data worker, the message comes at the end of that process's traceback.
         return str(error).rpartition(f'{InputError.__name__}: ')[2].strip()

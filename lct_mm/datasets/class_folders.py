@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from mmengine.dataset import BaseDataset
+from mmengine.logging import MMLogger
 from mmengine.registry import DATASETS
 
 from ..errors import InputError, a_few
@@ -52,10 +53,14 @@ class LcTClassFolders(BaseDataset):
                 f'({a_few(names)}). Correct it, or leave it out.'
             )
         self._metainfo['classes'] = tuple(given or _readable(names))
+        images = {name: images_under(self.folder / name) for name in names}
+        if self.folder == self.classes_folder and (empty := [n for n in names if not images[n]]):
+            message = f'{self.folder} has no image of {a_few(empty)}, which cannot be learned.'
+            MMLogger.get_current_instance().warning(message)
         return [
             dict(img_path=str(path), gt_label=label)
             for label, name in enumerate(names)
-            for path in images_under(self.folder / name)
+            for path in images[name]
         ]
 
 

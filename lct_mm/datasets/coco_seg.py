@@ -15,7 +15,7 @@ from mmengine.registry import DATASETS, TRANSFORMS
 from pycocotools import mask as coco_mask
 
 from ..errors import InputError, a_few, blame
-from .voc import IGNORE, VOCClassesDataset
+from .voc import CLASSES, IGNORE, VOCClassesDataset
 
 #: Where COCO's name for a class is not VOC's.
 COCO_NAMES = {
@@ -64,17 +64,18 @@ class LcTCocoSegDataset(VOCClassesDataset):
 
     def _labels(self, names: dict[int, str]) -> dict[int, int]:
         """The label of each category id that has one."""
-        classes = self._metainfo['classes'][1:]
-        by_name = {
-            spelling: label
-            for label, name in enumerate(classes, start=1)
-            for spelling in (COCO_NAMES.get(name), name)
-        }
-        labels = {id_: by_name[name] for id_, name in names.items() if name in by_name}
-        if not labels:
+        classes, labels, lacking = self._metainfo['classes'], {}, []
+        for label, name in enumerate(classes[1:], start=1):
+            spellings = {name.casefold(), COCO_NAMES.get(name)}
+            ids = [id_ for id_, category in names.items() if category.casefold() in spellings]
+            labels.update(dict.fromkeys(ids, label))
+            lacking += [] if ids else [name]
+        # A part of COCO may lack some of VOC's classes. Classes that a user names must be there.
+        if lacking and (not labels or tuple(classes) != CLASSES):
             raise InputError(
-                f'{self.ann_file} has none of the classes {a_few(classes)}. Set '
-                "metainfo=dict(classes=('background', ...)) to its own."
+                f'{self.ann_file} has no category {a_few(lacking)}. It has '
+                f"{a_few(list(names.values()), 10)}: name those in metainfo's classes, after "
+                "'background'."
             )
         return labels
 

@@ -1,12 +1,14 @@
 """Loads an image in the frame that its labels were drawn in, or says why it cannot."""
 
 import copy
+import logging
 import os
 from pathlib import Path
 
 import numpy as np
 import torch
 from mmcv.transforms import LoadImageFromFile
+from mmengine.dist import is_main_process
 from mmengine.logging import MMLogger
 from PIL import Image
 
@@ -57,6 +59,7 @@ class CheckedLoader:
 
     def __init__(self, stock: LoadImageFromFile, length: int, training: bool) -> None:
         self.stock = stock
+        self.level = logging.WARNING if is_main_process() else logging.ERROR  # or it is not shown
         self.limit = max(MAX_SKIPPED, int(MAX_SKIPPED_SHARE * length))
         # In shared memory, so that the loader's worker processes keep one tally.
         self.skipped = torch.zeros(length, dtype=torch.bool).share_memory_() if training else None
@@ -69,7 +72,7 @@ class CheckedLoader:
                 raise
             if not self.skipped[sample['sample_idx']]:
                 self.skipped[sample['sample_idx']] = True
-                MMLogger.get_current_instance().warning(f'Skipping an image. {error}')
+                MMLogger.get_current_instance().log(self.level, f'Skipping an image. {error}')
             if self.skipped.sum() > self.limit or self.skipped.all():
                 count = int(self.skipped.sum())
                 raise InputError(f'{count} training images are unusable. {error}') from error

@@ -38,7 +38,7 @@ def _fault(sample: dict, load: Callable[[dict], dict], allowed: set[int]) -> str
         return f'{path} is missing. Restore it, or take its image out of the list.'
     try:
         mask = load(sample)['gt_seg_map']
-    except OSError:
+    except (OSError, SyntaxError):  # Pillow's word for a broken PNG
         return f'{path} is truncated or not an image. Replace it.'
     if mask.ndim != 2:
         return f'{path} is read as colours. Save one label a pixel, as a grey or palette PNG.'

@@ -42,7 +42,7 @@ class LcTVOCAugDataset(VOCClassesDataset):
 
     def load_data_list(self) -> list[dict]:
         ids = self._ids(self.split)
-        vocs_own = set(ids)
+        vocs_own = set() if self.split == 'aug' else set(ids)
         if self.split == 'trainaug':
             vocs_own = set(self._ids('train'))
             ids = training_ids(ids, val=self._ids('val'))

@@ -52,7 +52,9 @@ def plan_batch(cfg: Config, processes: int) -> BatchPlan:
 def nearest_split(total: int, max_size: int, processes: int) -> tuple[int, int]:
     """The batch size and passes that come closest to ``total``; of equals, the larger."""
     share = total / processes
-    smallest = max(1, int(min(share, max_size) / 4))  # an exact total is not worth tiny batches
+    # An exact total is not worth tiny batches, least of all single images, for BatchNorm's sake.
+    largest = min(round(share), max_size)
+    smallest = max(2, largest // 4) if largest > 1 else 1
     splits = [(size, max(1, round(share / size))) for size in range(smallest, max_size + 1)]
     return min(splits, key=lambda s: (abs(s[0] * s[1] - share), -s[0] * s[1], -s[0]))
 

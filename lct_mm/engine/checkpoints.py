@@ -4,6 +4,7 @@ The folder is the only record. mmengine remembers absolute paths instead, and so
 delete the original's files from a copied work directory.
 """
 
+import math
 import re
 from pathlib import Path
 from typing import Any
@@ -20,8 +21,12 @@ from ..models.weights import DamagedCheckpointError, read_checkpoint
 class LcTCheckpointHook(CheckpointHook):
     """mmengine's hook, with its arguments and file names, pruning only after it has written."""
 
-    best_ckpt_path: str | None
-    best_ckpt_path_dict: dict[str, str | None]
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        if self.args:  # mmengine would fail on them only at the first save
+            raise InputError(
+                f'The checkpoint hook has no option {", ".join(self.args)}. Remove it.'
+            )
 
     def folder(self, runner: Runner) -> Path:
         """Where the checkpoints go. To be asked before training starts."""
@@ -58,32 +63,22 @@ class LcTCheckpointHook(CheckpointHook):
         return given or newest
 
     def before_train(self, runner: Runner) -> None:
-        hub = runner.message_hub
-        for key in [key for key in hub.runtime_info if key.startswith(('best_', 'keep_ckpt_ids'))]:
-            hub.pop_info(key)
-        for path in self.saved(self.folder(runner), 'best_.+_').values():
-            if checkpoint := _read_if_whole(runner, path):
-                info = checkpoint.get('message_hub', {}).get('runtime_info', {})
-                hub.update_info_dict({k: v for k, v in info.items() if k.startswith('best_score')})
+        runner.message_hub.pop_info('keep_ckpt_ids')  # or mmengine would prune by it now
         if is_main_process():
             remove_partial_files(self.folder(runner))
         super().before_train(runner)
+        self.best_ckpt_path = None
+        self.best_ckpt_path_dict: dict[str, str] = {}  # what `published_keys` publishes
 
     def _save_checkpoint_with_step(self, runner: Runner, step: int, meta: dict) -> None:
         path = Path(self.out_dir, self.filename_tmpl.format(step))
-        if self.last_ckpt == str(path):
-            return  # mmengine rewrites it to record a new best score, which we read elsewhere
-        self.last_ckpt: str | None = str(path)
-        runner.save_checkpoint(
-            self.out_dir,
-            path.name,
-            save_optimizer=self.save_optimizer,
-            save_param_scheduler=self.save_param_scheduler,
-            meta=meta,
-            by_epoch=self.by_epoch,
-        )
+        self.last_ckpt = str(path)
         if not is_main_process():
             return
+        state = dict(
+            save_optimizer=self.save_optimizer, save_param_scheduler=self.save_param_scheduler
+        )
+        runner.save_checkpoint(self.out_dir, path.name, meta=meta, **state)
         with written_whole(Path(runner.work_dir, 'last_checkpoint')) as pointer:
             pointer.write_text(str(path), 'utf-8')  # for the libraries' own tools
         if self.max_keep_ckpts > 0:
@@ -94,22 +89,36 @@ class LcTCheckpointHook(CheckpointHook):
     def _save_best_checkpoint(self, runner: Runner, metrics: dict[str, float]) -> None:
         if not self.save_best:
             return
-        if unknown := [key for key in self.key_indicators if key not in (*metrics, 'auto')]:
-            raise InputError(
-                f'save_best names {unknown[0]}, but the metrics are {", ".join(metrics)}. '
-                'Set default_hooks.checkpoint.save_best to one of them, and --resume.'
-            )
-        # Knowing no earlier best, mmengine deletes none before it writes the new one.
-        self.best_ckpt_path, self.best_ckpt_path_dict = None, dict.fromkeys(self.key_indicators)
-        super()._save_best_checkpoint(runner, metrics)
+        if 'auto' in self.key_indicators:
+            self._init_rule(self.rules, [next(iter(metrics))])
         for key in self.key_indicators:
-            prefix = re.escape(f'best_{key}_'.replace('/', '_'))
-            files = list(self.saved(Path(self.out_dir), prefix).values())
-            new = self.best_ckpt_path or self.best_ckpt_path_dict.get(key)
-            if new and is_main_process():
-                for old in files:
-                    if old.name != Path(new).name:
-                        old.unlink()
+            if key not in metrics:
+                raise InputError(
+                    f'save_best names {key}, but the metrics are {", ".join(metrics)}. '
+                    'Set default_hooks.checkpoint.save_best to one of them, and --resume.'
+                )
+            if is_main_process() and not math.isnan(metrics[key]):
+                self._keep_if_best(runner, key, metrics[key])
+
+    def _keep_if_best(self, runner: Runner, key: str, score: float) -> None:
+        prefix = f'best_{key}_'.replace('/', '_')
+        rivals = list(self.saved(Path(self.out_dir), re.escape(prefix)).values())
+        for rival in rivals:
+            if checkpoint := _read_if_whole(runner, rival):
+                theirs = checkpoint['message_hub']['log_scalars'][f'val/{key}'].current()
+                if not self.is_better_than[key](score, theirs):
+                    self.best_ckpt_path_dict[key] = str(rival)
+                    return
+        step = runner.epoch if self.by_epoch else runner.iter
+        path = Path(self.out_dir, prefix + self.filename_tmpl.format(step))
+        meta = dict(epoch=runner.epoch, iter=runner.iter)
+        runner.save_checkpoint(
+            self.out_dir, path.name, meta=meta, save_optimizer=False, save_param_scheduler=False
+        )
+        runner.logger.info(f'The best {key} so far, {score:.4f}, is saved as {path.name}.')
+        self.best_ckpt_path_dict[key] = str(path)
+        for rival in set(rivals) - {path}:
+            rival.unlink()
 
     def _newest_whole(self, runner: Runner, folder: Path) -> Path | None:
         paths = list(self.saved(folder).values())

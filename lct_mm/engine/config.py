@@ -1,5 +1,6 @@
-"""Reads a config and applies the flags that every command shares."""
+"""Reads a config, applies the flags that every command shares, and saves the result."""
 
+import copy
 import inspect
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
@@ -12,9 +13,11 @@ from mmengine.runner import Runner
 from ..config_files import config as shipped_config
 from ..datasets.checks import sources
 from ..errors import InputError, blame
+from ..files import written_whole
 
 SPLITS = ('train', 'val', 'test')
 WORK_DIRS = 'work_dirs'
+HEADER = '# The settings of the run in this folder. Training here again rewrites this file.'
 
 #: The top-level keys that have any effect. All others are only variables of the config's file.
 SETTINGS = (
@@ -55,6 +58,22 @@ def load_config(
         _move_data(cfg, Path(data_root).expanduser())
     cfg.work_dir = str(work_dir or cfg.get('work_dir') or Path(WORK_DIRS, path.stem))
     return cfg
+
+
+def save_config(cfg: Config, folder: Path) -> None:
+    """Save a run's resolved config. It replaces only an earlier such copy, and never its source."""
+    source = Path(cfg.filename or 'config.py')
+    path = folder / source.name
+    if path.exists() and (
+        path.resolve() == source.resolve() or not path.read_bytes().startswith(HEADER.encode())
+    ):
+        return
+    cfg = copy.deepcopy(cfg)
+    if cfg.get('resume') is True:
+        cfg.load_from = None
+    cfg.resume = False
+    with written_whole(path) as partial:
+        partial.write_text(f'{HEADER}\n{cfg.pretty_text}', 'utf-8')
 
 
 def is_ours(cfg: Config) -> bool:

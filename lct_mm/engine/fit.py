@@ -29,10 +29,12 @@ def build_model(cfg: Mapping) -> nn.Module:
             continue
         expected = part['in_channels']
         wanted = list(expected) if isinstance(expected, Sequence) else [expected]
-        if not set(wanted) <= set(given):
+        index = part.get('in_index')  # by which mmseg's heads pick a map
+        offered = given[index:][:1] if isinstance(index, int) else given
+        if not set(wanted) <= set(offered):
             raise InputError(
                 f'The backbone gives {given} channels, and model.{name}.in_channels is {expected}. '
-                'Make them match, or start from the config of that size.'
+                'Make them match (in_index picks the map), or start from the config of that size.'
             )
     return model
 

@@ -26,7 +26,7 @@ def train(
 ) -> LcTRunner:
     """Train ``cfg``. ``resume`` is a checkpoint, or ``'auto'`` for the work directory's newest."""
     if pretrained or from_scratch:
-        cfg.load_from = pretrained
+        cfg.load_from, cfg.resume = pretrained, False
         cfg.pop('starts_from', None)
         handover.forget_weights(cfg.model if from_scratch else cfg.model.get('backbone'))
     if resume == 'auto':
@@ -62,11 +62,12 @@ def test(
     if amp:
         _require_gpu()
         cfg.test_cfg.fp16 = True
+    outputs = OutputHook(task_of(cfg), out, show_dir) if out or show_dir else None
     read_checkpoint(checkpoint)
     cfg.resume, cfg.load_from = False, checkpoint
     runner = _build_runner(cfg, launcher, ('test',))
-    if out or show_dir:
-        runner.register_hook(OutputHook(task_of(cfg), out, show_dir))
+    if outputs:
+        runner.register_hook(outputs)
     runner.test()
     return runner.scores('test')
 

@@ -19,6 +19,9 @@ from .tasks import Task
 
 DEFAULT_SCORE_THR = 0.3
 
+#: Marks a folder that a test has written to, and that a later one may write to again.
+MARKER = '.lct-mm-results'
+
 
 def draw(
     task: Task, visualizer: Any, image: np.ndarray, sample: Any, path: Path, score_thr: float
@@ -54,20 +57,21 @@ class OutputHook(Hook):
 
     def __init__(self, task: Task, out: Path | None, show_dir: Path | None) -> None:
         self.task, self.out, self.show_dir = task, out, show_dir
-        self.dump = None
-        if out and task.dump_metric:
-            self.dump = METRICS.build(dict(type=task.dump_metric, out_file_path=str(out)))
+        self.folders = list(filter(None, (out if task.mask else None, show_dir)))
+        for folder in self.folders:
+            if folder.exists() and any(folder.iterdir()) and not (folder / MARKER).exists():
+                raise InputError(f'{folder} holds other files than results. Give a new folder.')
 
     def before_test(self, runner: Runner) -> None:
         dataset = runner.test_dataloader.dataset
-        samples = [dataset.get_data_info(index) for index in range(len(dataset))]
-        self.root = common_folder([Path(sample['img_path']).absolute() for sample in samples])
-        paths = (sample.get(key) for sample in samples for key in ('img_path', 'seg_map_path'))
-        originals = {folder.resolve() for folder in {Path(path).parent for path in paths if path}}
-        for folder in filter(None, (self.out, self.show_dir)):
-            if folder.resolve() in {*originals, self.root.resolve()}:
-                raise InputError(f"{folder} holds the dataset's own files. Give another folder.")
-        if self.dump:
+        paths = (dataset.get_data_info(index)['img_path'] for index in range(len(dataset)))
+        self.root = common_folder([Path(path).absolute() for path in paths])
+        for folder in self.folders:
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / MARKER).touch()
+        self.dump = None
+        if self.out and self.task.dump_metric:
+            self.dump = METRICS.build(dict(type=self.task.dump_metric, out_file_path=str(self.out)))
             runner.test_evaluator.metrics.append(self.dump)
 
     def after_test_iter(

@@ -23,7 +23,7 @@ from ..upstream import cpu_ddp, iter_resume
 from . import console, fit, handover, loaders, schedule
 from .batch import BatchPlan, plan_batch, step_in_passes
 from .checkpoints import LcTCheckpointHook
-from .config import is_ours
+from .config import is_ours, save_config
 from .divergence import FiniteLossHook, check_weights
 from .memory import CpuMemoryHook
 from .start import SameStatisticsHook, StartHook
@@ -55,6 +55,7 @@ class LcTRunner(Runner):
     resumed_from: Path | None = None
     resumed_at = 0
 
+    _config_saved = False
     _has_loaded: bool
     _load_from: str | Path | None
 
@@ -134,7 +135,11 @@ class LcTRunner(Runner):
             return
         training = hasattr(self._train_loop, 'run')  # it is still a dict in a test
         if self.resumed_from:
-            with schedule.following_the_config(self):
+            misfit = blame(
+                f'{self.resumed_from} cannot be resumed with this config',
+                'Use the settings that it was trained with, or start a new run with --pretrained.',
+            )
+            with misfit, schedule.following_the_config(self):
                 self.resume(str(self.resumed_from))
             iter_resume.skip_replay(self.train_loop)
         elif self._load_from and training:
@@ -179,13 +184,12 @@ class LcTRunner(Runner):
         )
         with written_whole(Path(out_dir, filename)) as partial_file:
             super().save_checkpoint(out_dir, partial_file.name, *args, meta=meta, **kwargs)
-        config_copy = Path(self.work_dir, Path(self.cfg.filename or 'config.py').name)
-        if not config_copy.exists():
-            with written_whole(config_copy) as partial_file:
-                partial_file.write_text(self.cfg.pretty_text, 'utf-8')
+        if not self._config_saved:
+            save_config(self.cfg, Path(self.work_dir))
+            self._config_saved = True
 
     def dump_config(self) -> None:
-        """Wait for the first checkpoint, so that no later run or test replaces its config."""
+        """Wait for the first checkpoint, so that no test or refused run replaces its config."""
 
     def register_hook(self, hook: Hook | dict, priority: Any = None) -> None:
         stock = ('CheckpointHook', 'mmengine.CheckpointHook', CheckpointHook)

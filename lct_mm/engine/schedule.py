@@ -7,7 +7,8 @@ from typing import Any
 
 from mmengine.runner import EpochBasedTrainLoop, Runner
 
-PROGRESS = ('last_step', '_global_step', '_last_value')
+#: The entries of a scheduler or a parameter group that change as a run goes on.
+PROGRESS = ('last_step', '_global_step', '_last_value', 'lr', 'params')
 
 
 def reached(schedulers: Any, runner: Runner) -> Any:
@@ -24,7 +25,7 @@ def reached(schedulers: Any, runner: Runner) -> Any:
 
 @contextmanager
 def following_the_config(runner: Runner) -> Iterator[None]:
-    """Around a resume: if the rate, length or batch has changed, take up the new schedule.
+    """Around a resume: if the optimiser's settings, length or batch have changed, take them up.
 
     mmengine keeps the checkpoint's, so a lengthened run would go on at a rate of zero.
     """
@@ -40,17 +41,19 @@ def following_the_config(runner: Runner) -> Iterator[None]:
     steps_an_epoch = len(loop.dataloader) if isinstance(loop, EpochBasedTrainLoop) else None
     if steps_an_epoch:
         loop._iter = runner.epoch * steps_an_epoch
+    groups = runner.optim_wrapper.param_groups
     loaded = [scheduler.state_dict() for scheduler in schedulers]
     in_step = all(
         s._global_step == (runner.epoch if s.by_epoch else runner.iter) for s in schedulers
     )
-    if runner.iter == saved_step and in_step and _shapes(loaded) == _shapes(states):
+    unchanged = _shapes(loaded) == _shapes(states) and _shapes(groups) == _shapes(settings)
+    if runner.iter == saved_step and in_step and unchanged:
         return
 
-    runner.logger.info("The schedule is not the checkpoint's. Following the config's from here.")
+    runner.logger.info("The settings are not the checkpoint's. Following the config's from here.")
     for scheduler, state in zip(schedulers, states, strict=True):
         scheduler.load_state_dict(state)
-    for group, fresh in zip(runner.optim_wrapper.param_groups, settings, strict=True):
+    for group, fresh in zip(groups, settings, strict=True):
         group.update(fresh)
     with warnings.catch_warnings():
         warnings.simplefilter('ignore')  # about stepping a scheduler before its optimiser

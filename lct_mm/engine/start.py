@@ -1,5 +1,8 @@
 """What happens just before the first step, and before each validation."""
 
+import os
+from pathlib import Path
+
 from mmengine.device import get_device
 from mmengine.dist import broadcast
 from mmengine.hooks import Hook
@@ -22,9 +25,18 @@ class StartHook(Hook):
         if runner.max_iters < 1:
             raise InputError('There is no step to take. Raise train_cfg.max_epochs or max_iters.')
         loop, plan = runner.train_loop, self.plan
+        if runner.val_loop is not None and loop.val_interval < 1:
+            raise InputError('train_cfg.val_interval must be at least 1. Raise it.')
+        hidden = 'CUDA_VISIBLE_DEVICES' in os.environ
+        if get_device() == 'cpu' and Path('/dev/nvidia0').exists() and not hidden:
+            runner.logger.warning(
+                'This machine has an NVIDIA GPU that PyTorch cannot use. '
+                'Install a PyTorch built for its driver (see docs/install.md).'
+            )
         runner.logger.info(
             f'Training on {get_device()}: {len(loop.dataloader.dataset):,} images, '
-            f'{runner.max_iters:,} iterations. The log is {runner.logger.log_file}'
+            f'{runner.max_iters:,} iterations, {loop.dataloader.num_workers} data workers. '
+            f'The log is {runner.logger.log_file}'
         )
         if rate := runner.cfg.optim_wrapper.get('optimizer', {}).get('lr'):
             runner.logger.info(

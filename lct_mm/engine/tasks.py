@@ -29,8 +29,8 @@ class Task:
 
 
 def _draw_class(visualizer: Any, image: np.ndarray, sample: Any, path: Path, _: float) -> None:
-    side = MIN_CAPTIONED_SIDE if min(image.shape[:2]) < MIN_CAPTIONED_SIDE else None
-    visualizer.visualize_cls(image, sample, resize=side, out_file=str(path))
+    factor = max(1, MIN_CAPTIONED_SIDE / max(image.shape[:2]))
+    visualizer.visualize_cls(image, sample, rescale_factor=factor, out_file=str(path))
 
 
 def _draw_boxes(visualizer: Any, image: np.ndarray, sample: Any, path: Path, score: float) -> None:
@@ -41,7 +41,8 @@ def _draw_boxes(visualizer: Any, image: np.ndarray, sample: Any, path: Path, sco
 
 
 def _draw_mask(visualizer: Any, image: np.ndarray, sample: Any, path: Path, _: float) -> None:
-    visualizer.add_datasample(path.name, image, sample, out_file=str(path))
+    # As a tensor, the mask of a one-pixel image would be taken for an index.
+    visualizer.add_datasample(path.name, image, sample.numpy(), out_file=str(path))
 
 
 def _entry(label: int, classes: Sequence[str], **more: Any) -> dict[str, Any]:

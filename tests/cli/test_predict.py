@@ -100,11 +100,20 @@ def test_a_segmenter_writes_the_masks_that_the_test_scores(finished, project_of)
     checkpoint, project = finished('seg')[0].last, project_of('seg')
     flags = ['--out', project.root / 'tested', '--show-dir', project.root / 'shown']
     assert re.search(r'triangle *\|', project.test(checkpoint, *flags).ok().out)  # per-class IoU
-    assert len(snapshot(project.root / 'shown')) == 3
+    assert len(list(project.root.glob('shown/*.jpg'))) == 3
     project.predict(checkpoint, project.data / 'val2017').ok()
-    tested = sorted((project.root / 'tested').iterdir())
+    tested = sorted(project.root.glob('tested/*.png'))
     for image, expected in zip(results(project)['images'], tested, strict=True):
         mask = np.asarray(Image.open(project.root / 'out' / image['mask']))
         assert (mask == np.asarray(Image.open(expected))).mean() > 0.999
         for region in image['regions']:
             assert region['pixels'] == (mask == region['label']).sum()
+
+
+@pytest.mark.parametrize('task', ['cls', 'det', 'seg'])
+def test_slivers_of_images(finished, project_of, task):
+    project = project_of(task)
+    for size in ((1, 1), (40, 1), (2, 40)):
+        Image.new('RGB', size).save(project.root / f'{size}.png')
+    project.predict(finished(task)[0].last, *project.root.glob('*.png')).ok()
+    assert len(snapshot(project.root / 'out/pictures')) == 3

@@ -17,9 +17,7 @@ def test_the_script_scores_and_writes_predictions_and_pictures(trained, first_ru
     assert result.stdout.splitlines()[-6:] == first_run[1].out.splitlines()[-6:]
     found = pickle.loads((trained.root / 'new/found.pkl').read_bytes())
     assert [len(each['pred_instances']['scores']) for each in found] == [5, 5, 5]
-    assert [Image.open(path).size for path in (trained.root / 'shown').iterdir()] == [
-        (512, 256)
-    ] * 3
+    assert [Image.open(path).size for path in trained.root.glob('shown/*.jpg')] == [(512, 256)] * 3
 
 
 def test_a_bad_out_is_refused_before_the_work(trained):
@@ -39,5 +37,7 @@ def test_a_checkpoint_of_other_classes_is_refused(trained):
     trained.test(trained.last).refused('cat, dog, owl', 'circle')
 
 
-def test_pictures_never_replace_the_dataset(trained):
-    trained.test(trained.last, '--show-dir', trained.data / 'val2017').refused("dataset's own")
+def test_pictures_replace_only_earlier_pictures(trained):
+    trained.test(trained.last, '--show-dir', trained.data / 'train2017').refused('new folder')
+    for _ in range(2):
+        trained.test(trained.last, '--show-dir', trained.root / 'shown').ok()

@@ -34,6 +34,17 @@ def test_the_dumped_config_describes_the_run(first_run):
     assert cfg.default_hooks.checkpoint.type == 'CheckpointHook'
 
 
+def test_the_dumped_config_follows_a_resumed_run_and_starts_no_resume_itself(trained):
+    trained.train('--resume', trained.last, options=['train_cfg.max_epochs=3']).ok()
+    cfg = Config.fromfile(trained.work / 'my.py')
+    assert (cfg.train_cfg.max_epochs, cfg.resume, cfg.load_from) == (3, False, None)
+
+
+def test_pretrained_is_no_resume_whatever_the_config_says(trained, project):
+    out = project.train('--pretrained', trained.last, options=['resume=True']).ok().out
+    assert 'Epoch(train) [1]' in out
+
+
 def test_a_classifiers_checkpoint_fills_the_whole_backbone(project):
     backbone = {f'backbone.{key}': value for key, value in lively(micro()).state_dict().items()}
     torch.save(
@@ -114,6 +125,8 @@ def test_amp_trains_on_a_gpu_and_is_refused_without(project):
         (['--cfg-options', 'model.neck.type=Nope'], 'Nope'),
         (['--cfg-options', 'train_cfg.max_epoch=3'], 'max_epoch'),
         (['--cfg-options', 'train_cfg.max_epochs=0'], 'max_epochs'),
+        (['--cfg-options', 'train_cfg.val_interval=0'], 'val_interval'),
+        (['--cfg-options', 'default_hooks.checkpoint.max_keep_ckpt=9'], 'max_keep_ckpt'),
         (['--cfg-options', 'train_dataloader.batch_size=0'], 'batch_size'),
         (['--cfg-options', 'default_hooks.checkpoint.save_best=mIoU'], 'coco/bbox_mAP'),
     ],

@@ -94,7 +94,14 @@ def test_real_masks_equal_pycocotools_own(sample_data, split):
 
 
 def test_files_without_vocs_classes_or_without_masks(tmp_path):
-    with pytest.raises(InputError, match='none of the classes'):
+    with pytest.raises(InputError, match=r'no category aeroplane.*It has helmet'):
         dataset(write(tmp_path / 'a.json', [], names=[(1, 'helmet')]))
     with pytest.raises(InputError, match='no masks'):
         dataset(write(tmp_path / 'a.json', [(0, 1, 9, [])]))
+
+
+def test_a_class_that_the_user_misspells_is_not_taken_for_background(tmp_path):
+    path = write(tmp_path / 'a.json', [(0, 1, 9, [rectangle(0, 0, 3, 3)])])
+    assert dataset(path, metainfo=dict(classes=('_', 'Person')))[0]['gt_seg_map'].sum() == 9
+    with pytest.raises(InputError, match=r'no category persons.*person'):
+        dataset(path, metainfo=dict(classes=('_', 'airplane', 'persons')))

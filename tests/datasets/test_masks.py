@@ -35,3 +35,8 @@ def test_a_head_for_other_classes(project_of):
 def test_deeplabv3_on_a_batch_of_one(project_of, option):
     result = project_of('seg').train(options=[f'train_dataloader.{option}'])
     assert 'Training on' not in result.refused('batch of one', 'batch_size').out
+
+
+def test_a_head_left_on_another_map(project_of):
+    options = ['model.backbone.out_indices=(0,1,2,3)']
+    project_of('seg').train(options=options).refused('decode_head.in_channels', 'in_index')

@@ -1,4 +1,5 @@
 import copy
+import math
 
 import pytest
 import torch
@@ -30,6 +31,7 @@ BATCH, PASSES = 'train_dataloader.batch_size', 'optim_wrapper.accumulative_count
         ('ssdlite_lct_base_coco', {}, 8, 4, 1, 1),
         ('ssdlite_lct_base_coco', {BATCH: 32}, 8, 32, 1, 1),
         ('deeplabv3_lct_base_vocaug', {}, 3, 5, 1, 15 / 16),
+        ('deeplabv3_lct_base_vocaug', {BATCH: 4, PASSES: 4}, 3, 3, 2, 18 / 16),
     ],
 )
 def test_the_recipes_batch_holds_unless_the_user_sets_one(
@@ -39,16 +41,13 @@ def test_the_recipes_batch_holds_unless_the_user_sets_one(
     assert (plan.size, plan.passes, plan.lr_factor) == (size, passes, pytest.approx(lr_factor))
 
 
-@given(st.integers(1, 128), st.integers(1, 16), st.integers(1, 64))
-def test_a_split_fits_in_memory_and_is_no_further_off_than_an_even_one(max_size, times, processes):
-    total = max_size * times
-    size, passes = nearest_split(total, max_size, processes)
+@given(st.integers(2, 128), st.integers(1, 16), st.integers(1, 64))
+def test_a_split_fits_in_memory_and_misses_by_at_most_an_image_a_pass(max_size, times, processes):
+    share = max_size * times / processes
+    size, passes = nearest_split(max_size * times, max_size, processes)
     assert 1 <= size <= max_size
-    even_passes = -(-times // processes)
-    even_size = max(1, round(total / processes / even_passes))
-    assert abs(size * passes * processes - total) <= abs(
-        even_size * even_passes * processes - total
-    )
+    assert size > 1 or share < 1.5
+    assert abs(size * passes - share) <= math.ceil(share / max_size)
 
 
 class Line(BaseModel):

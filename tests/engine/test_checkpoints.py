@@ -90,9 +90,10 @@ def test_nothing_whole_is_an_error_and_nothing_at_all_a_start(trained, project):
 
 
 def test_resuming_restores_the_optimiser_and_the_schedule(trained, project):
-    project.train('--resume', trained.work / 'epoch_1.pth').ok()
+    out = project.train('--resume', trained.work / 'epoch_1.pth').ok().out
     resumed, straight = read_checkpoint(project.last), read_checkpoint(trained.last)
     assert project.checkpoints() == ['epoch_2.pth']
+    assert 'Following' not in out
     assert resumed['meta']['iter'] == resumed['optimizer']['state'][0]['step'] == 6
     assert resumed['optimizer']['param_groups'] == straight['optimizer']['param_groups']
 
@@ -115,7 +116,7 @@ def test_the_best_is_kept_across_a_resume(project, monkeypatch):
     project.last.unlink()  # so the run goes on from before its best epoch
     project.train('--resume').ok()
     info = read_checkpoint(project.work / 'best_coco_bbox_mAP_epoch_2.pth')['message_hub']
-    assert (len(best(project)), info['runtime_info']['best_score']) == (1, 0.5)
+    assert (len(best(project)), info['log_scalars']['val/coco/bbox_mAP'].current()) == (1, 0.5)
 
 
 def test_a_detector_that_finds_nothing_scores_zero_and_keeps_a_best(project):
@@ -188,3 +189,41 @@ def test_a_loss_that_stays_nan_stops_the_run(trained, monkeypatch, interval, wor
     trained.train('--resume', options=options).refused(words, 'lr')
     assert trained.checkpoints() == list(before)
     assert_close(read_checkpoint(trained.last)['state_dict'], before['epoch_2.pth']['state_dict'])
+
+
+def test_one_overflow_that_the_optimiser_skips_spoils_no_statistics(project_of, monkeypatch):
+    from mmpretrain.models import ImageClassifier
+
+    step, calls = ImageClassifier.train_step, []
+
+    def overflow_once(model, data, optim_wrapper):
+        calls.append(1)
+        if len(calls) != 3:
+            return step(model, data, optim_wrapper)
+        model.backbone(torch.full((2, 3, 64, 64), torch.inf))
+        return {'loss': torch.tensor(torch.nan)}
+
+    monkeypatch.setattr(ImageClassifier, 'train_step', overflow_once)
+    project = project_of('cls')
+    project.train().ok()
+    assert all(
+        each.isfinite().all() for each in read_checkpoint(project.last)['state_dict'].values()
+    )
+
+
+def test_each_metric_has_a_best_of_its_own_and_it_can_be_published(project, monkeypatch):
+    monkeypatch.setattr(CocoMetric, 'compute_metrics', lambda *_: {'mAP_50': 0.8, 'mAP': 0.4})
+    project.train().ok()
+    hook = 'default_hooks.checkpoint'
+    options = [*THREE, f'{hook}.save_best=coco/mAP', f'{hook}.published_keys=[state_dict]']
+    project.train('--resume', options=options).ok()
+    names = sorted(name.split('-')[0] for name in best(project))
+    assert names == [
+        'best_coco_mAP_50_epoch_1.pth',
+        'best_coco_mAP_epoch_2',
+        'best_coco_mAP_epoch_2.pth',
+    ]
+
+
+def test_resuming_with_other_parameters_frozen_is_refused(trained):
+    trained.train('--resume', options=['model.backbone.frozen_stages=2']).refused('--pretrained')

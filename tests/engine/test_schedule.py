@@ -26,3 +26,9 @@ def test_a_run_may_end_before_its_warm_up_does(finished):
     project, result = finished('seg')  # 4 of 1,500 steps
     assert rate(project.last) == pytest.approx(6e-5 * (1e-3 + 4 * 0.999 / 1499))
     assert 'Following' not in result.out
+
+
+def test_a_resumed_run_takes_a_new_weight_decay(trained):
+    trained.last.unlink()
+    trained.train('--resume', options=['optim_wrapper.optimizer.weight_decay=0.5']).ok()
+    assert read_checkpoint(trained.last)['optimizer']['param_groups'][0]['weight_decay'] == 0.5
