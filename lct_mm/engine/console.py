@@ -28,6 +28,7 @@ DETAIL = re.compile(
             'Gradient accumulative may',
             'Resumed iteration number is not divisible',
             'The prefix is not set in metric',
+            'Image shapes are different in the batch',  # before resizing, which does no harm
             'Printed:\n',
         )
     )

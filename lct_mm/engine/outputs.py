@@ -1,6 +1,7 @@
 """Pictures and files of predictions, made by the libraries' own visualisers and metrics."""
 
 import os
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,9 @@ def draw(
     task: Task, visualizer: Any, image: np.ndarray, sample: Any, path: Path, score_thr: float
 ) -> None:
     """Save a BGR image with a sample's prediction."""
-    with matplotlib.rc_context({'text.parse_math': False}):  # a `$` in a class name is text
+    as_text = matplotlib.rc_context({'text.parse_math': False})  # such as a `$` in a class name
+    with as_text, warnings.catch_warnings():
+        warnings.filterwarnings('ignore', '.* is out of bounds')  # as is any box at the edge
         task.draw(visualizer, np.ascontiguousarray(image[..., ::-1]), sample, path, score_thr)
 
 
