@@ -50,8 +50,8 @@ class LcTCocoSegDataset(VOCClassesDataset):
         return [
             dict(
                 img_path=str(Path(self.data_prefix['img_path'], image['file_name'])),
-                height=image['height'],
-                width=image['width'],
+                height=int(image['height']),  # some tools write 480.0
+                width=int(image['width']),
                 area=sum(each['area'] for each in kept[image['id']]),
                 regions=[(labels[e['category_id']], e['segmentation']) for e in kept[image['id']]],
             )

@@ -28,7 +28,7 @@ def dataset(path, **options):
 
 def write(path, annotations, names=((5, 'airplane'), (90, 'toothbrush'), (1, 'person'))):
     content = dict(
-        images=[dict(id=i, file_name=f'{i}.jpg', height=10, width=20) for i in (0, 1)],
+        images=[dict(id=i, file_name=f'{i}.jpg', height=10.0, width=20.0) for i in (0, 1)],
         categories=[dict(id=id_, name=name) for id_, name in names],
         annotations=[
             dict(image_id=image, category_id=category, area=area, segmentation=segmentation)
