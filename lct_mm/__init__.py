@@ -1,4 +1,4 @@
-"""LcT backbones for OpenMMLab. Importing this package registers them in each installed library."""
+"""LcT and focus-group backbones. Importing this registers them in each OpenMMLab library."""
 
 from . import upstream
 
@@ -8,7 +8,16 @@ from . import datasets  # noqa: E402
 from .config_files import config  # noqa: E402
 from .engine.runner import LcTRunner  # noqa: E402
 from .errors import InputError  # noqa: E402
-from .models import LcT  # noqa: E402
+from .models import FocusGroupAttention, FocusLcT, FocusSwin, LcT  # noqa: E402
 
 __version__ = '0.1.0'
-__all__ = ['InputError', 'LcT', 'LcTRunner', 'config', 'datasets']
+__all__ = [
+    'FocusGroupAttention',
+    'FocusLcT',
+    'FocusSwin',
+    'InputError',
+    'LcT',
+    'LcTRunner',
+    'config',
+    'datasets',
+]

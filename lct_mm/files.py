@@ -14,6 +14,7 @@ def written_whole(path: Path) -> Iterator[Path]:
     """Yield a name to write to. The file replaces ``path`` only once all of it is on disk."""
     partial = path.with_name(f'.{path.name}.partial')
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         yield partial
         _sync(partial, os.O_RDWR)
         partial.replace(path)

@@ -1,15 +1,17 @@
 """Small models, data and commands that the tests share."""
 
 import json
+import math
 import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from lct_mm import LcT
+from lct_mm import FocusLcT, FocusSwin, LcT
 
 REPO = Path(__file__).parents[1]
 
@@ -71,9 +73,39 @@ default_hooks = dict(checkpoint=dict(interval=10))
 """,
 )
 
+#: A line that turns one of those configs to focus groups.
+AS_FOCUS = (
+    "model['backbone'] = dict(_delete_=True, type='FocusLcT', out_indices=(0, 1, 2, 3), "
+    f'arch={MICRO})'
+)
+
 
 def micro(**arguments):
     return LcT(**{'arch': MICRO, 'out_indices': (0, 1, 2, 3), **arguments})
+
+
+def micro_focus(**arguments):
+    return FocusLcT(**{'arch': MICRO, 'out_indices': (0, 1, 2, 3), **arguments})
+
+
+def micro_swin(**arguments):
+    size = {name: MICRO[name] for name in ('channels', 'depths', 'num_heads')}
+    with mock.patch('lct_mm.models.focus_swin.TINY', size):
+        return FocusSwin(**{'out_indices': (0, 1, 2, 3), **arguments})
+
+
+def step(model, x):
+    sum((out * torch.randn_like(out)).sum() for out in model(x)).backward()
+
+
+def check_sizes(model, height, width):
+    with torch.no_grad():
+        outs = model.eval()(torch.randn(1, 3, height, width))
+    assert isinstance(outs, tuple)
+    for out, channels, stride in zip(outs, model.out_channels, model.out_strides, strict=True):
+        assert out.shape == (1, channels, math.ceil(height / stride), math.ceil(width / stride))
+        assert out.is_contiguous()
+        assert out.isfinite().all()
 
 
 def lively(model):

@@ -12,6 +12,7 @@ from mmengine.runner import EpochBasedTrainLoop, Runner
 import lct_mm
 from lct_mm.config_files import shipped_configs
 from lct_mm.engine.config import load_config
+from lct_mm.models.layers.focus import focus_groups
 
 SIZES = ('tiny', 'small', 'base')
 ABLATIONS = ('baseline', 'windows_7771', 'windows_4221', 'mlp', 'all_bn', 'all_ln', 'dilation_3')
@@ -133,6 +134,29 @@ def test_only_norms_and_biases_escape_weight_decay(family):
     groups = build_optim_wrapper(MODELS.build(cfg.model), cfg.optim_wrapper).optimizer.param_groups
     decays = {(group['params'][0].dim() > 1, group['weight_decay']) for group in groups}
     assert decays == {(True, TABLE_2[family][3]), (False, 0)}
+
+
+@pytest.mark.parametrize('name', [name for name in shipped_configs() if 'focus_lct' in name])
+def test_a_focus_config_differs_from_lcts_in_its_groups_alone(name):
+    focus, lct = shipped(name).to_dict(), shipped(name.replace('focus_', '')).to_dict()
+    lct['model']['backbone'].pop('window_sizes')
+    lct['model']['backbone']['type'] = 'FocusLcT'
+    if 'starts_from' in lct:
+        lct['starts_from'] = name.replace('vocaug', 'coco')
+    assert focus == lct
+
+
+@pytest.mark.parametrize(
+    'name',
+    ['focus_swin_tiny_imagenet', 'ssdlite_focus_swin_tiny_coco', 'deeplabv3_focus_lct_tiny_coco'],
+)
+def test_a_focus_model_runs_and_its_w_is_not_decayed(name):
+    cfg = shipped(name)
+    model = MODELS.build(cfg.model).eval()
+    model(torch.zeros(1, 3, 64, 64))
+    groups = build_optim_wrapper(model, cfg.optim_wrapper).optimizer.param_groups
+    decays = {id(group['params'][0]): group['weight_decay'] for group in groups}
+    assert {decays[id(each.focus_weight)] for each in focus_groups(model).values()} == {0}
 
 
 @pytest.mark.parametrize('name', shipped_configs())

@@ -4,7 +4,11 @@ train_cfg = dict(type='EpochBasedTrainLoop', max_epochs=300, val_interval=1)
 optim_wrapper = dict(
     type='OptimWrapper',
     optimizer=dict(type='AdamW', lr=6.84e-4, weight_decay=0.05),
-    paramwise_cfg=dict(norm_decay_mult=0.0, bias_decay_mult=0.0),
+    paramwise_cfg=dict(
+        norm_decay_mult=0.0,
+        bias_decay_mult=0.0,
+        custom_keys=dict(focus_weight=dict(decay_mult=0.0)),
+    ),
     accumulative_counts=7,
 )
 param_scheduler = [

@@ -10,9 +10,12 @@ from .. import __version__
 from ..engine import memory
 from ..errors import InputError
 from ..upstream.mmcv_ops import MissingOpError
-from . import demo, predict, prepare, test, train
+from . import demo, groups, predict, prepare, test, train
 
-COMMANDS = {'demo': demo, 'train': train, 'test': test, 'predict': predict, 'prepare': prepare}
+COMMANDS = {
+    command.__name__.rpartition('.')[2]: command
+    for command in (demo, train, test, predict, prepare, groups)
+}
 
 #: Warnings that every healthy run would print.
 LIBRARY_CHATTER = (

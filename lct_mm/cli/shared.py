@@ -1,7 +1,8 @@
 """The arguments and output that several commands share."""
 
 import os
-from argparse import SUPPRESS, ArgumentParser, Namespace
+import re
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,9 @@ from mmengine import Config, DictAction
 from mmengine.dist import master_only
 
 from ..engine.config import load_config
+from ..errors import InputError
+
+MAX_SIDE = 4096
 
 
 class _Options(DictAction):
@@ -23,6 +27,32 @@ class _Options(DictAction):
                 parser.error(
                     f'--cfg-options takes KEY=VALUE, with balanced brackets, not {value!r}'
                 )
+
+
+def image_size(text: str) -> tuple[int, int]:
+    """Read ``512`` or ``512x1024``, which is height by width."""
+    match = re.fullmatch(r'([0-9]{1,9})(?:[xX×]([0-9]{1,9}))?', text.strip())
+    sides = (int(match[1]), int(match[2] or match[1])) if match else (0, 0)
+    if not all(1 <= side <= MAX_SIDE for side in sides):
+        raise ArgumentTypeError(f'give SIDE or HEIGHTxWIDTH, from 1 to {MAX_SIDE}, not {text!r}')
+    return sides
+
+
+def add_output_arguments(parser: ArgumentParser, what: str, default: str | None = None) -> None:
+    about = f'{what} (default: {default})' if default else what
+    parser.add_argument(
+        '-o', '--out', type=Path, default=default, required=not default, help=about, metavar='FILE'
+    )
+    parser.add_argument('--overwrite', action='store_true', help='replace that file if it exists')
+
+
+def output_file(args: Namespace, *suffixes: str) -> Path:
+    """The file that :func:`add_output_arguments`' flags name, if it may be written."""
+    if args.out.suffix not in suffixes:
+        raise InputError(f'{args.out} must end in {" or ".join(suffixes)}.')
+    if args.out.exists() and not args.overwrite:
+        raise InputError(f'{args.out} exists. Choose another -o, or pass --overwrite.')
+    return args.out
 
 
 def add_config_arguments(parser: ArgumentParser) -> None:

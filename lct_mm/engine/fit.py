@@ -3,15 +3,17 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from mmengine.registry import MODELS
+from mmengine import Config, ConfigDict
+from mmengine.model import revert_sync_batchnorm
+from mmengine.registry import MODELS, init_default_scope
 from torch import nn
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.utils.data import DataLoader
 
 from ..datasets.masks import check_masks
 from ..errors import InputError, a_few, blame
-from ..models import LcT
-from .tasks import TASKS
+from ..models.backbone import Backbone
+from .tasks import TASKS, task_of
 
 HEADS = (*(task.head for task in TASKS.values()), 'auxiliary_head')
 
@@ -20,7 +22,7 @@ def build_model(cfg: Mapping) -> nn.Module:
     """Build a config's model, and check that what follows the backbone expects its channels."""
     with blame("The config's model cannot be built", 'Correct it there.'):
         model = MODELS.build(cfg)
-    if not isinstance(getattr(model, 'backbone', None), LcT):
+    if not isinstance(getattr(model, 'backbone', None), Backbone):
         return model
     given = model.backbone.out_channels
     for name in ('neck',) if cfg.get('neck') else HEADS:
@@ -37,6 +39,14 @@ def build_model(cfg: Mapping) -> nn.Module:
                 'Make them match (in_index picks the map), or start from the config of that size.'
             )
     return model
+
+
+def model_of(cfg: Config) -> nn.Module:
+    """A config's model, as a Runner in one process would build it, ready for inference."""
+    task_of(cfg)
+    init_default_scope(cfg.default_scope)
+    outside = {key: cfg[key] for key in ('data_preprocessor',) if key in cfg}
+    return revert_sync_batchnorm(build_model(ConfigDict({**outside, **cfg.model}))).eval()
 
 
 def classes_of(dataset: Any) -> list[str]:

@@ -45,7 +45,6 @@ def save_mask(labels: np.ndarray, palette: Sequence[Sequence[int]], path: Path) 
     mask = Image.fromarray(labels.astype(np.uint8 if small else np.uint16))
     if small:
         mask.putpalette([value for colour in palette for value in colour])
-    path.parent.mkdir(parents=True, exist_ok=True)
     with written_whole(path) as partial:
         mask.save(partial, 'PNG')
 

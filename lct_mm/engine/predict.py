@@ -7,18 +7,17 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from mmengine import Config, ConfigDict
+from mmengine import Config
 from mmengine.dataset import Compose, pseudo_collate
 from mmengine.device import get_device
-from mmengine.model import revert_sync_batchnorm
-from mmengine.registry import DATASETS, VISUALIZERS, init_default_scope
+from mmengine.registry import DATASETS, VISUALIZERS
 
 from ..datasets.checks import sources
 from ..datasets.images import IMAGE_SUFFIXES, images_under, read_image
 from ..errors import InputError, blame
 from ..files import written_whole
 from ..models.weights import load_model, read_checkpoint
-from .fit import build_model
+from .fit import model_of
 from .outputs import DEFAULT_SCORE_THR, common_folder, draw, save_mask
 from .tasks import task_of
 
@@ -58,12 +57,8 @@ class Predictor:
     ) -> None:
         self.task = task_of(cfg)
         self.score_thr = score_thr
-        init_default_scope(cfg.default_scope)
         content = read_checkpoint(checkpoint)
-        outside = {
-            key: cfg[key] for key in ('data_preprocessor',) if key in cfg
-        }  # as a Runner does
-        self.model = revert_sync_batchnorm(build_model(ConfigDict({**outside, **cfg.model}))).eval()
+        self.model = model_of(cfg)
         with blame("The config's test pipeline cannot be built", 'Correct it there.'):
             dataset = next(sources(cfg.test_dataloader.dataset))
             # We load the image ourselves, and it has no labels.

@@ -25,6 +25,7 @@ from .batch import BatchPlan, plan_batch, step_in_passes
 from .checkpoints import LcTCheckpointHook
 from .config import is_ours, save_config
 from .divergence import FiniteLossHook, check_weights
+from .focus_log import FocusLogHook
 from .memory import CpuMemoryHook
 from .start import SameStatisticsHook, StartHook
 
@@ -97,6 +98,7 @@ class LcTRunner(Runner):
         elif is_ours(self.cfg):
             self.optim_wrapper.pop('accumulative_counts', None)
         self.register_hook(FiniteLossHook())
+        self.register_hook(FocusLogHook())
         self.register_hook(SameStatisticsHook())
         self.register_hook(StartHook(plan), 'LOWEST')
         if get_device() == 'cpu':

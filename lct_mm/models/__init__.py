@@ -3,11 +3,14 @@
 from importlib import import_module
 
 from ..upstream import installed
+from .focus_lct import FocusLcT
+from .focus_swin import FocusSwin
+from .layers.focus import FocusGroupAttention
 from .lct import LcT
 from .neck import LcTPoolingNeck
 
-__all__ = ['LcT', 'LcTPoolingNeck']
+__all__ = ['FocusGroupAttention', 'FocusLcT', 'FocusSwin', 'LcT', 'LcTPoolingNeck']
 
 for _library in filter(installed, ('mmpretrain', 'mmdet', 'mmseg')):
-    for _model in (LcT, LcTPoolingNeck):
+    for _model in (LcT, FocusLcT, FocusSwin, LcTPoolingNeck):
         import_module(f'{_library}.registry').MODELS.register_module(module=_model)

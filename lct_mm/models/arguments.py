@@ -29,6 +29,20 @@ def four_positive(name: str, value: Any) -> tuple[int, ...]:
     return tuple(value)
 
 
+def size(name: str, value: Any) -> tuple[int, int]:
+    """A height and a width, or one number for both."""
+    sides = value if isinstance(value, Sequence) else (value, value)
+    if len(sides) != 2 or not all(map(_is_positive, sides)):
+        raise InputError(f'{name} must be one positive integer or (height, width), not {value!r}.')
+    return sides[0], sides[1]
+
+
+def stage_grids(name: str, value: Any) -> list[tuple[int, int]]:
+    """The size of each stage's map, for an input of this size."""
+    height, width = size(name, value)
+    return [(-(-height // (4 << i)), -(-width // (4 << i))) for i in range(NUM_STAGES)]
+
+
 def rate(name: str, value: Any) -> float:
     if not (isinstance(value, int | float) and 0 <= value < 1):
         raise InputError(f'{name} must be at least 0 and below 1, not {value!r}.')

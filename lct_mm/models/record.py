@@ -15,7 +15,7 @@ KEY, FORMAT_VERSION = 'lct_mm', 1
 #: Weights are useless under other values of these, though every tensor would fit.
 BINDING = ('num_heads', 'activation', 'ffn_dilation')
 #: Weights carry over to other values of these, but score differently until they are tuned.
-ADJUSTABLE = ('attention', 'window_sizes', 'output_stride')
+ADJUSTABLE = ('attention', 'window_sizes', 'output_stride', 'assignment')
 
 
 def describe(model: nn.Module) -> dict[str, Any]:
@@ -47,7 +47,7 @@ def check_backbone(
     if not theirs or not ours:
         return
     for name in (*BINDING, *ADJUSTABLE):
-        if theirs[name] == ours[name]:
+        if name not in theirs or name not in ours or theirs[name] == ours[name]:
             continue
         change = (
             f'{source} was trained with {name} {theirs[name]}, and the config has {ours[name]}.'
@@ -55,7 +55,7 @@ def check_backbone(
         if name in BINDING:
             raise InputError(f'{change} Make the config match.')
         if as_is:
-            MMLogger.get_current_instance().warning(f'{change} The results will differ.')
+            MMLogger.get_current_instance().warning(f'{change} The results may differ.')
 
 
 def check_normalization(

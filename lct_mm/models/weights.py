@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from mmengine.logging import print_log
 from torch import Tensor, nn
 
 from ..errors import InputError, a_few, blame
 from ..upstream import safe_load
 from . import record
+from .layers.focus import cross_window_weights, focus_groups
 
 State = dict[str, Tensor]
 
@@ -49,7 +51,7 @@ def read_checkpoint(source: str | Path) -> dict[str, Any]:
 
 def load_model(model: nn.Module, checkpoint: dict[str, Any], source: str | Path) -> None:
     """Load a checkpoint of exactly this model."""
-    state = checkpoint['state_dict']
+    state = _with_focus_groups(model, checkpoint['state_dict'], source)
     # The normalisation is the config's business, though some checkpoints carry a copy.
     if problem := _misfit(model, state, ignored=('data_preprocessor.',)):
         raise InputError(
@@ -72,6 +74,7 @@ def load_backbone(
             raise InputError(f'{source} has nothing under {prefix!r}. Leave the prefix out.')
     else:
         state = _under('backbone.', state) or state
+    state = _with_focus_groups(backbone, state, source)
     if problem := _misfit(backbone, state, ignored=getattr(backbone, 'unbuilt_prefixes', ())):
         raise InputError(
             f'{source} does not fit this {type(backbone).__name__}: {problem}. '
@@ -92,6 +95,15 @@ def transfer(model: nn.Module, checkpoint: dict[str, Any], source: str | Path) -
             share = {0: 'new', total: 'loaded'}.get(loaded, f'{loaded} of {total} tensors loaded')
             report.append(f'{name}: {share}')
     return '; '.join(report) + '.'
+
+
+def _with_focus_groups(module: nn.Module, state: State, source: str | Path) -> State:
+    """``state`` with a W on the module's own grid for each layer of focus groups."""
+    if added := cross_window_weights(module, state):
+        print_log(f'{source} has no focus groups, so they start as cross-windows.', 'current')
+    layers = {f'{name}.focus_weight': layer for name, layer in focus_groups(module).items()}
+    fitted = {key: layer.fitted(state[key], key) for key, layer in layers.items() if key in state}
+    return state | added | fitted
 
 
 def _misfit(module: nn.Module, state: State, ignored: tuple[str, ...]) -> str | None:

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 import torch
-from helpers import REPO
+from helpers import AS_FOCUS, REPO
 
 from lct_mm.models.weights import read_checkpoint
 
@@ -47,6 +47,8 @@ def scores(out):
 @pytest.mark.parametrize('task', ['cls', 'det', 'seg'])
 def test_each_task_trains_resumes_and_scores_as_one_process_does(project_of, task):
     project = project_of(task)
+    if task == 'cls':  # DDP refuses a W that gets no gradient
+        project.extend_config(AS_FOCUS)
     # Two scores of zero would prove nothing, so the untrained detector keeps many boxes.
     options = ['model.test_cfg.max_per_img=100', 'model.test_cfg.nms_pre=200'] * (task == 'det')
     flags = project.flags(*options, 'train_cfg.max_epochs=1')

@@ -11,16 +11,16 @@ kinds = pytest.mark.parametrize('kind', [CrossWindows, LocalWindows])
 
 @kinds
 @given(sides, sides, windows)
-def test_scatter_undoes_gather(kind, height, width, window):
+def test_putting_back_undoes_gathering(kind, height, width, window):
     x = torch.randn(2, height, width, 3)
-    groups, _ = kind(window).gather(x)
-    assert torch.equal(kind(window).scatter(groups, height, width), x)
+    groups, _, put_back = kind(window)(x)
+    assert torch.equal(put_back(groups), x)
 
 
 @kinds
 @given(sides, sides, windows)
 def test_padding_marks_exactly_the_added_tokens(kind, height, width, window):
-    groups, padding = kind(window).gather(torch.ones(1, height, width, 1))
+    groups, padding, _ = kind(window)(torch.ones(1, height, width, 1))
     divides = height % min(window, height) == 0 and width % min(window, width) == 0
     assert (padding is None) == divides
     assert groups.sum() == height * width
@@ -31,5 +31,5 @@ def test_padding_marks_exactly_the_added_tokens(kind, height, width, window):
 
 @given(sides, sides, windows)
 def test_cross_windows_make_one_group_for_each_place_in_the_window(height, width, window):
-    groups, _ = CrossWindows(window).gather(torch.ones(1, height, width, 1))
+    groups = CrossWindows(window)(torch.ones(1, height, width, 1)).tokens
     assert groups.shape[1] == min(window, height) * min(window, width)

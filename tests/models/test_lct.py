@@ -1,10 +1,9 @@
 import copy
-import math
 
 import pytest
 import torch
 import torch.nn.functional as F
-from helpers import MICRO, lively, micro, python
+from helpers import MICRO, check_sizes, lively, micro, step
 from hypothesis import given
 from hypothesis import strategies as st
 from mmengine import Config
@@ -29,31 +28,6 @@ VARIANTS = [
 ]
 
 
-def step(model, x):
-    sum((out * torch.randn_like(out)).sum() for out in model(x)).backward()
-
-
-def check_sizes(model, height, width):
-    with torch.no_grad():
-        outs = model.eval()(torch.randn(1, 3, height, width))
-    assert isinstance(outs, tuple)
-    for out, channels, stride in zip(outs, model.out_channels, model.out_strides, strict=True):
-        assert out.shape == (1, channels, math.ceil(height / stride), math.ceil(width / stride))
-        assert out.is_contiguous()
-        assert out.isfinite().all()
-
-
-@pytest.mark.parametrize('library', ['mmpretrain', 'mmdet', 'mmseg'])
-def test_is_registered_where_only_one_library_is_installed(library):
-    others = {'mmpretrain', 'mmdet', 'mmseg'} - {library}
-    result = python(
-        f'import sys; sys.modules.update(dict.fromkeys({others}))\n'
-        f'import lct_mm; from {library}.registry import MODELS\n'
-        "print(MODELS.build(dict(type='LcT', arch='small')).out_channels)"
-    )
-    assert result.stdout == '(192,)\n', result.stderr
-
-
 @pytest.mark.parametrize('arch', ['tiny', 'small', 'base'])
 @pytest.mark.parametrize(
     ('output_stride', 'strides'), [(32, (4, 8, 16, 32)), (16, (4, 8, 16, 16)), (8, (4, 8, 8, 8))]
@@ -63,11 +37,6 @@ def test_declared_strides_are_real_and_change_no_weight(arch, output_stride, str
     assert model.out_strides == strides
     check_sizes(model, 64, 96)
     model.load_state_dict(LcT(arch).state_dict())
-
-
-@pytest.mark.parametrize('size', [(544, 544), (512, 683), (769, 769), (33, 47), (1, 1), (224, 224)])
-def test_awkward_sizes(size):
-    check_sizes(LcT('tiny', window_sizes=(8, 4, 2, 2), out_indices=ALL), *size)
 
 
 @given(
@@ -129,36 +98,6 @@ def test_every_variant_trains_every_parameter(variant):
     assert [name for name, p in model.named_parameters() if not p.grad.any()] == []
 
 
-@given(st.lists(st.integers(0, 3), min_size=1, max_size=4), st.integers(-1, 4))
-def test_freezing_holds_from_construction_and_all_else_gets_a_gradient(out_indices, frozen):
-    model = micro(out_indices=out_indices, frozen_stages=frozen)
-    before = copy.deepcopy(model.state_dict())
-    step(model, torch.randn(2, 3, 64, 64, requires_grad=True))
-
-    def is_frozen(name):
-        return (0 if name.startswith('stem') else int(name.split('.')[1]) + 1) <= frozen
-
-    for name, parameter in model.named_parameters():
-        assert parameter.requires_grad == (parameter.grad is not None) == (not is_frozen(name))
-    for name, buffer in model.named_buffers():
-        assert torch.equal(buffer, before[name]) == is_frozen(name)
-
-
-@pytest.mark.parametrize('frozen_stages', [-1, 1])
-def test_with_cp_changes_neither_gradients_nor_statistics(frozen_stages):
-    x, models = torch.randn(4, 3, 65, 70), []
-    for with_cp in (False, True):
-        model = lively(micro(with_cp=with_cp, frozen_stages=frozen_stages, drop_path_rate=0.3))
-        calls = []
-        model.stages[2].blocks[0].register_forward_pre_hook(lambda *_, c=calls: c.append(1))
-        step(model, x)
-        assert len(calls) == 1 + with_cp
-        models.append(model)
-    assert_close(*({n: p.grad for n, p in model.named_parameters()} for model in models))
-    assert_close(*(model.state_dict() for model in models), atol=0, rtol=0)
-    assert models[1].stages[2].blocks[0].attn_norm.num_batches_tracked == 1
-
-
 def test_norm_eval_holds_for_sync_bn_in_one_process():
     model = revert_sync_batchnorm(micro(norm_cfg=dict(type='SyncBN'), norm_eval=True)).train()
     before = copy.deepcopy(model.state_dict())
@@ -177,15 +116,6 @@ def test_deploying_folds_every_batch_norm_and_keeps_the_outputs(variant):
     assert_close(model(x), expected, atol=1e-4, rtol=1e-4)
     with pytest.raises(InputError, match='deploy'):
         model.train()
-
-
-def test_layer_depths_rise_through_the_network():
-    model = LcT('tiny')
-    found = [model.get_layer_depth(f'b.{name}', 'b.') for name, _ in model.named_parameters()]
-    depths = [depth for depth, _ in found]
-    assert depths == sorted(depths)
-    assert set(found) == {(depth, 12) for depth in range(11)}
-    assert model.get_layer_depth('head.fc.weight', 'b.') == (11, 12)
 
 
 @pytest.mark.parametrize(

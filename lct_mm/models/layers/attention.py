@@ -43,25 +43,25 @@ def attend(qkv: Tensor, width: int, padding: Tensor | None) -> Tensor:
 class GroupedAttention(nn.Module):
     """The paper's equation 4 on an NCHW map: gather, attend within each group, put back."""
 
-    def __init__(self, channels: int, num_heads: int, grouping: Grouping) -> None:
+    def __init__(
+        self, channels: int, num_heads: int, grouping: Grouping, qkv_bias: bool = False
+    ) -> None:
         super().__init__()
         self.num_heads, self.head_width = num_heads, channels // num_heads
         self.grouping = grouping
-        self.qkv = nn.Linear(channels, 3 * channels, bias=False)
+        self.qkv = nn.Linear(channels, 3 * channels, bias=qkv_bias)
         self.proj = nn.Linear(channels, channels)
         nn.init.trunc_normal_(self.qkv.weight, std=0.02)
         nn.init.trunc_normal_(self.proj.weight, std=0.02)
         nn.init.zeros_(self.proj.bias)
 
     def forward(self, x: Tensor) -> Tensor:
-        batch, _, height, width = x.shape
-        groups, padding = self.grouping.gather(x.permute(0, 2, 3, 1))  # (B, G, L, C), (G, L)
+        groups, padding, put_back = self.grouping(x.permute(0, 2, 3, 1))  # (B, G, L, C), (G, L)
         if padding is not None:
-            padding = padding.repeat(batch, 1)
+            padding = padding.repeat(x.shape[0], 1)
         spare = spare_channels(self.head_width, padding is not None, x.device)
         out = attend(self._qkv(groups.flatten(0, 1), spare), self.head_width, padding)
-        groups = self.proj(out.reshape(groups.shape))
-        return self.grouping.scatter(groups, height, width).permute(0, 3, 1, 2)
+        return put_back(self.proj(out.reshape(groups.shape))).permute(0, 3, 1, 2)
 
     def _qkv(self, tokens: Tensor, spare: int) -> Tensor:
         """Spare channels come from zero rows in the weight. Padding the result would copy it."""
@@ -69,7 +69,7 @@ class GroupedAttention(nn.Module):
             return self.qkv(tokens).unflatten(-1, (3, self.num_heads, -1))
         weight = self.qkv.weight.unflatten(0, (-1, self.head_width))
         bias: Tensor | None = self.qkv.bias
-        if bias is not None:  # after folding
+        if bias is not None:
             bias = F.pad(bias.view(-1, self.head_width), (0, spare)).flatten()
         qkv = F.linear(tokens, F.pad(weight, (0, 0, 0, spare)).flatten(0, 1), bias)
         return qkv.unflatten(-1, (3, self.num_heads, -1))

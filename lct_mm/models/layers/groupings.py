@@ -1,26 +1,28 @@
 """Ways of deciding which tokens attend together."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 
+class Groups(NamedTuple):
+    #: (batch, groups, length, C). Every group holds at least one real token.
+    tokens: Tensor
+    #: Which of those are padding, as (groups, length) booleans, or None where none is.
+    padding: Tensor | None
+    #: Returns results, laid out like the tokens, to their places in the map.
+    put_back: Callable[[Tensor], Tensor]
+
+
 class Grouping(nn.Module, ABC):
-    """Gathers a map's tokens into groups of one length, and puts them back."""
-
     @abstractmethod
-    def gather(self, x: Tensor) -> tuple[Tensor, Tensor | None]:
-        """Turn (batch, height, width, C) into (batch, groups, length, C).
-
-        Also returns which of those tokens are padding, as (groups, length) booleans, or None
-        where none is. Every group holds at least one real token.
-        """
-
-    @abstractmethod
-    def scatter(self, groups: Tensor, height: int, width: int) -> Tensor:
-        """Return each gathered token to its place in a (batch, height, width, C) map."""
+    def forward(self, x: Tensor) -> Groups:
+        """Gather the tokens of a (batch, height, width, C) map into groups of one length."""
 
 
 class _Windows(Grouping):
@@ -40,17 +42,19 @@ class _Windows(Grouping):
     def extra_repr(self) -> str:
         return f'size={self.size}'
 
-    def gather(self, x: Tensor) -> tuple[Tensor, Tensor | None]:
+    def forward(self, x: Tensor) -> Groups:
         _, height, width, _ = x.shape
         rows, window_h, columns, window_w = tiling = self._tiling(height, width)
         below, right = rows * window_h - height, columns * window_w - width
+        put_back = partial(self._put_back, height, width)
         if not below and not right:
-            return self._group(x, tiling), None
+            return Groups(self._group(x, tiling), None, put_back)
         margins = (0, 0, 0, right, 0, below)
         real = F.pad(torch.ones(1, height, width, 1, device=x.device), margins)
-        return self._group(F.pad(x, margins), tiling), self._group(real, tiling)[0, :, :, 0] == 0
+        padding = self._group(real, tiling)[0, :, :, 0] == 0
+        return Groups(self._group(F.pad(x, margins), tiling), padding, put_back)
 
-    def scatter(self, groups: Tensor, height: int, width: int) -> Tensor:
+    def _put_back(self, height: int, width: int, groups: Tensor) -> Tensor:
         batch, _, _, channels = groups.shape
         rows, window_h, columns, window_w = tiling = self._tiling(height, width)
         x = groups.reshape(batch, *(tiling[axis - 1] for axis in self.axes), channels)

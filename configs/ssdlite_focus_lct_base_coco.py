@@ -1,0 +1,11 @@
+_base_ = 'ssdlite_lct_base_coco.py'
+
+model = dict(
+    backbone=dict(
+        _delete_=True,
+        type='FocusLcT',
+        arch='base',
+        out_indices=(0, 1, 2, 3),
+        drop_path_rate=0.1,
+    )
+)

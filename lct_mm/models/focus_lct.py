@@ -1,0 +1,61 @@
+"""LcT with focus groups in place of its cross-windows."""
+
+import inspect
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from torch import Tensor
+
+from . import arguments
+from .layers.focus import FocusGroups, cross_window_weights
+from .lct import LcT
+
+SHARED = [
+    name
+    for name in inspect.signature(LcT).parameters
+    if name not in ('window_sizes', 'attention', 'unknown')
+]
+
+
+class FocusLcT(LcT):
+    """LcT whose blocks each learn which tokens attend together.
+
+    It loads an LcT's checkpoint too, and then starts from the cross-window pattern.
+
+    Args:
+        arch: As for :class:`LcT`.
+        num_groups: Each stage's number of groups, at every input size and output stride.
+        img_size: The input at which W has one entry for each token. Other sizes work too.
+        assignment: ``'partition'`` or the paper's ``'topk'``. See :class:`FocusGroupAttention`.
+        start: The first groups: a ``'random'`` partition, or ``'cross'`` or ``'local'`` windows.
+        **shared: The arguments of :class:`LcT`, except ``window_sizes`` and ``attention``.
+    """
+
+    def __init__(
+        self,
+        arch: str | Mapping[str, Any] = 'tiny',
+        num_groups: Sequence[int] = (49, 16, 4, 1),
+        *,
+        img_size: int | Sequence[int] = 224,
+        assignment: str = 'partition',
+        start: str = 'random',
+        **shared: Any,
+    ) -> None:
+        unknown = {name: value for name, value in shared.items() if name not in SHARED}
+        known = [*SHARED, *inspect.signature(FocusLcT).parameters]
+        arguments.refuse_unknown('FocusLcT', unknown, known)
+        super().__init__(arch, **shared)
+        self.num_groups = arguments.four_positive('num_groups', num_groups)
+        grids = arguments.stage_grids('img_size', img_size)
+        for stage, count, grid in zip(self.stages, self.num_groups, grids, strict=False):
+            for block in stage.get_submodule('blocks').children():
+                block.get_submodule('attn').grouping = FocusGroups(count, grid, assignment, start)
+        del self.window_sizes, self.settings['window_sizes']
+        self.settings.update(
+            attention='focus', num_groups=list(self.num_groups), assignment=assignment
+        )
+        self._freeze()
+
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: Any) -> None:
+        state.update(cross_window_weights(self, state, prefix))
+        super()._load_from_state_dict(state, prefix, *rest)
