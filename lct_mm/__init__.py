@@ -5,6 +5,7 @@ from . import upstream
 upstream.repair()  # before anything imports mmdet's or mmseg's models
 
 from . import datasets  # noqa: E402
+from .adapt.swap import adapt_config  # noqa: E402
 from .config_files import config  # noqa: E402
 from .engine.runner import LcTRunner  # noqa: E402
 from .errors import InputError  # noqa: E402
@@ -18,6 +19,7 @@ __all__ = [
     'InputError',
     'LcT',
     'LcTRunner',
+    'adapt_config',
     'config',
     'datasets',
 ]

@@ -2,7 +2,7 @@
 
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -27,6 +27,15 @@ def written_whole(path: Path) -> Iterator[Path]:
         ) from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+def check_new(path: Path, suffixes: Sequence[str], overwrite: bool) -> Path:
+    """Check, before the work starts, that its result may be written to ``path``."""
+    if path.suffix not in suffixes:
+        raise InputError(f'{path} must end in {" or ".join(suffixes)}.')
+    if path.exists() and not overwrite:
+        raise InputError(f'{path} exists. Choose another name, or pass --overwrite.')
+    return path
 
 
 def remove_partial_files(folder: Path) -> None:

@@ -9,12 +9,11 @@ from collections.abc import Sequence
 from .. import __version__
 from ..engine import memory
 from ..errors import InputError
-from ..upstream.mmcv_ops import MissingOpError
-from . import demo, groups, predict, prepare, test, train
+from . import adapt, demo, groups, predict, prepare, test, train
 
 COMMANDS = {
     command.__name__.rpartition('.')[2]: command
-    for command in (demo, train, test, predict, prepare, groups)
+    for command in (demo, train, test, predict, prepare, adapt, groups)
 }
 
 #: Warnings that every healthy run would print.
@@ -56,7 +55,7 @@ def _explain(error: Exception) -> str | None:
     """One line for an error that the user can put right; None for what may be our fault."""
     if message := memory.diagnose(error):
         return message
-    if isinstance(error, InputError | MissingOpError):
+    if isinstance(error, InputError):
         # From a data worker, the message comes at the end of that process's traceback.
         return str(error).rpartition(f'{InputError.__name__}: ')[2].strip()
     if isinstance(error, OSError) and error.strerror:

@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from ..engine.config import load_config
 from ..engine.group_maps import draw_group_maps, group_maps
+from ..files import check_new
 from . import shared
 
 
@@ -19,7 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    out = shared.output_file(args, '.png', '.pdf', '.svg')
+    out = check_new(args.out, ('.png', '.pdf', '.svg'), args.overwrite)
     maps = group_maps(load_config(args.config, args.cfg_options), args.checkpoint, args.size)
     draw_group_maps(maps, out)
     print(f'{"layer":<18}{"tokens":>10}{"groups":>8}{"coverage":>10}')

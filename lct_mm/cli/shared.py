@@ -10,9 +10,10 @@ from typing import Any
 from mmengine import Config, DictAction
 from mmengine.dist import master_only
 
+from ..adapt.stages import BACKBONES
 from ..engine.config import load_config
-from ..errors import InputError
 
+CONFIG_HELP = "a path, a shipped config's bare name, or such as mmdet::retinanet/NAME.py"
 MAX_SIDE = 4096
 
 
@@ -46,17 +47,23 @@ def add_output_arguments(parser: ArgumentParser, what: str, default: str | None 
     parser.add_argument('--overwrite', action='store_true', help='replace that file if it exists')
 
 
-def output_file(args: Namespace, *suffixes: str) -> Path:
-    """The file that :func:`add_output_arguments`' flags name, if it may be written."""
-    if args.out.suffix not in suffixes:
-        raise InputError(f'{args.out} must end in {" or ".join(suffixes)}.')
-    if args.out.exists() and not args.overwrite:
-        raise InputError(f'{args.out} exists. Choose another -o, or pass --overwrite.')
-    return args.out
+def add_swap_arguments(parser: ArgumentParser, required: bool) -> None:
+    parser.add_argument(
+        '--backbone',
+        choices=BACKBONES,
+        required=required,
+        metavar='NAME',
+        help=f"put this in place of the config's own: {', '.join(BACKBONES)}",
+    )
+    parser.add_argument(
+        '--keep-optimizer',
+        action='store_true',
+        help="with --backbone, keep the config's optimiser and rate in place of the paper's AdamW",
+    )
 
 
 def add_config_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument('config', help="a config's path, or a shipped config's bare name")
+    parser.add_argument('config', help=CONFIG_HELP)
     parser.add_argument(
         '--cfg-options',
         nargs='+',
@@ -80,10 +87,10 @@ def add_run_arguments(parser: ArgumentParser) -> None:
     parser.add_argument('--local-rank', '--local_rank', default='0', help=SUPPRESS)
 
 
-def run_config(args: Namespace) -> Config:
+def run_config(args: Namespace, source: Config | None = None) -> Config:
     """The config that :func:`add_run_arguments`' flags describe."""
     os.environ.setdefault('LOCAL_RANK', args.local_rank)  # torch.distributed.launch passes a flag
-    return load_config(args.config, args.cfg_options, args.data_root, args.work_dir)
+    return load_config(source or args.config, args.cfg_options, args.data_root, args.work_dir)
 
 
 @master_only

@@ -1,13 +1,21 @@
 """Train a model."""
 
+import os
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 
+from mmengine import Config
+
+from ..adapt.swap import swapped
 from ..engine import jobs
+from ..engine.config import WORK_DIRS
+from ..errors import InputError
 from . import shared
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     shared.add_run_arguments(parser)
+    shared.add_swap_arguments(parser, required=False)
     start = parser.add_mutually_exclusive_group()
     start.add_argument(
         '--pretrained',
@@ -30,7 +38,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    cfg = shared.run_config(args)
+    cfg = shared.run_config(args, _with_backbone(args))
     scores = jobs.train(
         cfg,
         pretrained=args.pretrained,
@@ -41,3 +49,17 @@ def run(args: Namespace) -> None:
         launcher=args.launcher,
     ).scores('val')
     shared.print_scores(f'Finished, in {cfg.work_dir}. The last validation:', scores)
+
+
+def _with_backbone(args: Namespace) -> Config | None:
+    if not args.backbone:
+        if args.keep_optimizer:
+            raise InputError('--keep-optimizer belongs to --backbone. Add that, or leave it out.')
+        return None
+    draft = swapped(args.config, args.backbone, args.pretrained, args.keep_optimizer)
+    source = Path(draft.cfg.filename)
+    draft.cfg.work_dir = str(args.work_dir or Path(WORK_DIRS, f'{source.stem}_{args.backbone}'))
+    if os.environ.get('RANK', '0') == '0':
+        print(*draft.changes, sep='\n')
+        print(f'To test or predict, use the config {Path(draft.cfg.work_dir, source.name)}.\n')
+    return draft.cfg

@@ -4,6 +4,8 @@ import copy
 import inspect
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
+from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ from ..config_files import config as shipped_config
 from ..datasets.checks import sources
 from ..errors import InputError, blame
 from ..files import written_whole
+from .tasks import TASKS, Task
 
 SPLITS = ('train', 'val', 'test')
 WORK_DIRS = 'work_dirs'
@@ -34,29 +37,54 @@ IDLE_VARIABLES = {
 }
 
 
+def library_configs() -> dict[str, Path]:
+    """The folder of each installed library's own configs."""
+    specs = {library: find_spec(library) for library in TASKS}
+    return {
+        library: Path(spec.origin).resolve().parent / '.mim' / 'configs'
+        for library, spec in specs.items()
+        if spec and spec.origin
+    }
+
+
+def read_config(source: str | Path) -> Config:
+    """Read a config by path, by shipped name, or as ``library::path``."""
+    library, _, inside = str(source).partition('::')
+    path = Path(source).expanduser()
+    if inside and (folder := library_configs().get(library)):
+        path = folder / inside
+    if not path.is_file():
+        if inside or len(path.parts) > 1:
+            raise InputError(f'There is no config file {path}. Give a path or a shipped name.')
+        path = Path(shipped_config(path.name))
+    with blame(f'{path} cannot be read as a config', 'Correct the file.'):
+        cfg = Config.fromfile(path)
+    if 'model' not in cfg:
+        raise InputError(f'{path} defines no model. Give a complete config.')
+    return cfg
+
+
+@cache
+def recipe_for(task: Task) -> Config:
+    """The paper's config for a task, to be read and not changed."""
+    return read_config(task.recipe)
+
+
 def load_config(
-    source: str | Path,
+    source: str | Path | Config,
     options: Mapping[str, Any] | None = None,
     data_root: str | Path | None = None,
     work_dir: str | Path | None = None,
 ) -> Config:
-    """Read a config by path or shipped name, then apply ``--cfg-options`` and the two folders."""
-    path = Path(source).expanduser()
-    if not path.is_file():
-        if len(path.parts) > 1:
-            raise InputError(f'There is no config file {source}. Give a path or a shipped name.')
-        path = Path(shipped_config(path.name))
-    with blame(f'{path} cannot be read as a config', 'Correct the file.'):
-        cfg = Config.fromfile(path)
-        if 'model' not in cfg:
-            raise InputError(f'{path} defines no model. Give a complete config.')
+    """Read a config, unless it has been read, then apply ``--cfg-options`` and the two folders."""
+    cfg = source if isinstance(source, Config) else read_config(source)
     if is_ours(cfg):
         _refuse_idle_variables(cfg, moved=data_root is not None)
     if options:
         _merge_options(cfg, options)
     if data_root is not None:
         _move_data(cfg, Path(data_root).expanduser())
-    cfg.work_dir = str(work_dir or cfg.get('work_dir') or Path(WORK_DIRS, path.stem))
+    cfg.work_dir = str(work_dir or cfg.get('work_dir') or Path(WORK_DIRS, Path(cfg.filename).stem))
     return cfg
 
 

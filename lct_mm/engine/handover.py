@@ -10,6 +10,9 @@ from ..models.record import recorded
 from ..models.weights import DamagedCheckpointError, read_checkpoint
 from .config import WORK_DIRS, walk
 
+#: The settings that hold a part still, with the values that let it learn.
+THAWED = dict(requires_grad=True, norm_eval=False, frozen_stages=-1)
+
 
 def names_weights(cfg: Config) -> bool:
     """Whether the model loads any weights by itself."""
@@ -23,6 +26,12 @@ def forget_weights(part: Mapping | None) -> None:
             node['init_cfg'] = None
         if node.get('pretrained'):
             node['pretrained'] = None
+
+
+def thaw(model: Mapping) -> None:
+    """Let every part learn, as it must if it starts random."""
+    for node in walk(model):
+        node.update({key: THAWED[key] for key in THAWED if key in node})
 
 
 def earlier_stage(cfg: Config) -> Path | None:

@@ -29,6 +29,8 @@ def train(
         cfg.load_from, cfg.resume = pretrained, False
         cfg.pop('starts_from', None)
         handover.forget_weights(cfg.model if from_scratch else cfg.model.get('backbone'))
+    if from_scratch:
+        handover.thaw(cfg.model)
     if resume == 'auto':
         cfg.resume = 'auto'
     elif resume:

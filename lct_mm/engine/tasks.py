@@ -9,6 +9,7 @@ import numpy as np
 from mmengine import Config
 
 from ..errors import InputError
+from . import samples
 
 TOP_K = 5
 MIN_CAPTIONED_SIDE = 320  # a smaller picture has no room for its caption
@@ -16,6 +17,8 @@ MIN_CAPTIONED_SIDE = 320  # a smaller picture has no room for its caption
 
 @dataclass(frozen=True)
 class Task:
+    #: The shipped config that has the paper's settings for this task.
+    recipe: str
     #: The model's attribute that predicts the classes.
     head: str
     #: The metric that pickles the predictions of ``test --out``. Masks are saved as PNGs instead.
@@ -24,6 +27,8 @@ class Task:
     draw: Callable[[Any, np.ndarray, Any, Path, float], None]
     #: Turns a sample's prediction above a score into JSON, given the class names.
     describe: Callable[[Any, Sequence[str], float], dict[str, Any]]
+    #: Makes up the labels of an image of some (height, width).
+    sample: Callable[[samples.Size], Any]
     #: The label of each pixel of a sample, if the task predicts those.
     mask: Callable[[Any], np.ndarray] | None = None
 
@@ -76,9 +81,31 @@ def _regions(sample: Any, classes: Sequence[str], _: float) -> dict[str, Any]:
 
 
 TASKS = {
-    'mmpretrain': Task('head', 'DumpResults', _draw_class, _top_classes),
-    'mmdet': Task('bbox_head', 'DumpDetResults', _draw_boxes, _detections),
-    'mmseg': Task('decode_head', None, _draw_mask, _regions, _mask),
+    'mmpretrain': Task(
+        recipe='lct_tiny_imagenet',
+        head='head',
+        dump_metric='DumpResults',
+        draw=_draw_class,
+        describe=_top_classes,
+        sample=samples.classified,
+    ),
+    'mmdet': Task(
+        recipe='ssdlite_lct_tiny_coco',
+        head='bbox_head',
+        dump_metric='DumpDetResults',
+        draw=_draw_boxes,
+        describe=_detections,
+        sample=samples.with_objects,
+    ),
+    'mmseg': Task(
+        recipe='deeplabv3_lct_tiny_coco',
+        head='decode_head',
+        dump_metric=None,
+        draw=_draw_mask,
+        describe=_regions,
+        sample=samples.with_mask,
+        mask=_mask,
+    ),
 }
 
 

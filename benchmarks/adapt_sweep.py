@@ -1,0 +1,137 @@
+"""Adapts every config of the three libraries that has a model.backbone, and trains it for a step.
+
+    python benchmarks/adapt_sweep.py
+
+Each result is appended to the results file at once, so the sweep can be stopped and run again.
+With --retry it goes over those that did not pass, say in an environment with compiled mmcv.
+It ends with a Markdown table by model family.
+"""
+
+import argparse
+import hashlib
+import json
+import math
+import re
+from collections import Counter, defaultdict
+from pathlib import Path
+from typing import Any
+
+import torch
+from mmengine import Config
+
+from lct_mm import InputError
+from lct_mm.adapt import probe, swap
+from lct_mm.adapt.draft import Draft
+from lct_mm.adapt.suitability import UnsuitableError
+from lct_mm.engine.config import library_configs
+from lct_mm.engine.samples import made_up_batch
+from lct_mm.engine.tasks import task_of
+
+OUTCOMES = ('passed', 'needs', 'refused', 'failed')
+
+#: How a missing op or package shows in an error.
+NEEDS = (
+    r"compiled op '([\w ]+)'",
+    r'(\w+): implementation for device \w+ not found',
+    r"No module named '(\w+)",
+    r'[Ff]ailed to import (\w+)',
+    r'pip install (?:-U )?"?(?:git\S*/)?([\w-]+)',
+    r'[Pp]lease (?:run \W?)?install (?:package )?\W?([\w-]+)',
+)
+
+
+def fingerprint(cfg: Config) -> str:
+    """The same for models that differ only in how training crops and mixes their input."""
+    model = cfg.model.to_dict()
+    for key in ('size', 'batch_augments'):
+        model.get('data_preprocessor', {}).pop(key, None)
+    return hashlib.sha256(repr(model).encode()).hexdigest()[:16]
+
+
+def train_a_step(cfg: Config, model: Any, side: int, old_maps: list[probe.Map]) -> None:
+    """Raise unless the strides are the old ones and the loss reaches the first layer."""
+    batch = made_up_batch(task_of(cfg), model, 2, (side, side))
+    inputs = torch.stack(batch['inputs']) / 64 - 2
+    with torch.no_grad():
+        sides = [each.shape[-1] for each in model.backbone(inputs[:1])]
+    assert sides == [math.ceil(side / (each.stride or 32)) for each in old_maps], 'other strides'
+    model.init_weights()
+    model.train()
+    loss, _ = model.parse_losses(model(inputs, batch['data_samples'], mode='loss'))
+    loss.backward()
+    assert all(each.requires_grad for each in model.backbone.parameters()), 'frozen'
+    assert next(model.backbone.parameters()).grad.isfinite().all(), 'no finite gradient'
+
+
+def examine(source: str, backbone: str, passed: set[str]) -> dict[str, str]:
+    result, accepted = dict(config=source), False
+    try:
+        draft = Draft(source)
+        if 'backbone' not in draft.cfg.model:
+            return result | dict(outcome='skipped')
+        old_maps = swap.swap_model(draft, backbone, None)
+        result['model'] = fingerprint(draft.cfg)
+        new = result['model'] not in passed
+        model, side = swap.try_model(draft) if new else (probe.hollow(draft.cfg.model), 0)
+        swap.swap_optimizer(draft, model, pretrained=False, keep=False)
+        accepted = True
+        if new:
+            train_a_step(draft.cfg, model, side, old_maps)
+    except Exception as error:
+        if 'defines no model' in str(error):
+            return result | dict(outcome='skipped')
+        text = f'{error} {error.__cause__ or ""}'
+        if needed := next(filter(None, (re.search(each, text) for each in NEEDS)), None):
+            return result | dict(outcome='needs', detail=needed[1])
+        if isinstance(error, InputError) and not accepted:
+            reason = error.reason if isinstance(error, UnsuitableError) else str(error)
+            return result | dict(outcome='refused', detail=reason)
+        return result | dict(outcome='failed', detail=repr(error)[:300])
+    passed.add(result['model'])
+    return result | dict(outcome='passed')
+
+
+def print_table(results: list[dict[str, str]]) -> None:
+    families = defaultdict(list)
+    for result in results:
+        if result['outcome'] != 'skipped':
+            families[result['config'].split('/')[0]].append(result)
+    print('| family | passed | needs | refused | failed | why not |\n' + '| --- ' * 6 + '|')
+    for name, members in families.items():
+        counts = Counter(each['outcome'] for each in members)
+        details = sorted({each['detail'] for each in members if 'detail' in each})
+        print('', name, *(counts[each] or '' for each in OUTCOMES), '; '.join(details), '', sep='|')
+    for library in library_configs():
+        own = [each['outcome'] for each in results if each['config'].startswith(f'{library}::')]
+        print(library, *(f'{own.count(each)} {each}' for each in OUTCOMES), sep=', ')
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument('--backbone', default='lct_tiny')
+    parser.add_argument('--match', default='', help='only configs that match this expression')
+    parser.add_argument('--retry', action='store_true')
+    parser.add_argument('--results', type=Path, help='default: work_dirs/sweep_BACKBONE.jsonl')
+    args = parser.parse_args()
+    path = args.results or Path(f'work_dirs/sweep_{args.backbone}.jsonl')
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.touch()
+    results = {each['config']: each for each in map(json.loads, path.read_text().splitlines())}
+    passed = {each['model'] for each in results.values() if each['outcome'] == 'passed'}
+    for library, folder in library_configs().items():
+        for config in sorted(folder.rglob('*.py')):
+            source = f'{library}::{config.relative_to(folder).as_posix()}'
+            outcome = results.get(source, {}).get('outcome')
+            due = outcome is None or (args.retry and outcome not in ('passed', 'skipped'))
+            if due and '::_base_/' not in source and re.search(args.match, source):
+                with swap.quietly():
+                    results[source] = examine(source, args.backbone, passed)
+                with path.open('a') as file:
+                    print(json.dumps(results[source]), file=file)
+    print_table([results[name] for name in sorted(results)])
+
+
+if __name__ == '__main__':
+    main()

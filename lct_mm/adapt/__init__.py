@@ -1,0 +1,1 @@
+"""Writes configs: for another backbone, and for a user's data."""

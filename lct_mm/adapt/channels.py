@@ -1,0 +1,81 @@
+"""Passes the new backbone's channels down, through the necks to the heads."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from .draft import Draft, KeyPath
+from .probe import Map, neck_outputs, shape_only
+
+REASON = 'the channels that it is now given'
+
+
+def rewire(draft: Draft, old: Sequence[Map], new: Sequence[Map]) -> None:
+    """Rewrite each part for its new input, until some neck gives what it always gave."""
+    neck = draft.get(('model', 'neck'))
+    necks: list[KeyPath] = [('model', 'neck')] if neck else []
+    if neck and not isinstance(neck, Mapping):
+        necks = [('model', 'neck', index) for index in range(len(neck))]
+    if old[-1].stride is None:
+        new = _pool(draft, old, new)
+    for path in necks:
+        before = neck_outputs(shape_only(draft.get(path)), old)
+        _rewrite(draft, path, old, new)
+        after = neck_outputs(shape_only(draft.get(path)), new)
+        if before is None or after is None or before == after:
+            return
+        old, new = before, after
+    for name in list(draft.cfg.model):
+        if name.endswith('head'):
+            _rewrite(draft, ('model', name), old, new)
+
+
+def _pool(draft: Draft, old: Sequence[Map], new: Sequence[Map]) -> list[Map]:
+    """Take over what a classifier's backbone did beyond making maps."""
+    if neck := draft.get(('model', 'neck')):
+        if 'Pooling' in str(neck):
+            return [Map(each.channels, None) for each in new]
+    else:
+        reason = 'the old backbone pooled its own map'
+        draft.set(('model', 'neck'), dict(type='GlobalAveragePooling'), reason)
+    head = draft.get(('model', 'head'), {})
+    if head.get('type') == 'ClsHead':
+        linear = dict(
+            type='LinearClsHead', num_classes=old[-1].channels, in_channels=new[-1].channels
+        )
+        draft.set(('model', 'head'), {**head, **linear}, 'the old backbone held the classifier')
+    return [Map(each.channels, None) for each in new]
+
+
+def _rewrite(draft: Draft, part: KeyPath, old: Sequence[Map], new: Sequence[Map]) -> None:
+    before, after = ([each.channels for each in maps] for maps in (old, new))
+    nodes = list(draft.nodes(part))
+    # In mmseg, exactly the dicts with an `in_index` read the maps.
+    for path, node in [each for each in nodes if 'in_index' in each[1]] or nodes:
+        for key, value in list(node.items()):
+            if key == 'in_channels' and 'in_index' in node:
+                index = node['in_index']
+                value = after[index] if isinstance(index, int) else [after[i] for i in index]
+            elif _names_an_input(path, key):
+                value = _translated(value, before, after)
+            elif key == 'out_channels' and node.get('type') == 'SSDNeck':  # it passes them through
+                value = [*after, *value[len(after) :]]
+            else:
+                continue
+            kind = type(node[key])
+            draft.set((*path, key), kind(value) if kind in (list, tuple) else value, REASON)
+
+
+def _names_an_input(path: KeyPath, key: str) -> bool:
+    extracts = str(path[-1]).endswith('roi_extractor') and key == 'out_channels'
+    return extracts or 'in_channel' in key
+
+
+def _translated(value: Any, before: list[int], after: list[int]) -> Any:
+    """By position where the value lists all the maps, and otherwise by the number itself."""
+    if not isinstance(value, list | tuple):
+        return dict(zip(before, after, strict=True)).get(value, value)
+    if list(value) == before:
+        return after
+    if list(value) == before[::-1]:
+        return after[::-1]
+    return [_translated(each, before, after) for each in value]

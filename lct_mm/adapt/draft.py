@@ -1,0 +1,122 @@
+"""A config in the making: its base, and each change to it with the reason."""
+
+import copy
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mmengine import Config
+
+from ..config_files import shipped_configs
+from ..engine.config import library_configs, read_config
+from ..files import written_whole
+from .literals import assignment, literal
+
+#: Keys and list indices, from the top of a config.
+KeyPath = tuple[str | int, ...]
+
+ABSENT = object()
+
+
+@dataclass(frozen=True)
+class Change:
+    path: KeyPath
+    old: Any
+    new: Any
+    reason: str
+
+    def __str__(self) -> str:
+        before = '' if self.old is ABSENT else f'{_brief(self.old)} → '
+        return f'{dotted(self.path)}: {before}{_brief(self.new)}\n    {self.reason}'
+
+
+class Draft:
+    def __init__(self, source: str | Path) -> None:
+        self.base = read_config(source)
+        self.cfg = copy.deepcopy(self.base)
+        self.changes: list[Change] = []
+
+    def get(self, path: KeyPath, default: Any = None) -> Any:
+        return _at(self.cfg, path, default)
+
+    def set(self, path: KeyPath, value: Any, reason: str) -> None:
+        """Change a value. A dict replaces the old one whole."""
+        old = self.get(path, ABSENT)
+        if old == value:
+            return
+        for length in range(1, len(path)):
+            if self.get(path[:length]) is None:
+                self.get(path[: length - 1])[path[length - 1]] = {}
+        self.get(path[:-1])[path[-1]] = copy.deepcopy(value)
+        self.changes.append(Change(path, old, copy.deepcopy(value), reason))
+
+    def nodes(self, path: KeyPath) -> Iterator[tuple[KeyPath, Any]]:
+        """Every dict at or below ``path``, with its own path."""
+        node = self.get(path)
+        if isinstance(node, Mapping):
+            yield path, node
+        if isinstance(node, Mapping | list):
+            for key in list(node) if isinstance(node, Mapping) else range(len(node)):
+                yield from self.nodes((*path, key))
+
+    def text(self, title: str, folder: Path | None = None) -> str:
+        """A config for ``folder`` that inherits from the base and overrides what has changed."""
+        paths = list(dict.fromkeys(change.path for change in self.changes))
+        outermost = [p for p in paths if not any(p[:n] in paths for n in range(1, len(p)))]
+        overrides: dict[Any, Any] = {}
+        in_lists = []
+        for path in outermost:
+            value = self.get(path)
+            if any(isinstance(key, int) for key in path):  # mmengine does not merge lists
+                in_lists.append(assignment(f'_base_.{dotted(path)}', value))
+                continue
+            node = overrides
+            for length, key in enumerate(path[:-1], 1):
+                was_none = _at(self.base, path[:length], ABSENT) is None
+                node = node.setdefault(key, {'_delete_': True} if was_none else {})
+            replaces = isinstance(value, Mapping) and _at(self.base, path, ABSENT) is not ABSENT
+            node[path[-1]] = {'_delete_': True, **value} if replaces else value
+        lines = [assignment(name, value) for name, value in overrides.items()]
+        head = [f'# {title}', f'_base_ = {self._base_expression(folder)}', '']
+        return '\n'.join([*head, *lines, *in_lists, ''])
+
+    def reread(self) -> Config:
+        """The config as mmengine will read it from its file."""
+        with tempfile.TemporaryDirectory() as folder:
+            (path := Path(folder, 'draft.py')).write_text(self.text('A draft.'), 'utf-8')
+            return Config.fromfile(path)
+
+    def save(self, path: Path, title: str) -> None:
+        with written_whole(path) as partial:
+            partial.write_text(self.text(title, path.parent), 'utf-8')
+
+    def _base_expression(self, folder: Path | None) -> str:
+        source = Path(self.base.filename).resolve()
+        if shipped_configs().get(source.stem) == source:
+            return f"__import__('lct_mm').config({source.stem!r})"
+        for library, configs in library_configs().items():
+            if source.is_relative_to(configs):
+                return literal(f'{library}::{source.relative_to(configs).as_posix()}')
+        # mmengine joins this to the file's own folder, so the two can move together.
+        return literal(os.path.relpath(source, folder.resolve()) if folder else str(source))
+
+
+def dotted(path: KeyPath) -> str:
+    steps = (f'.{k}' if isinstance(k, str) and k.isidentifier() else f'[{k!r}]' for k in path)
+    return ''.join(steps).removeprefix('.')
+
+
+def _at(node: Any, path: KeyPath, default: Any) -> Any:
+    for key in path:
+        if node is None or (isinstance(key, str) and key not in node):
+            return default
+        node = node[key]
+    return node
+
+
+def _brief(value: Any, limit: int = 70) -> str:
+    text = literal(value)
+    return text if len(text) <= limit else f'{text[: limit - 1]}…'

@@ -1,0 +1,44 @@
+"""Values as the Python of a config. Users' text stays text."""
+
+from collections.abc import Mapping
+from keyword import iskeyword
+from typing import Any
+
+WIDTH, INDENT = 100, '    '
+
+
+def assignment(name: str, value: Any) -> str:
+    return _wrapped(f'{name} = ', value, '')
+
+
+def literal(value: Any) -> str:
+    if parts := _parts(value):
+        opening, items, closing = parts
+        lone = ',' if closing == ')' and opening == '(' and len(items) == 1 else ''
+        return opening + ', '.join(label + literal(item) for label, item in items) + lone + closing
+    if isinstance(value, str):
+        return repr(value).replace('{', r'\x7b')  # mmengine expands {{ ... }} anywhere in a file
+    if isinstance(value, float) and not -float('inf') < value < float('inf'):
+        return f"float('{value}')"
+    return repr(value)
+
+
+def _wrapped(label: str, value: Any, indent: str) -> str:
+    line, parts = indent + label + literal(value), _parts(value)
+    if len(line) < WIDTH or not parts:
+        return line
+    opening, items, closing = parts
+    inner = [_wrapped(name, item, indent + INDENT) + ',' for name, item in items]
+    return '\n'.join([indent + label + opening, *inner, indent + closing])
+
+
+def _parts(value: Any) -> tuple[str, list[tuple[str, Any]], str] | None:
+    """A container's brackets, and its items with what precedes each."""
+    if isinstance(value, Mapping):
+        if all(isinstance(k, str) and k.isidentifier() and not iskeyword(k) for k in value):
+            return 'dict(', [(f'{key}=', item) for key, item in value.items()], ')'
+        return '{', [(f'{literal(key)}: ', item) for key, item in value.items()], '}'
+    if isinstance(value, list | tuple):
+        opening, closing = '[]' if isinstance(value, list) else '()'
+        return opening, [('', item) for item in value], closing
+    return None

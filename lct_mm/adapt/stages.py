@@ -1,0 +1,54 @@
+"""Chooses the new backbone's stages, so that each map keeps its stride."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ..errors import InputError
+from ..models.arch import ARCHS
+from ..models.arguments import NUM_STAGES
+from .probe import Map
+from .suitability import is_the_method
+
+BACKBONES = {
+    **{f'lct_{arch}': ('LcT', arch) for arch in ARCHS},
+    **{f'focus_lct_{arch}': ('FocusLcT', arch) for arch in ARCHS},
+    'focus_swin_tiny': ('FocusSwin', 'tiny'),
+}
+
+
+def backbone_for(name: str, old: Mapping, maps: Sequence[Map], recipe: Mapping) -> dict[str, Any]:
+    """The config of backbone ``name``, given the old one's maps and the paper's for this task."""
+    strides = [each.stride or 32 for each in maps]
+    output_stride = strides[-1]
+    ours = _strides(output_stride)
+    # Maps at the output stride are the last stages. Each finer one is the only stage of its stride.
+    finer = [stride for stride in strides if stride < output_stride]
+    indices = [ours.index(stride) for stride in finer if stride in ours]
+    indices += range(NUM_STAGES - len(strides) + len(finer), NUM_STAGES)
+    if (
+        output_stride not in (8, 16, 32)
+        or indices != sorted(set(indices))
+        or [ours[index] for index in indices if index >= 0] != strides
+    ):
+        raise is_the_method(old, f'gives strides {strides}, which are not those of a pyramid')
+
+    kind, arch = BACKBONES[name]
+    if kind == 'FocusSwin' and output_stride != 32:
+        raise InputError(
+            f'This config needs output stride {output_stride}, and FocusSwin has only 32. '
+            'Choose an lct or focus_lct backbone.'
+        )
+    cfg: dict[str, Any] = dict(type=kind, arch=arch, out_indices=tuple(indices))
+    if output_stride != 32:
+        cfg['output_stride'] = output_stride
+    if kind == 'LcT':  # a stage's window doubles for each stride that it loses
+        theirs = _strides(recipe.get('output_stride', 32))
+        cfg['window_sizes'] = tuple(
+            window * before // now
+            for window, before, now in zip(recipe['window_sizes'], theirs, ours, strict=True)
+        )
+    return cfg | dict(drop_path_rate=recipe['drop_path_rate'])
+
+
+def _strides(output_stride: int) -> list[int]:
+    return [min(4 << stage, output_stride) for stage in range(NUM_STAGES)]

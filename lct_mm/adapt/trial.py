@@ -1,0 +1,55 @@
+"""Runs a model on a made-up image, to find out now what training would find out later."""
+
+from collections.abc import Mapping
+from copy import deepcopy
+from typing import Any
+
+import torch
+from mmengine import Config
+from mmengine.optim import build_optim_wrapper
+from torch import nn
+
+from ..engine.config import walk
+from ..engine.samples import made_up_batch
+from ..engine.tasks import task_of
+
+#: SSD's unpadded levels need the larger one.
+SIDES = (128, 512)
+#: Settings that make a detector slow and change no shape of a layer.
+COUNTS = ('nms_pre', 'max_per_img', 'num')
+FEW = 20
+
+
+def lightened(cfg: Config) -> Config:
+    """A copy whose detector looks at few boxes."""
+    cfg = deepcopy(cfg)
+    for node in walk([cfg.model.get('train_cfg'), cfg.model.get('test_cfg')]):
+        node.update({key: min(node[key], FEW) for key in COUNTS if node.get(key, 0) > 0})
+    return cfg
+
+
+@torch.no_grad()
+def predict(cfg: Config, model: Any) -> int:
+    """Predict, and run the heads that only training uses. Returns the image's side."""
+    for side in SIDES:
+        try:
+            batch = made_up_batch(task_of(cfg), model, 1, (side, side))
+            data = model.data_preprocessor(batch, False)
+            model(**data, mode='predict')
+            if heads := getattr(model, 'auxiliary_head', None):
+                maps = model.extract_feat(data['inputs'])
+                for head in heads if isinstance(heads, nn.ModuleList) else [heads]:
+                    head(maps)
+            break
+        except RuntimeError as error:
+            if side == SIDES[-1] or isinstance(error, NotImplementedError):
+                raise
+    return side
+
+
+def build_optimizer(cfg: Config, model: nn.Module) -> None:
+    wrapper = cfg.get('optim_wrapper')
+    if wrapper and isinstance(wrapper.get('optimizer'), Mapping):
+        # The wrapper's own options, such as mixed precision, may need a GPU.
+        keys = ('optimizer', 'constructor', 'paramwise_cfg')
+        build_optim_wrapper(model, {key: wrapper[key] for key in keys if key in wrapper})

@@ -1,0 +1,58 @@
+"""Made-up labelled images, for running a model without data."""
+
+from typing import Any
+
+import torch
+from mmengine.structures import InstanceData, PixelData
+from torch import nn
+
+Size = tuple[int, int]
+
+
+def made_up_batch(task: Any, model: nn.Module, count: int, size: Size) -> dict[str, list]:
+    """Noise with labels, as a data loader would hand it to the model's preprocessor."""
+    first = next(each for each in model.modules() if isinstance(each, nn.Conv2d))
+    noise = torch.Generator().manual_seed(0)
+    shapes = dict.fromkeys(('img_shape', 'ori_shape', 'pad_shape', 'batch_input_shape'), size)
+    meta = dict(shapes, scale_factor=(1.0, 1.0), flip=False, img_id=0, img_path='')
+    images = torch.randint(256, (count, first.in_channels, *size), generator=noise)
+    samples = [task.sample(size) for _ in images]
+    for sample in samples:
+        sample.set_metainfo(meta)
+    return dict(inputs=list(images.to(torch.uint8)), data_samples=samples)
+
+
+def classified(_: Size) -> Any:
+    from mmpretrain.structures import DataSample
+
+    return DataSample().set_gt_label(0)
+
+
+def with_objects(size: Size) -> Any:
+    from mmdet.structures import DetDataSample
+    from mmdet.structures.mask import BitmapMasks
+
+    height, width = size
+    mask = _middle(size)
+    objects = InstanceData(
+        bboxes=torch.tensor([[width, height, 3 * width, 3 * height]]) / 4,
+        labels=torch.zeros(1, dtype=torch.long),
+        masks=BitmapMasks(mask.to(torch.uint8).numpy(), height, width),
+    )
+    nothing = InstanceData(bboxes=torch.zeros(0, 4), labels=torch.zeros(0, dtype=torch.long))
+    return DetDataSample(
+        gt_instances=objects, ignored_instances=nothing, gt_sem_seg=PixelData(sem_seg=mask)
+    )
+
+
+def with_mask(size: Size) -> Any:
+    from mmseg.structures import SegDataSample
+
+    return SegDataSample(gt_sem_seg=PixelData(data=_middle(size)))
+
+
+def _middle(size: Size) -> torch.Tensor:
+    height, width = size
+    mask = torch.zeros(1, height, width, dtype=torch.long)
+    mask[:, height // 4 : 3 * height // 4, width // 4 : 3 * width // 4] = 1
+    return mask
