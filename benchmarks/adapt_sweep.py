@@ -18,6 +18,7 @@ from typing import Any
 
 import torch
 from mmengine import Config
+from torch import nn
 
 from lct_mm import InputError
 from lct_mm.adapt import probe, swap
@@ -51,13 +52,18 @@ def fingerprint(cfg: Config) -> str:
 def train_a_step(cfg: Config, model: Any, side: int, old_maps: list[probe.Map]) -> None:
     """Raise unless the strides are the old ones and the loss reaches the first layer."""
     batch = made_up_batch(task_of(cfg), model, 2, (side, side))
-    inputs = torch.stack(batch['inputs']) / 64 - 2
+    preprocessor = model.data_preprocessor
+    if getattr(preprocessor, 'size', None):  # these would enlarge the batch to the crop's size
+        preprocessor.size = (side, side)
+    if isinstance(getattr(preprocessor, 'batch_augments', None), nn.ModuleList):
+        preprocessor.batch_augments = None
+    data = preprocessor(batch, True)
     with torch.no_grad():
-        sides = [each.shape[-1] for each in model.backbone(inputs[:1])]
+        sides = [each.shape[-1] for each in model.backbone(data['inputs'][:1])]
     assert sides == [math.ceil(side / (each.stride or 32)) for each in old_maps], 'other strides'
     model.init_weights()
     model.train()
-    loss, _ = model.parse_losses(model(inputs, batch['data_samples'], mode='loss'))
+    loss, _ = model.parse_losses(model(**data, mode='loss'))
     loss.backward()
     assert all(each.requires_grad for each in model.backbone.parameters()), 'frozen'
     assert next(model.backbone.parameters()).grad.isfinite().all(), 'no finite gradient'

@@ -45,7 +45,7 @@ COMPARED: dict[str, Variant] = {
 CHOICES: dict[str, Variant] = {
     f'{assignment}, rate × {factor}': (dict(type='FocusLcT', assignment=assignment), factor)
     for assignment in ('partition', 'topk')
-    for factor in (0.1, 1, 10)
+    for factor in (0.01, 0.1, 1, 10)
 }
 
 

@@ -12,6 +12,7 @@ from mmengine import Config
 
 from ..config_files import shipped_configs
 from ..engine.config import library_configs, read_config
+from ..errors import InputError
 from ..files import written_whole
 from .literals import assignment, literal
 
@@ -90,6 +91,8 @@ class Draft:
             return Config.fromfile(path)
 
     def save(self, path: Path, title: str) -> None:
+        if path.resolve() == Path(self.base.filename).resolve():
+            raise InputError(f'The new config inherits from {path}, so give it another name.')
         with written_whole(path) as partial:
             partial.write_text(self.text(title, path.parent), 'utf-8')
 

@@ -23,6 +23,11 @@ def literal(value: Any) -> str:
     return repr(value)
 
 
+def _is_name(key: Any) -> bool:
+    # Python would normalise a name that is not ASCII.
+    return isinstance(key, str) and key.isascii() and key.isidentifier() and not iskeyword(key)
+
+
 def _wrapped(label: str, value: Any, indent: str) -> str:
     line, parts = indent + label + literal(value), _parts(value)
     if len(line) < WIDTH or not parts:
@@ -35,7 +40,7 @@ def _wrapped(label: str, value: Any, indent: str) -> str:
 def _parts(value: Any) -> tuple[str, list[tuple[str, Any]], str] | None:
     """A container's brackets, and its items with what precedes each."""
     if isinstance(value, Mapping):
-        if all(isinstance(k, str) and k.isidentifier() and not iskeyword(k) for k in value):
+        if all(map(_is_name, value)):
             return 'dict(', [(f'{key}=', item) for key, item in value.items()], ')'
         return '{', [(f'{literal(key)}: ', item) for key, item in value.items()], '}'
     if isinstance(value, list | tuple):

@@ -72,6 +72,6 @@ def _rewritten(
     if key.rstrip('.') == 'backbone':  # a low rate is for weights that have been trained
         return {key: rule} if pretrained else {}
     harmless = rule.get('lr_mult', 1) == 1 and all(parameters[name].dim() == 1 for name in inside)
-    if matched and (not inside or harmless):
+    if harmless or not inside or key == 'focus_weight':
         return {key: rule}
     return {name[: name.index(key) + len(key)]: rule for name in matched if name not in inside}

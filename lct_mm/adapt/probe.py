@@ -50,15 +50,16 @@ def shape_only(cfg: Mapping) -> Any:
     return cfg
 
 
-def image_channels(backbone: nn.Module) -> int:
-    return next((m.in_channels for m in backbone.modules() if isinstance(m, nn.Conv2d)), 3)
+def image_channels(cfg: Mapping, backbone: nn.Module) -> int:
+    first = next((each for each in backbone.modules() if isinstance(each, nn.Conv2d)), None)
+    return cfg.get('in_channels', 1 if first and first.in_channels == 1 else 3)
 
 
 def backbone_outputs(cfg: Mapping, backbone: nn.Module) -> list[Map] | None:
     """What a hollow backbone gives for an image, or None if that is no sequence of maps."""
     size = cfg.get('img_size') or getattr(backbone, 'img_size', None) or FIXED_SIDES[0]
     sizes = [(each, each) if isinstance(each, int) else each for each in (size, *FIXED_SIDES)]
-    images = [torch.zeros(1, image_channels(backbone), *each) for each in sizes]
+    images = [torch.zeros(2, image_channels(cfg, backbone), *each) for each in sizes]
     outputs, image = _run(cfg, backbone, images)
     return _described(outputs, image.shape[2])
 

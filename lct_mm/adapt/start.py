@@ -17,7 +17,7 @@ from .probe import image_channels
 def carried_over(old_cfg: Mapping, old: nn.Module, kind: str, pretrained: str | None) -> dict:
     """The new backbone's settings that follow from how the old one was trained."""
     settings: dict[str, Any] = {}
-    if (channels := image_channels(old)) != 3:
+    if (channels := image_channels(old_cfg, old)) != 3:
         settings['in_channels'] = channels
     if old_cfg.get('with_cp') is True:
         settings['with_cp'] = True

@@ -41,7 +41,8 @@ def check_model(model: Mapping) -> None:
             raise UnsuitableError(reason)
     if not isinstance(model.get('backbone'), Mapping):
         raise UnsuitableError('it has no model.backbone')
-    module = getattr(MODELS.get(model['type']), '__module__', '')
+    with MODELS.switch_scope_and_registry(None) as registry:
+        module = getattr(registry.get(model['type']), '__module__', '')
     for package, reason in TELLING_PACKAGES.items():
         if package in module.split('.'):
             raise UnsuitableError(reason)

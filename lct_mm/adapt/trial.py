@@ -17,7 +17,7 @@ from ..engine.tasks import task_of
 SIDES = (128, 512)
 #: Settings that make a detector slow and change no shape of a layer.
 COUNTS = ('nms_pre', 'max_per_img', 'num')
-FEW = 20
+FEW = 32
 
 
 def lightened(cfg: Config) -> Config:

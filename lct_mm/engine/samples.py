@@ -11,11 +11,12 @@ Size = tuple[int, int]
 
 def made_up_batch(task: Any, model: nn.Module, count: int, size: Size) -> dict[str, list]:
     """Noise with labels, as a data loader would hand it to the model's preprocessor."""
-    first = next(each for each in model.modules() if isinstance(each, nn.Conv2d))
+    channels = getattr(getattr(model, 'backbone', None), 'in_channels', 3)
     noise = torch.Generator().manual_seed(0)
     shapes = dict.fromkeys(('img_shape', 'ori_shape', 'pad_shape', 'batch_input_shape'), size)
     meta = dict(shapes, scale_factor=(1.0, 1.0), flip=False, img_id=0, img_path='')
-    images = torch.randint(256, (count, first.in_channels, *size), generator=noise)
+    meta['border'] = (0, size[0], 0, size[1])  # CenterNet's
+    images = torch.randint(256, (count, channels, *size), generator=noise)
     samples = [task.sample(size) for _ in images]
     for sample in samples:
         sample.set_metainfo(meta)
@@ -41,7 +42,10 @@ def with_objects(size: Size) -> Any:
     )
     nothing = InstanceData(bboxes=torch.zeros(0, 4), labels=torch.zeros(0, dtype=torch.long))
     return DetDataSample(
-        gt_instances=objects, ignored_instances=nothing, gt_sem_seg=PixelData(sem_seg=mask)
+        gt_instances=objects,
+        ignored_instances=nothing,
+        proposals=InstanceData(bboxes=objects.bboxes.clone(), scores=torch.ones(1)),
+        gt_sem_seg=PixelData(sem_seg=mask),
     )
 
 

@@ -38,6 +38,7 @@ class Backbone(BaseModule):
 
     def __init__(
         self,
+        in_channels: int,
         channels: Sequence[int],
         out_indices: int | Sequence[int],
         output_stride: int,
@@ -46,6 +47,7 @@ class Backbone(BaseModule):
         init_cfg: dict | list[dict] | None,
     ) -> None:
         super().__init__(init_cfg)
+        self.in_channels = arguments.positive('in_channels', in_channels)
         self.out_indices = arguments.stage_indices('out_indices', out_indices)
         self.output_stride = arguments.one_of('output_stride', output_stride, (8, 16, 32))
         self.frozen_stages = arguments.one_of('frozen_stages', frozen_stages, range(-1, 5))

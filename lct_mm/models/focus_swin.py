@@ -64,7 +64,9 @@ class FocusSwin(Backbone):
         arguments.one_of("FocusSwin's arch", arch, ('tiny',))
         arguments.one_of("FocusSwin's output_stride", output_stride, (32,))
         channels, depths, heads = TINY.values()
-        super().__init__(channels, out_indices, output_stride, frozen_stages, norm_eval, init_cfg)
+        super().__init__(
+            in_channels, channels, out_indices, output_stride, frozen_stages, norm_eval, init_cfg
+        )
         self.num_groups = arguments.four_positive('num_groups', num_groups)
         grids = arguments.stage_grids('img_size', img_size)
         norm_cfg = arguments.layer_cfg('norm_cfg', norm_cfg, default='LN')
@@ -74,7 +76,7 @@ class FocusSwin(Backbone):
         drop_step = arguments.rate('drop_path_rate', drop_path_rate) / (sum(depths) - 1)
         arguments.one_of('with_cp', with_cp, (False, True))
 
-        self.stem = _Stem(arguments.positive('in_channels', in_channels), channels[0], norm_cfg)
+        self.stem = _Stem(in_channels, channels[0], norm_cfg)
         self.stages = nn.ModuleList()
         for i, width in enumerate(channels[: len(self.strides)]):
             blocks = []

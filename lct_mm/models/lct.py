@@ -67,7 +67,13 @@ class LcT(Backbone):
         arguments.refuse_unknown('LcT', unknown, inspect.signature(LcT).parameters)
         size = resolve_arch(arch)
         super().__init__(
-            size.channels, out_indices, output_stride, frozen_stages, norm_eval, init_cfg
+            in_channels,
+            size.channels,
+            out_indices,
+            output_stride,
+            frozen_stages,
+            norm_eval,
+            init_cfg,
         )
         self.arch = size
         self.window_sizes = arguments.four_positive('window_sizes', window_sizes)
@@ -84,7 +90,7 @@ class LcT(Backbone):
             raise InputError("An MLP has nothing to dilate. Drop ffn_dilation, or use ffn='irb'.")
         drop_step = arguments.rate('drop_path_rate', drop_path_rate) / (sum(size.depths) - 1)
 
-        self.stem = stem(arguments.positive('in_channels', in_channels), size.stem_channels, style)
+        self.stem = stem(in_channels, size.stem_channels, style)
         self.stages = nn.ModuleList()
         for i, stride in enumerate(self.strides):
             channels, heads, first = size.channels[i], size.num_heads[i], sum(size.depths[:i])

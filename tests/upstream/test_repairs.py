@@ -4,19 +4,23 @@ import os
 import pickle
 import sys
 from pathlib import Path
+from unittest import mock
 
 import mmcv
 import numpy as np
 import pytest
 import torch
+import torchvision
 from helpers import python
 from mmengine.logging import HistoryBuffer
 from mmengine.runner import CheckpointLoader
 from mmengine.utils.dl_utils import mmcv_full_available
+from torch.testing import assert_close
 
 from lct_mm import InputError
 from lct_mm.models.weights import read_checkpoint
 from lct_mm.upstream import cpu_ddp, safe_load
+from lct_mm.upstream.mmcv_ops import StandIn
 
 COMPILED = any(Path(mmcv.__file__).parent.glob('_ext*'))
 lite_only = pytest.mark.skipif(COMPILED, reason='mmcv is compiled')
@@ -59,6 +63,40 @@ def test_the_stand_in_takes_half_precision_and_names_a_missing_op():
     assert nms(boxes.half(), scores.half(), 0.5)[1].tolist() == [1]
     with pytest.raises(NotImplementedError, match=r"'softnms'.*full mmcv"):
         soft_nms(boxes, scores)
+
+
+@pytest.mark.parametrize('aligned', [True, False])
+@pytest.mark.parametrize('sampling_ratio', [0, 2])
+def test_roi_align_and_its_gradient_equal_the_compiled_ops(aligned, sampling_ratio):
+    """Where mmcv is compiled, the stand-in is compared with it. Elsewhere, with torchvision."""
+    from mmcv.ops import roi_align
+
+    maps, push = torch.randn(2, 3, 9, 11, requires_grad=True), torch.randn(12, 3, 2, 3)
+    corners = torch.rand(12, 2) * 22 - 3  # some reach outside the map
+    rois = torch.cat([torch.randint(2, (12, 1)), corners, corners + torch.rand(12, 2) * 12], 1)
+    expected = roi_align(maps, rois, (2, 3), 0.5, sampling_ratio, 'avg', aligned)
+    if not COMPILED:
+        expected = torchvision.ops.roi_align(maps, rois, (2, 3), 0.5, sampling_ratio, aligned)
+    with mock.patch.object(sys.modules['mmcv.ops.roi_align'], 'ext_module', StandIn('stand-in')):
+        found = roi_align(maps, rois, (2, 3), 0.5, sampling_ratio, 'avg', aligned)
+        assert_close(found, expected)
+        gradient = torch.autograd.grad(found, maps, push)
+        with pytest.raises(InputError, match='max pooling'):
+            roi_align(maps, rois, 2, 0.5, 0, 'max')
+    assert_close(gradient, torch.autograd.grad(expected, maps, push))
+
+
+@lite_only
+@pytest.mark.parametrize(('gamma', 'alpha'), [(2.0, 0.25), (1.5, 0.5)])
+def test_the_focal_loss_op_and_its_gradient_equal_mmdets_python(gamma, alpha):
+    from mmdet.models.losses.focal_loss import py_sigmoid_focal_loss, sigmoid_focal_loss
+
+    logits, labels = (4 * torch.randn(40, 5)).requires_grad_(), torch.arange(40) % 6
+    targets, weight = torch.nn.functional.one_hot(labels)[:, :5], torch.rand(40)
+    found = sigmoid_focal_loss(logits, labels, weight, gamma, alpha, avg_factor=7)
+    expected = py_sigmoid_focal_loss(logits, targets, weight, gamma, alpha, avg_factor=7)
+    assert_close(found, expected)
+    assert_close(torch.autograd.grad(found, logits), torch.autograd.grad(expected, logits))
 
 
 def test_ssd_head_gains_loss_cls_and_a_subclass_keeps_its_own():

@@ -16,7 +16,7 @@ from .membership import ASSIGNMENTS, Members, nearest_cells
 
 #: How far a member's weight starts above the others. G's gradient does not depend on W's values,
 #: so under Adam halving this is the same as doubling W's learning rate.
-LEAD = 0.02
+LEAD = 0.002
 CACHED_SIZES = 16
 STARTS = ('random', 'cross', 'local')
 
