@@ -1,16 +1,15 @@
 """Puts one of our backbones into any mmpretrain, mmdet or mmseg config."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import torch
-from mmengine.logging import MMLogger
 from mmengine.registry import init_default_scope
 from torch import nn
 
 from ..engine.config import recipe_for
+from ..engine.console import silence
 from ..engine.fit import model_of
 from ..engine.tasks import task_of
 from ..errors import blame
@@ -114,14 +113,8 @@ def swap_optimizer(draft: Draft, model: nn.Module, pretrained: bool, keep: bool)
 @contextmanager
 def quietly() -> Iterator[None]:
     """Keep trial models from talking, and from moving the caller's random numbers on."""
-    logger = MMLogger.get_current_instance()
-    disabled, logger.disabled = logger.disabled, True
-    try:
-        with warnings.catch_warnings(), torch.random.fork_rng([]):
-            warnings.simplefilter('ignore')
-            yield
-    finally:
-        logger.disabled = disabled
+    with silence(), torch.random.fork_rng([]):
+        yield
 
 
 def _import_us(draft: Draft) -> None:

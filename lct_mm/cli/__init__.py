@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from .. import __version__
 from ..engine import memory
 from ..errors import InputError
-from . import adapt, demo, groups, predict, prepare, test, train
+from . import adapt, benchmark, demo, export, groups, predict, prepare, test, train
 
 COMMANDS = {
     command.__name__.rpartition('.')[2]: command
-    for command in (demo, train, test, predict, prepare, adapt, groups)
+    for command in (demo, train, test, predict, prepare, adapt, groups, benchmark, export)
 }
 
 #: Warnings that every healthy run would print.
@@ -24,7 +24,9 @@ LIBRARY_CHATTER = (
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = _Parser(prog='lct-mm', description='Train, test and run LcT models.')
+    parser = _Parser(
+        prog='lct-mm', description='Train, test and deploy LcT and focus-group models.'
+    )
     parser.add_argument('--version', action='version', version=f'lct_mm {__version__}')
     commands = parser.add_subparsers(dest='command', required=True)
     for name, command in COMMANDS.items():

@@ -3,18 +3,22 @@
 import os
 import re
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from mmengine import Config, DictAction
 from mmengine.dist import master_only
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
 
 from ..adapt.stages import BACKBONES
 from ..engine.config import load_config
 
 CONFIG_HELP = "a path, a shipped config's bare name, or such as mmdet::retinanet/NAME.py"
-MAX_SIDE = 4096
+MAX_SIDE, MAX_COUNT = 4096, 100_000
 
 
 class _Options(DictAction):
@@ -37,6 +41,12 @@ def image_size(text: str) -> tuple[int, int]:
     if not all(1 <= side <= MAX_SIDE for side in sides):
         raise ArgumentTypeError(f'give SIDE or HEIGHTxWIDTH, from 1 to {MAX_SIDE}, not {text!r}')
     return sides
+
+
+def count(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and 1 <= int(text) <= MAX_COUNT):
+        raise ArgumentTypeError(f'give a whole number from 1 to {MAX_COUNT:,}, not {text!r}')
+    return int(text)
 
 
 def add_output_arguments(parser: ArgumentParser, what: str, default: str | None = None) -> None:
@@ -64,6 +74,10 @@ def add_swap_arguments(parser: ArgumentParser, required: bool) -> None:
 
 def add_config_arguments(parser: ArgumentParser) -> None:
     parser.add_argument('config', help=CONFIG_HELP)
+    add_options_argument(parser)
+
+
+def add_options_argument(parser: ArgumentParser) -> None:
     parser.add_argument(
         '--cfg-options',
         nargs='+',
@@ -101,3 +115,17 @@ def print_scores(title: str, scores: Mapping[str, Any]) -> None:
     for name, value in numbers.items():
         # COCO scores -1 where the data has no object of that size.
         print(f'  {name:<26}{"n/a" if value == -1 else f"{value:.3f}"}')
+
+
+def print_table(rows: Sequence[Mapping[str, str]]) -> None:
+    """Rows with the same keys, never cut to the terminal's width. Figures are set flush right."""
+    figures = {name: any(row[name][:1].isdigit() for row in rows) for name in rows[0]}
+    columns = (
+        Column(name, justify='right' if right else 'left') for name, right in figures.items()
+    )
+    table = Table(
+        *columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0)
+    )
+    for row in rows:
+        table.add_row(*map(Text, row.values()))
+    Console(width=1000).print(table)

@@ -3,6 +3,7 @@
 import io
 import logging
 import re
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 
@@ -51,6 +52,19 @@ def prints_to_log(logger: MMLogger) -> Iterator[None]:
     finally:
         if printed.getvalue():
             logger.info(f'Printed:\n{printed.getvalue().rstrip()}')
+
+
+@contextmanager
+def silence() -> Iterator[None]:
+    """Keep the libraries from narrating work that is not a run."""
+    level = logging.root.manager.disable
+    logging.disable(logging.ERROR)
+    try:
+        with warnings.catch_warnings(), redirect_stdout(io.StringIO()):
+            warnings.simplefilter('ignore')
+            yield
+    finally:
+        logging.disable(level)
 
 
 def _is_for_console(record: logging.LogRecord) -> bool:

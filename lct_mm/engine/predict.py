@@ -8,16 +8,16 @@ from typing import Any
 
 import torch
 from mmengine import Config
-from mmengine.dataset import Compose, pseudo_collate
 from mmengine.device import get_device
 from mmengine.registry import DATASETS, VISUALIZERS
 
-from ..datasets.checks import sources
 from ..datasets.images import IMAGE_SUFFIXES, images_under, read_image
 from ..errors import InputError, blame
 from ..files import written_whole
 from ..models.weights import load_model, read_checkpoint
+from .deploy import deploy
 from .fit import model_of
+from .images import ImagePipeline
 from .outputs import DEFAULT_SCORE_THR, common_folder, draw, save_mask
 from .tasks import task_of
 
@@ -59,13 +59,12 @@ class Predictor:
         self.score_thr = score_thr
         content = read_checkpoint(checkpoint)
         self.model = model_of(cfg)
-        with blame("The config's test pipeline cannot be built", 'Correct it there.'):
-            dataset = next(sources(cfg.test_dataloader.dataset))
-            # We load the image ourselves, and it has no labels.
-            self.pipeline = Compose([s for s in dataset.pipeline if 'Load' not in str(s['type'])])
-            meta = content.get('meta', {}).get('dataset_meta')
-            meta = meta or DATASETS.build({**dataset, 'lazy_init': True}).metainfo
+        self.pipeline = ImagePipeline(cfg)
+        meta = content.get('meta', {}).get('dataset_meta')
+        with blame("The config's test set cannot be built", 'Correct it there.'):
+            meta = meta or DATASETS.build({**self.pipeline.dataset, 'lazy_init': True}).metainfo
         load_model(self.model, content, checkpoint)
+        deploy(self.model)
         with blame(f'The device {device} cannot be used', 'Choose another --device, such as cpu.'):
             self.model.to(torch.device(device or get_device()))
         if not meta.get('classes'):
@@ -102,9 +101,8 @@ class Predictor:
             image = read_image(path)
         except InputError as error:
             return {'path': str(path), 'error': str(error)}
-        height, width = size = image.shape[:2]
-        given = dict(img=image, img_path=str(path), img_id=0, img_shape=size, ori_shape=size)
-        sample = self.model.test_step(pseudo_collate([self.pipeline(given)]))[0]
+        height, width = image.shape[:2]
+        sample = self.model.test_step(self.pipeline(image, path))[0]
         picture, mask = PICTURES / name, MASKS / name.with_name(f'{name.name}.png')
         draw(self.task, self.visualizer, image, sample, out_dir / picture, self.score_thr)
         record = dict(path=str(path), picture=picture.as_posix(), width=width, height=height)

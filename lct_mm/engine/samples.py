@@ -9,14 +9,17 @@ from torch import nn
 Size = tuple[int, int]
 
 
+def input_channels(model: nn.Module) -> int:
+    return getattr(getattr(model, 'backbone', None), 'in_channels', 3)
+
+
 def made_up_batch(task: Any, model: nn.Module, count: int, size: Size) -> dict[str, list]:
     """Noise with labels, as a data loader would hand it to the model's preprocessor."""
-    channels = getattr(getattr(model, 'backbone', None), 'in_channels', 3)
     noise = torch.Generator().manual_seed(0)
     shapes = dict.fromkeys(('img_shape', 'ori_shape', 'pad_shape', 'batch_input_shape'), size)
     meta = dict(shapes, scale_factor=(1.0, 1.0), flip=False, img_id=0, img_path='')
     meta['border'] = (0, size[0], 0, size[1])  # CenterNet's
-    images = torch.randint(256, (count, channels, *size), generator=noise)
+    images = torch.randint(256, (count, input_channels(model), *size), generator=noise)
     samples = [task.sample(size) for _ in images]
     for sample in samples:
         sample.set_metainfo(meta)

@@ -29,6 +29,8 @@ class Task:
     describe: Callable[[Any, Sequence[str], float], dict[str, Any]]
     #: Makes up the labels of an image of some (height, width).
     sample: Callable[[samples.Size], Any]
+    #: Whether much work lies between the head's output and the prediction, and so is timed.
+    decodes: bool = True
     #: The label of each pixel of a sample, if the task predicts those.
     mask: Callable[[Any], np.ndarray] | None = None
 
@@ -88,6 +90,7 @@ TASKS = {
         draw=_draw_class,
         describe=_top_classes,
         sample=samples.classified,
+        decodes=False,
     ),
     'mmdet': Task(
         recipe='ssdlite_lct_tiny_coco',

@@ -35,6 +35,8 @@ class Backbone(BaseModule):
     stages: nn.ModuleList
     #: What a checkpoint records of this backbone.
     settings: dict[str, Any]
+    #: The layout of the returned maps. Inside they have channels last, but some heads call `view`.
+    output_format = torch.contiguous_format
 
     def __init__(
         self,
@@ -122,10 +124,11 @@ class Backbone(BaseModule):
                 module.fold_norms()
             elif isinstance(module, FocusGroups):
                 module.fix()
+        self.to(memory_format=torch.channels_last)
         self.deployed = True
 
     def _output(self, x: Tensor) -> Tensor:
-        return x.contiguous()  # some heads call `view`
+        return x.contiguous(memory_format=self.output_format)
 
     def _freeze(self) -> None:
         """The last step of building."""

@@ -107,7 +107,8 @@ class FocusSwin(Backbone):
 
     def _output(self, x: Tensor) -> Tensor:
         # Without weights, unlike Swin's, so that a classifier's checkpoint serves every stage.
-        return F.layer_norm(x.permute(0, 2, 3, 1), x.shape[1:2]).permute(0, 3, 1, 2).contiguous()
+        normed = F.layer_norm(x.permute(0, 2, 3, 1), (int(x.shape[1]),))
+        return super()._output(normed.permute(0, 3, 1, 2))
 
 
 class _Stem(PatchEmbed):

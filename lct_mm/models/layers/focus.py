@@ -84,7 +84,7 @@ class FocusGroups(Grouping):
 
     def forward(self, x: Tensor) -> Groups:
         _, height, width, _ = x.shape
-        members = self.members(height, width)
+        members = self.members(int(height), int(width))  # they are tensors while tracing
         tokens = x.flatten(1, 2).index_select(1, members.tokens.flatten())
         tokens = tokens.unflatten(1, members.tokens.shape)
         if self._fixed is None and self.focus_weight.requires_grad and torch.is_grad_enabled():

@@ -20,14 +20,23 @@ def for_maps(norm_cfg: dict) -> dict:
     return dict(norm_cfg)
 
 
-@torch.no_grad()
 def fold_conv_module(module: ConvModule) -> None:
     """Move the BatchNorm behind a convolution into it."""
-    if (affine := _as_affine(module.norm)) is None:
-        return
+    if module.order[:2] == ('conv', 'norm') and fold_backward(module.conv, module.norm):
+        setattr(module, module.norm_name, nn.Identity())
+
+
+@torch.no_grad()
+def fold_backward(conv: nn.Module, norm: nn.Module) -> bool:
+    """Move a BatchNorm into the convolution before it. Returns whether it could be moved."""
+    # A subclass or a hook may compute its weight anew, as standardised convolutions do.
+    plain = type(conv).__name__ == 'Conv2d' and isinstance(conv.weight, nn.Parameter)
+    if not (plain and isinstance(conv, nn.Conv2d)) or (affine := _as_affine(norm)) is None:
+        return False
     scale, shift = affine
-    _replace(module.conv, module.conv.weight * scale.view(-1, 1, 1, 1), shift)
-    setattr(module, module.norm_name, nn.Identity())
+    bias = shift if conv.bias is None else shift + scale * conv.bias
+    _replace(conv, conv.weight * scale.view(-1, 1, 1, 1), bias)
+    return True
 
 
 @torch.no_grad()

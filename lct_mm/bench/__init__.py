@@ -1,0 +1,1 @@
+"""Size, speed and accuracy, side by side."""

@@ -1,0 +1,133 @@
+"""Size, time and memory of several runs, taken in turn so that they share the machine's mood."""
+
+import os
+import platform
+import re
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from ..engine.samples import input_channels
+from ..errors import blame
+from . import treatment
+from .runs import Run, Setting, prepare
+from .subjects import Subject
+
+WARM_UP = 3
+
+
+@dataclass
+class Row:
+    model: str
+    mode: str
+    size: tuple[int, int]
+    parameters: int
+    #: Of the network, for one image's forward pass.
+    macs: int
+    #: The median of the rounds, and their first and third quartiles.
+    milliseconds: float = 0
+    quartiles: tuple[float, float] = (0, 0)
+    images_a_second: float = 0
+    #: The median, over the rounds, of the same model's plain time over this one.
+    times_plain: float | None = None
+    #: The most that a call's tensors take, beyond weights and input. None outside PyTorch.
+    peak_bytes: int | None = None
+
+
+def benchmark(
+    subjects: Sequence[Subject],
+    sizes: Sequence[tuple[int, int] | None],
+    modes: list[str],
+    how: Setting,
+    rounds: int,
+    progress: Callable[[Sequence, str], Any] = lambda items, _: items,
+) -> list[tuple[Row, Run]]:
+    how.check(modes)
+    entries = []
+    for subject, wanted in progress([(s, size) for s in subjects for size in sizes], 'Preparing'):
+        model = subject.build()
+        size = wanted or subject.own_size(model)
+        for mode in modes:
+            cause = f'{subject.name} does not run in mode {mode} at {size[0]}×{size[1]}'
+            with blame(cause, 'Choose another size, precision or mode.'):
+                run = prepare(subject, model, size, mode, how)
+                for _ in range(WARM_UP):
+                    run.call()
+                if mode == modes[0]:
+                    counts = sum(each.numel() for each in model.parameters()), macs(model, size)
+            entries.append((Row(subject.name, mode, size, *counts), run))
+
+    times: list[list[float]] = [[] for _ in entries]
+    for _ in progress(range(rounds), 'Timing'):
+        for (_, run), own in zip(entries, times, strict=True):
+            own.append(seconds(run.call, how.device))
+    for index, ((row, run), own) in enumerate(zip(entries, times, strict=True)):
+        first, median, third = (
+            1e3 * each for each in statistics.quantiles(own, method='inclusive')
+        )
+        row.milliseconds, row.quartiles = median, (first, third)
+        row.images_a_second = 1e3 * how.batch / median
+        if 'plain' in modes:
+            plain = times[index - index % len(modes) + modes.index('plain')]
+            row.times_plain = statistics.median(a / b for a, b in zip(plain, own, strict=True))
+        if run.image is None:
+            row.peak_bytes = peak_bytes(run.call, how.device)
+    return entries
+
+
+def macs(model: Any, size: tuple[int, int]) -> int:
+    """Multiply-accumulates. The counter would take a CPU's fused attention to be free."""
+    image = torch.zeros(1, input_channels(model), *size)
+    with (
+        torch.no_grad(),
+        treatment.explicit_attention(treatment.kernel_holders(model)),
+        FlopCounterMode(display=False) as counter,
+    ):
+        model.extract_feat(image) if hasattr(model, 'roi_head') else model(image)
+    return counter.get_total_flops() // 2
+
+
+def now(device: str) -> float:
+    if device.startswith('cuda'):
+        torch.cuda.synchronize(device)
+    return time.perf_counter()
+
+
+def seconds(call: Callable[[], Any], device: str) -> float:
+    start = now(device)
+    call()
+    return now(device) - start
+
+
+def peak_bytes(call: Callable[[], Any], device: str) -> int:
+    if device.startswith('cuda'):
+        torch.cuda.reset_peak_memory_stats(device)
+        before = torch.cuda.memory_allocated(device)
+        call()
+        return torch.cuda.max_memory_allocated(device) - before
+    with profiler(device, profile_memory=True) as profile:
+        call()
+    events = [each for each in profile.kineto_results.events() if each.name() == '[memory]']
+    return max(accumulate(each.nbytes() for each in events), default=0)
+
+
+def profiler(device: str, **options: Any) -> Any:
+    os.environ.setdefault('KINETO_LOG_LEVEL', '6')  # or it announces each start and stop
+    on_gpu = dict(use_device='cuda') if device.startswith('cuda') else {}
+    return torch.autograd.profiler.profile(use_kineto=True, **on_gpu, **options)
+
+
+def machine(device: str) -> str:
+    if device.startswith('cuda'):
+        return torch.cuda.get_device_name(device)
+    info = Path('/proc/cpuinfo')
+    names = re.findall(r'model name\s*: (.*)', info.read_text()) if info.exists() else []
+    threads = torch.get_num_threads()
+    return f'{names[0] if names else platform.processor()}, {threads} thread{"s" * (threads > 1)}'

@@ -1,0 +1,126 @@
+"""A subject, made ready to be called over and over in one mode."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..engine.samples import made_up_batch
+from ..engine.tasks import task_of
+from ..errors import InputError, blame
+from ..export import require_onnx
+from ..export.graphs import GRAPHS
+from ..export.int8 import quantize
+from ..export.runtime import Session, to_onnx, without_raw
+from . import treatment
+from .subjects import Subject
+
+MODES = {
+    'plain': 'fp32, eager, NCHW, unfolded, with attention by explicit matrix products',
+    'eager': 'as it trains and tests',
+    'deploy': 'folded, with channels last',
+    'compiled': 'with torch.compile, after deploy unless it trains',
+    'graphs': 'compiled, under CUDA graphs',
+    'onnx': 'exported, in ONNX Runtime on the CPU',
+    'int8': 'the same, quantised',
+}
+EXPORTED = ('onnx', 'int8')
+PRECISIONS = {'fp32': torch.float32, 'fp16': torch.float16, 'bf16': torch.bfloat16}
+
+
+@dataclass(frozen=True)
+class Setting:
+    device: str = 'cpu'
+    batch: int = 1
+    #: Of the PyTorch modes but plain. Training in half precision means autocast.
+    precision: str = 'fp32'
+    train: bool = False
+
+    def check(self, modes: list[str]) -> None:
+        with blame(f'The device {self.device} cannot be used', 'Choose another, such as cpu.'):
+            kind = torch.zeros(1, device=self.device).device.type
+        if kind not in ('cpu', 'cuda'):
+            raise InputError(f'Only cpu and cuda can be timed, not {self.device}.')
+        for mode in modes:
+            if self.train and mode in ('deploy', *EXPORTED):
+                raise InputError(f'Mode {mode} cannot train. Choose plain, eager or compiled.')
+            if mode == 'graphs' and kind != 'cuda':
+                raise InputError('Mode graphs needs a GPU. Pass --device cuda.')
+            if mode in EXPORTED and (kind, self.precision) != ('cpu', 'fp32'):
+                raise InputError(f'Mode {mode} runs on the CPU, from fp32. Drop the mode or flags.')
+            if mode in EXPORTED:
+                require_onnx()
+        if self.train and self.batch < 2:
+            raise InputError('BatchNorm cannot train on one image. Pass --batch-size 2 or more.')
+
+
+@dataclass
+class Run:
+    call: Callable[[], Any]
+    #: The PyTorch model, or the ONNX one with its input.
+    model: Any
+    image: Tensor | None = None
+
+
+def prepare(subject: Subject, built: Any, size: tuple[int, int], mode: str, how: Setting) -> Run:
+    model, task = copy.deepcopy(built), task_of(subject.cfg)
+    if mode == 'plain':
+        treatment.keep_channels_first(model)
+    elif mode != 'eager' and not how.train:
+        treatment.for_inference(model)
+    batch = made_up_batch(task, model, how.batch, size)
+    if mode in EXPORTED:
+        image = torch.stack(batch['inputs']).float()
+        exported = without_raw(to_onnx(GRAPHS[subject.cfg.default_scope](model, size), image))
+        exported = quantize(exported, [image]) if mode == 'int8' else exported
+        session = Session(exported)
+        return Run(lambda: session(image), exported, image)
+
+    data = model.to(how.device).data_preprocessor(batch, False)
+    inputs, samples = data['inputs'], data['data_samples']
+    dtype = torch.float32 if mode == 'plain' else PRECISIONS[how.precision]
+    if mode != 'plain' and (how.train or mode != 'eager'):
+        inputs = inputs.contiguous(memory_format=torch.channels_last)
+        model.to(memory_format=torch.channels_last)
+    if mode in ('compiled', 'graphs'):
+        for part in model.children():
+            if part is not model.data_preprocessor:
+                options = 'reduce-overhead' if mode == 'graphs' else 'default'
+                part.forward = torch.compile(part.forward, mode=options, dynamic=False)
+    if how.train:
+        call = _training_step(model, inputs, samples, dtype)
+    else:
+        call = _inference(model.to(dtype), inputs.to(dtype), samples, task.decodes)
+    if mode == 'plain':
+        call = _explicitly(call, treatment.kernel_holders(model))
+    return Run(call, model)
+
+
+def _inference(model: Any, inputs: Tensor, samples: list, decodes: bool) -> Callable[[], Any]:
+    mode = 'predict' if decodes else 'tensor'
+    return torch.no_grad()(lambda: model(inputs, samples, mode=mode))
+
+
+def _training_step(model: Any, inputs: Tensor, samples: list, dtype: torch.dtype) -> Callable:
+    model.train()
+    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-5)
+
+    def step() -> None:
+        with torch.autocast(inputs.device.type, dtype, enabled=dtype != torch.float32):
+            loss, _ = model.parse_losses(model(inputs, samples, mode='loss'))
+        loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+    return step
+
+
+def _explicitly(call: Callable[[], Any], holders: list[Any]) -> Callable[[], Any]:
+    def plain() -> Any:
+        with treatment.explicit_attention(holders):
+            return call()
+
+    return plain
