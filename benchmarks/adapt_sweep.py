@@ -24,7 +24,7 @@ from lct_mm import InputError
 from lct_mm.adapt import probe, swap
 from lct_mm.adapt.draft import Draft
 from lct_mm.adapt.suitability import UnsuitableError
-from lct_mm.engine.config import library_configs
+from lct_mm.config_files import library_configs
 from lct_mm.engine.samples import made_up_batch
 from lct_mm.engine.tasks import task_of
 

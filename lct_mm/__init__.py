@@ -8,6 +8,7 @@ from . import datasets  # noqa: E402
 from .adapt.swap import adapt_config  # noqa: E402
 from .config_files import config  # noqa: E402
 from .engine.runner import LcTRunner  # noqa: E402
+from .engine.warm_cosine import LcTWarmCosineLR  # noqa: E402
 from .errors import InputError  # noqa: E402
 from .models import FocusGroupAttention, FocusLcT, FocusSwin, LcT  # noqa: E402
 
@@ -19,6 +20,7 @@ __all__ = [
     'InputError',
     'LcT',
     'LcTRunner',
+    'LcTWarmCosineLR',
     'adapt_config',
     'config',
     'datasets',

@@ -1,8 +1,10 @@
 """Finds the shipped configs, in an installed wheel or a checkout."""
 
+from importlib.util import find_spec
 from pathlib import Path
 
 from .errors import InputError
+from .upstream import LIBRARIES
 
 
 def shipped_configs() -> dict[str, Path]:
@@ -17,12 +19,29 @@ def shipped_configs() -> dict[str, Path]:
     }
 
 
+def library_configs() -> dict[str, Path]:
+    """The folder of each installed library's own configs."""
+    specs = {library: find_spec(library) for library in LIBRARIES}
+    return {
+        library: Path(spec.origin).resolve().parent / '.mim' / 'configs'
+        for library, spec in specs.items()
+        if spec and spec.origin
+    }
+
+
 def config(name: str) -> str:
-    """The path of a shipped config, such as ``'ssdlite_lct_tiny_coco'``.
+    """The path of a shipped config, such as ``'ssdlite_lct_tiny_coco'``, or of ``library::path``.
 
     A config in any folder inherits from it with ``_base_ = __import__('lct_mm').config(name)``.
     mmengine evaluates that line on its own, so an ``import`` statement above it would not help.
     """
+    library, _, inside = name.partition('::')
+    if inside:
+        folder = library_configs().get(library)
+        if not (folder and (folder / inside).is_file()):
+            where = folder or f'a library: {", ".join(LIBRARIES)}'
+            raise InputError(f'There is no config file {name}. Give one from {where}.')
+        return str(folder / inside)
     configs = shipped_configs()
     path = configs.get(name.removesuffix('.py'))
     if path is None:

@@ -38,9 +38,11 @@ def _pool(draft: Draft, old: Sequence[Map], new: Sequence[Map]) -> list[Map]:
         reason = 'the old backbone pooled its own map'
         draft.set(('model', 'neck'), dict(type='GlobalAveragePooling'), reason)
     head = draft.get(('model', 'head'), {})
-    if head.get('type') == 'ClsHead':
+    if head.get('type') in ('ClsHead', 'MultiLabelClsHead'):
         linear = dict(
-            type='LinearClsHead', num_classes=old[-1].channels, in_channels=new[-1].channels
+            type=head['type'].replace('ClsHead', 'LinearClsHead'),
+            num_classes=old[-1].channels,
+            in_channels=new[-1].channels,
         )
         draft.set(('model', 'head'), {**head, **linear}, 'the old backbone held the classifier')
     return [Map(each.channels, None) for each in new]

@@ -2,6 +2,7 @@
 
 import copy
 import os
+import re
 import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -10,11 +11,11 @@ from typing import Any
 
 from mmengine import Config
 
-from ..config_files import shipped_configs
-from ..engine.config import library_configs, read_config
+from ..config_files import library_configs, shipped_configs
+from ..engine.config import read_config
 from ..errors import InputError
 from ..files import written_whole
-from .literals import assignment, literal
+from .literals import Expression, assignment, literal
 
 #: Keys and list indices, from the top of a config.
 KeyPath = tuple[str | int, ...]
@@ -35,10 +36,11 @@ class Change:
 
 
 class Draft:
-    def __init__(self, source: str | Path) -> None:
-        self.base = read_config(source)
+    def __init__(self, source: str | Path | Config) -> None:
+        self.base = source if isinstance(source, Config) else read_config(source)
         self.cfg = copy.deepcopy(self.base)
         self.changes: list[Change] = []
+        self.variables: dict[str, Any] = {}
 
     def get(self, path: KeyPath, default: Any = None) -> Any:
         return _at(self.cfg, path, default)
@@ -53,6 +55,11 @@ class Draft:
                 self.get(path[: length - 1])[path[length - 1]] = {}
         self.get(path[:-1])[path[-1]] = copy.deepcopy(value)
         self.changes.append(Change(path, old, copy.deepcopy(value), reason))
+
+    def define(self, name: str, value: Any) -> Expression:
+        """Give a value a name at the top of the file, so that it is stated once."""
+        self.variables[name] = value
+        return Expression(name)
 
     def nodes(self, path: KeyPath) -> Iterator[tuple[KeyPath, Any]]:
         """Every dict at or below ``path``, with its own path."""
@@ -80,7 +87,14 @@ class Draft:
                 node = node.setdefault(key, {'_delete_': True} if was_none else {})
             replaces = isinstance(value, Mapping) and _at(self.base, path, ABSENT) is not ABSENT
             node[path[-1]] = {'_delete_': True, **value} if replaces else value
-        lines = [assignment(name, value) for name, value in overrides.items()]
+        lines = [assignment(name, value) for name, value in self.variables.items()]
+        written: dict[str, str] = {}
+        for name, value in overrides.items():
+            twin = name.replace('test_', 'val_', 1)
+            if written.get(twin) == literal(value):
+                value = Expression(twin)
+            written[name] = literal(value)
+            lines.append(assignment(name, value))
         head = [f'# {title}', f'_base_ = {self._base_expression(folder)}', '']
         return '\n'.join([*head, *lines, *in_lists, ''])
 
@@ -102,7 +116,10 @@ class Draft:
             return f"__import__('lct_mm').config({source.stem!r})"
         for library, configs in library_configs().items():
             if source.is_relative_to(configs):
-                return literal(f'{library}::{source.relative_to(configs).as_posix()}')
+                name = f'{library}::{source.relative_to(configs).as_posix()}'
+                # mmengine's own form takes no folder such as `gn+ws`.
+                plain = re.match(r'\w+::\w+/', name)
+                return literal(name) if plain else f"__import__('lct_mm').config({literal(name)})"
         # mmengine joins this to the file's own folder, so the two can move together.
         return literal(os.path.relpath(source, folder.resolve()) if folder else str(source))
 

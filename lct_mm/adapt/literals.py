@@ -1,10 +1,21 @@
 """Values as the Python of a config. Users' text stays text."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from keyword import iskeyword
 from typing import Any
 
 WIDTH, INDENT = 100, '    '
+
+
+@dataclass(frozen=True)
+class Expression:
+    """Python of our own, to be written as it is."""
+
+    text: str
+
+    def __repr__(self) -> str:
+        return self.text
 
 
 def assignment(name: str, value: Any) -> str:
@@ -33,8 +44,23 @@ def _wrapped(label: str, value: Any, indent: str) -> str:
     if len(line) < WIDTH or not parts:
         return line
     opening, items, closing = parts
+    if not isinstance(value, Mapping) and not any(_parts(item) for _, item in items):
+        return '\n'.join(
+            [indent + label + opening, *_filled(items, indent + INDENT), indent + closing]
+        )
     inner = [_wrapped(name, item, indent + INDENT) + ',' for name, item in items]
     return '\n'.join([indent + label + opening, *inner, indent + closing])
+
+
+def _filled(items: list[tuple[str, Any]], indent: str) -> list[str]:
+    lines: list[str] = []
+    for _, item in items:
+        text = f'{literal(item)},'
+        if lines and len(lines[-1]) + len(text) < WIDTH:
+            lines[-1] += f' {text}'
+        else:
+            lines.append(indent + text)
+    return lines
 
 
 def _parts(value: Any) -> tuple[str, list[tuple[str, Any]], str] | None:

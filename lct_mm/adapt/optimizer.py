@@ -22,21 +22,21 @@ def use_adamw(draft: Draft, recipe: Config) -> None:
     rate = float(f'{paper.lr * batch / paper_batch:.3g}')
     reason = f"the paper's, whose rate is {paper.lr:g} for a total batch of {paper_batch}"
     reason += '' if batch == paper_batch else f", scaled to this config's {batch}"
-    set_optimizer(draft, dict(paper, lr=rate), reason)
+    old = draft.get((*WRAPPER, 'optimizer'))
+    if not (isinstance(old, Mapping) and old.get('lr')):
+        raise InputError('This config has no single optimiser and rate. Pass --keep-optimizer.')
+    draft.set((*WRAPPER, 'optimizer'), dict(paper, lr=rate), reason)
+    scale_scheduled_rates(draft, rate / old['lr'])
     for name in ('norm_decay_mult', 'bias_decay_mult'):
         draft.set((*RULES, name), 0.0, 'as in our own configs, this is not decayed')
 
 
-def set_optimizer(draft: Draft, optimizer: Mapping, reason: str) -> None:
-    old = draft.get((*WRAPPER, 'optimizer'))
-    if not isinstance(old, Mapping):
-        raise InputError('This config has several optimisers. Pass --keep-optimizer.')
-    draft.set((*WRAPPER, 'optimizer'), optimizer, reason)
+def scale_scheduled_rates(draft: Draft, ratio: float) -> None:
     for path, scheduler in list(draft.nodes(('param_scheduler',))):
         of_rate = 'Momentum' not in scheduler.get('type', '')
         for key in ABSOLUTE_RATES:
             if scheduler.get(key) and of_rate and scheduler.get('param_name', 'lr') == 'lr':
-                scaled = float(f'{scheduler[key] * optimizer["lr"] / old["lr"]:.3g}')
+                scaled = float(f'{scheduler[key] * ratio:.3g}')
                 draft.set((*path, key), scaled, 'it keeps its ratio to the learning rate')
 
 

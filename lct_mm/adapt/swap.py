@@ -82,7 +82,7 @@ def swap_model(draft: Draft, backbone: str, pretrained: str | None) -> list[prob
     new_cfg |= start.carried_over(old_cfg, old, new_cfg['type'], pretrained)
     new = probe.hollow(probe.shape_only(new_cfg))
     new_maps = list(map(probe.Map, new.out_channels, new.out_strides))  # type: ignore[arg-type]
-    _import_us(draft)
+    import_us(draft)
     start.forget_old_weights(draft)
     state = 'it starts from the checkpoint' if pretrained else 'it starts random, and is not frozen'
     reason = f'its maps have the strides that the old ones had, {new.out_strides}; {state}'
@@ -117,9 +117,9 @@ def quietly() -> Iterator[None]:
         yield
 
 
-def _import_us(draft: Draft) -> None:
+def import_us(draft: Draft) -> None:
     imports = draft.get(('custom_imports', 'imports')) or []
     imports = [imports] if isinstance(imports, str) else list(imports)
     if 'lct_mm' not in imports:
         # First, since the others may import models that need our repairs.
-        draft.set(('custom_imports', 'imports'), ['lct_mm', *imports], 'it registers the backbone')
+        draft.set(('custom_imports', 'imports'), ['lct_mm', *imports], 'it registers our types')

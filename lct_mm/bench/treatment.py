@@ -8,6 +8,7 @@ from unittest import mock
 
 import torch
 import torch.nn.functional as F
+from mmcv.cnn import Swish
 from torch import Tensor, nn
 
 from ..engine.deploy import deploy
@@ -60,6 +61,10 @@ def for_inference(model: Any) -> None:
         from timm.utils import reparameterize_model
 
         reparameterize_model(model.model, inplace=True)
+    for owner in list(model.modules()):
+        for name, child in owner.named_children():
+            if isinstance(child, Swish):  # the same function, in one pass over memory
+                setattr(owner, name, nn.SiLU(inplace=True))
     for owner in [each for each in model.modules() if isinstance(each, nn.Sequential)]:
         for (_, conv), (name, norm) in pairwise(list(owner.named_children())):
             if type(norm) is nn.BatchNorm2d and fold_backward(conv, norm):

@@ -49,6 +49,12 @@ def count(text: str) -> int:
     return int(text)
 
 
+def mask_value(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and int(text) < 1 << 16):
+        raise ArgumentTypeError(f'give a pixel value from 0 to 65535, not {text!r}')
+    return int(text)
+
+
 def add_output_arguments(parser: ArgumentParser, what: str, default: str | None = None) -> None:
     about = f'{what} (default: {default})' if default else what
     parser.add_argument(

@@ -2,6 +2,14 @@
 
 from .class_folders import LcTClassFolders
 from .coco_seg import LcTCocoSegDataset, LcTLoadCocoMask
+from .own.dataset import LcTDataset, LcTLoadMask
 from .voc_aug import LcTVOCAugDataset
 
-__all__ = ['LcTClassFolders', 'LcTCocoSegDataset', 'LcTLoadCocoMask', 'LcTVOCAugDataset']
+__all__ = [
+    'LcTClassFolders',
+    'LcTCocoSegDataset',
+    'LcTDataset',
+    'LcTLoadCocoMask',
+    'LcTLoadMask',
+    'LcTVOCAugDataset',
+]

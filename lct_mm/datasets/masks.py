@@ -11,6 +11,7 @@ from PIL import ExifTags, Image
 from ..errors import InputError, a_few
 from .checks import sources
 
+LOADERS = ('LoadAnnotations', 'LcTLoadMask')
 QUARTER_TURNS = (5, 6, 7, 8)  # the EXIF orientations that swap height and width
 
 
@@ -19,8 +20,8 @@ def check_masks(dataset: Any, num_classes: int, ignore_index: int) -> None:
     allowed = {*range(num_classes), ignore_index}
     for source in sources(dataset):
         steps = getattr(getattr(source, 'pipeline', None), 'transforms', ())
-        load = next((step for step in steps if type(step).__name__ == 'LoadAnnotations'), None)
-        if load is None or load.backend_args:
+        load = next((step for step in steps if type(step).__name__ in LOADERS), None)
+        if load is None or getattr(load, 'backend_args', None):
             continue
         samples = map(source.get_data_info, range(len(source)))
         with ThreadPoolExecutor() as pool:

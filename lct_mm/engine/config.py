@@ -5,7 +5,6 @@ import inspect
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 from functools import cache
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,7 @@ from ..config_files import config as shipped_config
 from ..datasets.checks import sources
 from ..errors import InputError, blame
 from ..files import written_whole
-from .tasks import TASKS, Task
+from .tasks import Task
 
 SPLITS = ('train', 'val', 'test')
 WORK_DIRS = 'work_dirs'
@@ -37,26 +36,13 @@ IDLE_VARIABLES = {
 }
 
 
-def library_configs() -> dict[str, Path]:
-    """The folder of each installed library's own configs."""
-    specs = {library: find_spec(library) for library in TASKS}
-    return {
-        library: Path(spec.origin).resolve().parent / '.mim' / 'configs'
-        for library, spec in specs.items()
-        if spec and spec.origin
-    }
-
-
 def read_config(source: str | Path) -> Config:
     """Read a config by path, by shipped name, or as ``library::path``."""
-    library, _, inside = str(source).partition('::')
     path = Path(source).expanduser()
-    if inside and (folder := library_configs().get(library)):
-        path = folder / inside
     if not path.is_file():
-        if inside or len(path.parts) > 1:
-            raise InputError(f'There is no config file {path}. Give a path or a shipped name.')
-        path = Path(shipped_config(path.name))
+        if len(path.parts) > 1 and '::' not in str(source):
+            raise InputError(f'There is no config file {source}. Give a path or a shipped name.')
+        path = Path(shipped_config(str(source)))
     with blame(f'{path} cannot be read as a config', 'Correct the file.'):
         cfg = Config.fromfile(path)
     if 'model' not in cfg:

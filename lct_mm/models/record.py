@@ -24,6 +24,7 @@ def describe(model: nn.Module) -> dict[str, Any]:
         'format_version': FORMAT_VERSION,
         'backbone': getattr(getattr(model, 'backbone', None), 'settings', None),
         'normalization': _normalization(model),
+        'anchor_sizes': _anchor_sizes(model),
     }
 
 
@@ -67,6 +68,20 @@ def check_normalization(
             f'{source} expects its input normalised as {theirs}, and the config has {ours}. '
             'Make model.data_preprocessor match.'
         )
+
+
+def check_anchors(model: nn.Module, checkpoint: Mapping[str, Any], source: str | Path) -> None:
+    theirs, ours = recorded(checkpoint, source).get('anchor_sizes'), _anchor_sizes(model)
+    if theirs and theirs != ours:
+        raise InputError(
+            f'{source} was trained with anchors of sizes {theirs}, and the config has {ours}. '
+            'Use the config that was saved beside it.'
+        )
+
+
+def _anchor_sizes(model: nn.Module) -> list[float] | None:
+    anchors = getattr(getattr(model, 'bbox_head', None), 'prior_generator', None)
+    return [float(size) for size in getattr(anchors, 'base_sizes', ())] or None
 
 
 def _normalization(model: nn.Module) -> dict[str, Any]:

@@ -60,6 +60,7 @@ def load_model(model: nn.Module, checkpoint: dict[str, Any], source: str | Path)
         )
     record.check_backbone(getattr(model, 'backbone', None), checkpoint, source, as_is=True)
     record.check_normalization(model, checkpoint, source)
+    record.check_anchors(model, checkpoint, source)
     _load(model, state)
 
 

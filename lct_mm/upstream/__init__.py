@@ -2,6 +2,8 @@
 
 from importlib.util import find_spec
 
+LIBRARIES = ('mmpretrain', 'mmdet', 'mmseg')
+
 
 def installed(library: str) -> bool:
     return find_spec(library) is not None

@@ -1,0 +1,31 @@
+"""The files in which labelling tools list a dataset's classes."""
+
+import csv
+
+from ...errors import InputError, a_few, blame
+from .listing import class_name
+from .tree import Tree, lines_of
+
+NAMES = ('classes.txt', 'predefined_classes.txt', 'labelmap.txt', '_classes.csv')
+
+
+def class_list(tree: Tree) -> tuple[list[str] | None, list | None]:
+    """The class names, and each one's value or colour in a mask, as far as a file tells."""
+    found = {}
+    for path in tree.named(*NAMES):
+        lines = lines_of(path)
+        values: list | None = None
+        with blame(f'{path} cannot be read as a class list', 'Correct or remove it.'):
+            if path.name.lower() == '_classes.csv':  # Roboflow's: value, name
+                rows = list(csv.reader(lines[1:], skipinitialspace=True))
+                lines, values = [name for _, name in rows], [int(value) for value, _ in rows]
+            elif path.name.lower() == 'labelmap.txt' and any(':' in line for line in lines):
+                rows = [line.rsplit(':', 3) for line in lines if line[0] != '#']  # CVAT's
+                lines = [row[0] for row in rows]
+                if all(row[1] for row in rows):
+                    values = [tuple(map(int, row[1].split(','))) for row in rows]
+        found[repr((lines, values))] = path, [class_name(line) for line in lines], values
+    if len(found) > 1:
+        paths = [path for path, *_ in found.values()]
+        raise InputError(f'{a_few(paths)} list different classes. Make them the same.')
+    return next(((names or None, values) for _, names, values in found.values()), (None, None))

@@ -1,0 +1,29 @@
+"""One folder of images for each class, with or without folders for the splits above them."""
+
+from ...errors import InputError
+from .listing import UNLABELLED, Instance, Item, Listing, class_name
+from .tree import SPLIT_WORD, Tree
+
+
+def read(tree: Tree) -> Listing:
+    listing = Listing()
+    paths = [(image, tree.parts(image)) for image in tree.images]
+    # A class may be called "train" too, but then it has no folders inside.
+    splits = {
+        parts[0]: match[1]
+        for _, parts in paths
+        if len(parts) > 2 and (match := SPLIT_WORD.fullmatch(parts[0].lower()))
+    }
+    for image, parts in paths:
+        inside = parts[1:] if splits else parts
+        if len(inside) < 2 or (splits and parts[0] not in splits):
+            listing.findings[UNLABELLED].append('/'.join(parts))
+        else:
+            instances = [Instance(class_name(inside[0]))]
+            listing.items.append(Item(image, splits.get(parts[0]), instances=instances))
+    if len(names := {item.instances[0].name for item in listing.items}) == 1:
+        raise InputError(
+            f'{tree.root} has only the class folder {names.pop()}. '
+            'Point --data at the folder that holds one folder for each class.'
+        )
+    return listing

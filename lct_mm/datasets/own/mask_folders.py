@@ -1,0 +1,93 @@
+"""Images with one PNG mask each, in a folder of their own or beside them as NAME_mask.png."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from ...errors import InputError, a_few, blame
+from ..voc import IGNORE
+from .class_lists import class_list
+from .listing import MISSING, UNLABELLED, Item, Listing
+from .tree import ImageIndex, Tree
+
+MASK_FOLDER = re.compile(
+    r'mask|annot|(?<!un)label(?!l?ed)|segmentationclass|seg_?map|ground_?truth|\b(gt|ann_dir)\b'
+)
+MASK_ENDING = re.compile(r'[_-](mask|label|gt)$', re.IGNORECASE)
+INSTANCE_MASKS = 'SegmentationObject'
+#: Added to a packed colour, to tell it from a class number.
+COLOUR = 1 << 24
+
+
+def read(tree: Tree) -> Listing:
+    def looks_like_mask(path: Path) -> bool:
+        folders = '/'.join(tree.parts(path)[:-1]).lower()
+        return bool(MASK_FOLDER.search(folders) or MASK_ENDING.search(path.stem))
+
+    masks = [each for each in tree.labels('.png') if tree.patterns or looks_like_mask(each)]
+    not_photos = {*masks, *filter(looks_like_mask, tree.ending('.png'))}
+    photos = (p for p in tree.images if p not in not_photos and INSTANCE_MASKS not in p.parts)
+    listing, index = Listing(), ImageIndex(tree, photos)
+    sources: dict[Path, Path] = {}
+    for mask in masks:
+        split, stem = tree.split_of(mask), '/'.join([*tree.parts(mask)[:-1], mask.stem])
+        image = index.find(stem, '', mask, split)
+        if not (image := image or index.find(MASK_ENDING.sub('', stem), '', mask, split)):
+            listing.findings[MISSING].append(f'the image of {mask}')
+        elif (other := sources.setdefault(image, mask)) != mask:
+            raise InputError(
+                f'{other} and {mask} are both masks of {image.name}. Choose with --labels, such as '
+                f"--labels '{'/'.join([*tree.parts(mask)[:-1], '*'])}'."
+            )
+        else:
+            listing.items.append(Item(image, split or tree.split_of(image), mask=mask))
+    if listing.items:
+        listing.findings[UNLABELLED] += [each.name for each in index.splits if each not in sources]
+        listing.classes, listing.values = class_list(tree)
+    return listing
+
+
+def raw_mask(path: Path | str) -> np.ndarray:
+    """Each pixel's number, or else its packed colour."""
+    with blame(f'{path} is truncated or not an image', 'Replace it.'), Image.open(path) as file:
+        if file.mode not in ('RGB', 'RGBA', 'LA'):
+            return np.asarray(file).astype(np.int32)
+        red, green, blue = np.moveaxis(np.asarray(file.convert('RGB'), np.int32), 2, 0)
+    return COLOUR + (red << 16) + (green << 8) + blue
+
+
+def shown(raw: int) -> int | tuple[int, ...]:
+    """A raw value as a user would write it. A grey is a number."""
+    colour = tuple((raw % COLOUR).to_bytes(3, 'big'))
+    return raw if raw < COLOUR else colour[0] if len(set(colour)) == 1 else colour
+
+
+def label_table(values: Sequence, ignore_label: int | None) -> dict[int, int]:
+    """The label of each raw value, given each class's number or (red, green, blue)."""
+
+    def packed(colour: Sequence[int]) -> int:
+        return COLOUR + int.from_bytes(bytes(colour), 'big')
+
+    ignored = [(value, IGNORE) for value in (IGNORE, ignore_label) if value is not None]
+    table = {}
+    for value, label in [*ignored, *zip(values, range(len(values)), strict=True)]:
+        if not isinstance(value, int):  # a palette PNG holds the colour's place in the list
+            table |= {packed(value): label, label: label}
+        else:
+            table |= {value: label} | ({packed([value] * 3): label} if value < 256 else {})
+    return table
+
+
+def read_mask(path: Path | str, table: dict[int, int]) -> np.ndarray:
+    raw, known = raw_mask(path), np.array(sorted(table))
+    places = np.searchsorted(known, raw).clip(max=len(known) - 1)
+    if (strangers := known[places] != raw).any():
+        values = [shown(each) for each in np.unique(raw[strangers]).tolist()]
+        raise InputError(
+            f'{path} holds {a_few(values)}, which is no class and is not ignored. Correct the '
+            'mask, the classes or the ignore label.'
+        )
+    return np.array([table[each] for each in known], np.uint8)[places]
