@@ -1,10 +1,12 @@
-"""What are learned groups worth? Trains DeepLabV3 under each kind of attention, with one recipe.
+"""What are learned groups worth? Trains a segmenter under each kind of attention, with one recipe.
 
     python benchmarks/focus_groups.py camvid --camvid data/camvid
     python benchmarks/focus_groups.py tiles --choose
 
 `tiles` is generated: its 36 tiles form four scattered sets, the same in every image. Each set has
 one of eight colours, which only a third of its tiles show, and that colour is the label of all.
+DeepLabV3's convolutions reach across such an image. So `far_tiles` has the same images under LcT's
+first stage alone, with 16 groups and a point-wise head: there, only attention reaches far.
 `--choose` compares ways of learning the groups, on a split of the training data. Finished runs are
 kept in the work directory and are not repeated.
 """
@@ -26,11 +28,12 @@ from torch import Tensor, nn
 from lct_mm import LcT
 from lct_mm.engine import jobs
 from lct_mm.engine.config import load_config
+from lct_mm.engine.console import silence
 from lct_mm.models.layers.focus import focus_groups
 
 STEPS, BATCH = 300, 8
 TILES, TILE, SETS, COLOURS = 6, 16, 4, 8
-SIZES = {'camvid': (128, 160), 'tiles': (TILES * TILE, TILES * TILE)}
+SIZES = {'camvid': (128, 160), **dict.fromkeys(('tiles', 'far_tiles'), (TILES * TILE,) * 2)}
 COVERAGE_SIZES = ((224, 224), (320, 320), (512, 512), (800, 1344))
 
 #: The backbone's settings, and the factor on W's learning rate.
@@ -97,9 +100,15 @@ def recipe(task: str, root: Path, variant: Variant, choosing: bool) -> Config:
     augment = train.pipeline[4:-1] if task == 'camvid' else []
     train.pipeline = [*train.pipeline[:2], resize, *augment, train.pipeline[-1]]
     val.pipeline[1] = resize
-    if task == 'tiles':
+    if task != 'camvid':
         train.metainfo = val.metainfo = dict(classes=[f'colour {i}' for i in range(COLOURS)])
         cfg.model.decode_head.num_classes = cfg.model.auxiliary_head.num_classes = COLOURS
+    if task == 'far_tiles':
+        focus = backbone['type'] == 'FocusLcT'
+        groups = dict(num_groups=(16, 16, 4, 1)) if focus else dict(window_sizes=(4, 4, 2, 1))
+        cfg.model.backbone.update(groups, out_indices=0)
+        head = dict(cfg.model.pop('auxiliary_head'), in_channels=36, kernel_size=1)
+        cfg.model.decode_head = dict(head, loss_decode=cfg.model.decode_head.loss_decode)
     if choosing:
         count = len(list((root / 'train').iterdir()))
         held_out = min(count // 5, 200)
@@ -108,13 +117,13 @@ def recipe(task: str, root: Path, variant: Variant, choosing: bool) -> Config:
         loader.num_workers = 0
     cfg.train_cfg.max_iters = cfg.train_cfg.val_interval = STEPS
     cfg.default_hooks.checkpoint.update(interval=STEPS, save_best=None)
-    cfg.log_level = 'WARNING'
     return cfg
 
 
 def measure(cfg: Config) -> dict[str, float]:
     shutil.rmtree(cfg.work_dir, ignore_errors=True)  # an unfinished run of ours
-    runner = jobs.train(cfg)
+    with silence():
+        runner = jobs.train(cfg)
     result = {'mIoU': runner.scores('val')['mIoU']}
     if layers := focus_groups(runner.model):
         result['changed'] = runner.scores('train')['group_change']
@@ -140,7 +149,7 @@ def main() -> None:
     parser.add_argument('--work-dir', type=Path, default='work_dirs/focus_groups')
     args = parser.parse_args()
     root = args.camvid if args.task == 'camvid' else args.work_dir / 'tiles_data'
-    if args.task == 'tiles':
+    if args.task != 'camvid':
         write_tiles(root)
     for name, variant in (CHOICES if args.choose else COMPARED).items():
         results = []

@@ -65,7 +65,8 @@ def _draw(axes: Any, item: Item, survey: Survey) -> set[int]:
             for polygon in each.outline if isinstance(each.outline, list) else ():
                 axes.add_patch(Polygon(np.reshape(polygon, (-1, 2)), color=colour, alpha=0.35))
             if len(survey.classes) > len(COLOURS):  # colours repeat
-                axes.text(left, top, each.name, size=6, backgroundcolor=colour, clip_on=True)
+                ground = dict(color=colour, pad=0.5)
+                axes.text(left, top, each.name, size=6, bbox=ground, va="top", clip_on=True)
     return labels
 
 
