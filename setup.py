@@ -16,6 +16,7 @@ class BuildWithMim(build_py):
             shutil.copytree(
                 folder, package / '.mim' / folder, ignore=shutil.ignore_patterns('__pycache__')
             )
+        shutil.copy('model-index.yml', package / '.mim')
 
 
 setup(cmdclass={'build_py': BuildWithMim})

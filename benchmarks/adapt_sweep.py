@@ -21,7 +21,7 @@ from mmengine import Config
 from torch import nn
 
 from lct_mm import InputError
-from lct_mm.adapt import probe, swap
+from lct_mm.adapt import probe, swap, trial
 from lct_mm.adapt.draft import Draft
 from lct_mm.adapt.suitability import UnsuitableError
 from lct_mm.config_files import library_configs
@@ -78,7 +78,9 @@ def examine(source: str, backbone: str, passed: set[str]) -> dict[str, str]:
         old_maps = swap.swap_model(draft, backbone, None)
         result['model'] = fingerprint(draft.cfg)
         new = result['model'] not in passed
-        model, side = swap.try_model(draft) if new else (probe.hollow(draft.cfg.model), 0)
+        model, side = (
+            swap.try_model(draft) if new else (probe.hollow(trial.lightened(draft.cfg).model), 0)
+        )
         swap.swap_optimizer(draft, model, pretrained=False, keep=False)
         accepted = True
         if new:

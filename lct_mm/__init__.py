@@ -4,13 +4,17 @@ from . import upstream
 
 upstream.repair()  # before anything imports mmdet's or mmseg's models
 
-from . import datasets  # noqa: E402
-from .adapt.swap import adapt_config  # noqa: E402
-from .config_files import config  # noqa: E402
-from .engine.runner import LcTRunner  # noqa: E402
-from .engine.warm_cosine import LcTWarmCosineLR  # noqa: E402
-from .errors import InputError  # noqa: E402
-from .models import FocusGroupAttention, FocusLcT, FocusSwin, LcT  # noqa: E402
+from . import datasets
+from .adapt.swap import adapt_config
+from .config_files import config, register_classifiers
+from .engine.runner import LcTRunner
+from .engine.warm_cosine import LcTWarmCosineLR
+from .errors import InputError
+from .models import FocusGroupAttention, FocusLcT, FocusSwin, LcT
+from .models.weights import strip_checkpoint
+
+if upstream.installed('mmpretrain'):
+    register_classifiers()
 
 __version__ = '0.1.0'
 __all__ = [
@@ -24,4 +28,5 @@ __all__ = [
     'adapt_config',
     'config',
     'datasets',
+    'strip_checkpoint',
 ]

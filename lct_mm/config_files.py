@@ -7,11 +7,15 @@ from .errors import InputError
 from .upstream import LIBRARIES
 
 
+def shipped_folder() -> Path:
+    """The folder that holds ``configs`` and ``model-index.yml``."""
+    package = Path(__file__).resolve().parent
+    return package / '.mim' if (package / '.mim' / 'configs').is_dir() else package.parent
+
+
 def shipped_configs() -> dict[str, Path]:
     """Every complete config, by bare name."""
-    package = Path(__file__).resolve().parent
-    packaged = package / '.mim' / 'configs'
-    folder = packaged if packaged.is_dir() else package.parent / 'configs'
+    folder = shipped_folder() / 'configs'
     return {
         path.stem: path
         for path in sorted(folder.rglob('*.py'))
@@ -47,3 +51,11 @@ def config(name: str) -> str:
     if path is None:
         raise InputError(f'There is no config {name!r}. The shipped ones: {", ".join(configs)}.')
     return str(path)
+
+
+def register_classifiers() -> None:
+    """Let ``mmpretrain.get_model`` and its inferencers find our classifiers by name."""
+    from mmpretrain.apis import ModelHub
+
+    folder = shipped_folder()
+    ModelHub.register_model_index(folder / 'configs/metafile_mmpretrain.yml', config_prefix=folder)

@@ -12,6 +12,8 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from lct_mm import FocusLcT, FocusSwin, LcT
+from lct_mm.engine.config import load_config
+from lct_mm.engine.fit import model_of
 
 REPO = Path(__file__).parents[1]
 
@@ -119,6 +121,13 @@ def lively(model):
         elif tensor.is_floating_point():
             tensor.normal_(std=0.3)
     return model
+
+
+def micro_model(task, folder, extra=''):
+    """A micro config, and its model with lively weights."""
+    (path := folder / f'{task}.py').write_text(MICRO_CONFIGS[task] + extra)
+    cfg = load_config(path)
+    return cfg, lively(model_of(cfg))
 
 
 def python(code, **options):

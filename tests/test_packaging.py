@@ -20,7 +20,14 @@ def source(tmp_path):
     folder = tmp_path / 'source'
     for name in ('lct_mm', 'configs', 'tools'):
         shutil.copytree(REPO / name, folder / name, ignore=shutil.ignore_patterns('__pycache__'))
-    for name in ('pyproject.toml', 'setup.py', 'MANIFEST.in', 'README.md', 'LICENSE'):
+    for name in (
+        'pyproject.toml',
+        'setup.py',
+        'MANIFEST.in',
+        'README.md',
+        'LICENSE',
+        'model-index.yml',
+    ):
         shutil.copy(REPO / name, folder)
     return folder
 

@@ -12,6 +12,7 @@ from ..datasets.own.survey import Survey
 from ..engine import handover
 from ..engine.config import is_ours, walk
 from ..engine.fit import model_of
+from ..engine.tasks import task_of
 from ..errors import InputError, blame
 from ..models.weights import read_checkpoint, transfer
 from . import sizes, trial
@@ -38,7 +39,6 @@ class SmallRecipe:
     side: Callable[[int, int], float]
     #: Edits the training and test pipelines, and returns the evaluator.
     fit: Callable[[Pipelines, Survey, int], dict]
-    best: str
 
 
 def _classification(pipelines: Pipelines, survey: Survey, _: int) -> dict:
@@ -86,12 +86,12 @@ def _segmentation(pipelines: Pipelines, survey: Survey, crop: int) -> dict:
 
 RECIPES = {
     'mmpretrain': SmallRecipe(
-        ('folders',), 32, 1400, lambda short, _: 0.75 * short, _classification, 'accuracy/top1'
+        ('folders',), 32, 1400, lambda short, _: 0.75 * short, _classification
     ),
     'mmdet': SmallRecipe(
-        ('coco', 'voc'), 8, 600, lambda *sides: math.prod(sides) ** 0.5, _detection, 'coco/bbox_mAP'
+        ('coco', 'voc'), 8, 600, lambda *sides: math.prod(sides) ** 0.5, _detection
     ),
-    'mmseg': SmallRecipe(('masks',), 8, 800, lambda short, _: short, _segmentation, 'mIoU'),
+    'mmseg': SmallRecipe(('masks',), 8, 800, lambda short, _: short, _segmentation),
 }
 
 
@@ -215,7 +215,7 @@ def _set_schedule(draft: Draft, recipe: SmallRecipe, images: int, pretrained: st
         ('auto_scale_lr', 'base_batch_size'): batch,
         ('default_hooks', 'checkpoint', 'interval'): 1,
         ('default_hooks', 'checkpoint', 'max_keep_ckpts'): 3,
-        ('default_hooks', 'checkpoint', 'save_best'): recipe.best,
+        ('default_hooks', 'checkpoint', 'save_best'): task_of(cfg).score,
         ('randomness', 'seed'): 0,
     }
     # BatchNorm cannot train on a last batch of one.

@@ -15,6 +15,15 @@ BACKBONES = {
     'focus_swin_tiny': ('FocusSwin', 'tiny'),
 }
 
+#: mmpretrain's backbones that ours are compared with. The outputs are at strides 4 to 32.
+PEERS: dict[str, dict[str, Any]] = {
+    **{
+        f'mobilevit_{size}': dict(type='mmpretrain.MobileViT', arch=arch, out_indices=(1, 2, 3, 4))
+        for size, arch in (('xxs', 'xx_small'), ('xs', 'x_small'), ('s', 'small'))
+    },
+    'mobilenet_v2': dict(type='mmpretrain.MobileNetV2', out_indices=(1, 2, 4, 7)),
+}
+
 
 def backbone_for(name: str, old: Mapping, maps: Sequence[Map], recipe: Mapping) -> dict[str, Any]:
     """The config of backbone ``name``, given the old one's maps and the paper's for this task."""
@@ -32,12 +41,14 @@ def backbone_for(name: str, old: Mapping, maps: Sequence[Map], recipe: Mapping) 
     ):
         raise is_the_method(old, f'gives strides {strides}, which are not those of a pyramid')
 
-    kind, arch = BACKBONES[name]
-    if kind == 'FocusSwin' and output_stride != 32:
+    if output_stride != 32 and (name in PEERS or 'swin' in name):
         raise InputError(
-            f'This config needs output stride {output_stride}, and FocusSwin has only 32. '
-            'Choose an lct or focus_lct backbone.'
+            f'This config needs output stride {output_stride}, and {name} has only 32. '
+            'Choose an lct or focus_lct backbone, or a head on several scales.'
         )
+    if peer := PEERS.get(name):
+        return dict(peer, out_indices=tuple(peer['out_indices'][index] for index in indices))
+    kind, arch = BACKBONES[name]
     cfg: dict[str, Any] = dict(type=kind, arch=arch, out_indices=tuple(indices))
     if output_stride != 32:
         cfg['output_stride'] = output_stride

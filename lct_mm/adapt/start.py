@@ -78,6 +78,7 @@ def normalize(draft: Draft, recipe: Mapping, recorded: Mapping | None, pretraine
         return
     (flag,) = (key for key in recipe if key.endswith('to_rgb'))
     wanted = recorded or dict(mean=recipe['mean'], std=recipe['std'], rgb=recipe[flag])
+    flag = next((key for key in draft.get(path, {}) if key.endswith('to_rgb')), flag)
     reason = 'as the checkpoint expects' if recorded else "as all of lct_mm's configs have it"
     for key in ('mean', 'std'):
         current = draft.get((*path, key))

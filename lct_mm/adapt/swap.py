@@ -19,7 +19,7 @@ from ..models.record import recorded
 from ..models.weights import load_backbone, read_checkpoint
 from . import channels, optimizer, probe, start, suitability, trial
 from .draft import Change, Draft
-from .stages import BACKBONES, backbone_for
+from .stages import BACKBONES, PEERS, backbone_for
 
 BY_HAND = 'See docs/adapt.md for swapping it by hand.'
 
@@ -65,7 +65,7 @@ def swapped(
 
 def swap_model(draft: Draft, backbone: str, pretrained: str | None) -> list[probe.Map]:
     """Change the model and what it starts from. Returns the old backbone's maps."""
-    arguments.one_of('The backbone', backbone, BACKBONES)
+    arguments.one_of('The backbone', backbone, [*BACKBONES, *PEERS])
     recipe = recipe_for(task_of(draft.cfg)).model
     record = recorded(read_checkpoint(pretrained), pretrained) if pretrained else {}
     init_default_scope(draft.cfg.default_scope)
@@ -80,12 +80,13 @@ def swap_model(draft: Draft, backbone: str, pretrained: str | None) -> list[prob
 
     new_cfg = backbone_for(backbone, old_cfg, old_maps, recipe.backbone)
     new_cfg |= start.carried_over(old_cfg, old, new_cfg['type'], pretrained)
-    new = probe.hollow(probe.shape_only(new_cfg))
-    new_maps = list(map(probe.Map, new.out_channels, new.out_strides))  # type: ignore[arg-type]
+    new_shape = probe.shape_only(new_cfg)
+    new_maps = probe.backbone_outputs(new_shape, probe.hollow(new_shape)) or []
     import_us(draft)
     start.forget_old_weights(draft)
+    strides = tuple(each.stride for each in new_maps)
     state = 'it starts from the checkpoint' if pretrained else 'it starts random, and is not frozen'
-    reason = f'its maps have the strides that the old ones had, {new.out_strides}; {state}'
+    reason = f'its maps have the strides that the old ones had, {strides}; {state}'
     draft.set(('model', 'backbone'), new_cfg, reason)
     with blame("The config's neck cannot be measured", BY_HAND):
         channels.rewire(draft, old_maps, new_maps)

@@ -13,18 +13,21 @@ from ..engine.config import walk
 from ..engine.samples import made_up_batch
 from ..engine.tasks import task_of
 
-#: SSD's unpadded levels need the larger one.
-SIDES = (128, 512)
+#: SSD's unpadded levels need the larger ones.
+SIDES = (128, 300, 512)
 #: Settings that make a detector slow and change no shape of a layer.
 COUNTS = ('nms_pre', 'max_per_img', 'num')
 FEW = 32
 
 
 def lightened(cfg: Config) -> Config:
-    """A copy whose detector looks at few boxes."""
+    """A copy whose detector looks at few boxes, and whose norms need no other process."""
     cfg = deepcopy(cfg)
     for node in walk([cfg.model.get('train_cfg'), cfg.model.get('test_cfg')]):
         node.update({key: min(node[key], FEW) for key in COUNTS if node.get(key, 0) > 0})
+    for node in walk(cfg.model):
+        if node.get('type') == 'MMSyncBN':
+            node['type'] = 'BN'
     return cfg
 
 

@@ -2,10 +2,13 @@
 
 import math
 import os
+from dataclasses import dataclass
 
 from mmengine.registry import DATASETS, init_default_scope
 
 from ..engine import loaders
+from ..engine.batch import plan_batch
+from ..engine.config import is_ours
 from ..engine.console import silence
 from ..errors import InputError, blame
 from . import optimizer, sizes
@@ -17,6 +20,24 @@ TIMES = ('begin', 'end', 'milestones', 'T_max', 'step_size', 'periods', 'total_s
 HOOK_EPOCHS = ('switch_epoch', 'num_last_epochs')
 
 
+@dataclass(frozen=True)
+class Tuning:
+    epochs: int | None = None
+    batch_size: int | None = None
+    lr: float | None = None
+    image_size: int | None = None
+
+    def apply(self, draft: Draft) -> None:
+        if self.batch_size:
+            set_batch_size(draft, self.batch_size, scale_rate=not self.lr)
+        if self.epochs:
+            set_epochs(draft, self.epochs)
+        if self.lr:
+            set_rate(draft, self.lr)
+        if self.image_size:
+            set_image_size(draft, self.image_size)
+
+
 def set_batch_size(draft: Draft, size: int, scale_rate: bool) -> None:
     """The run still sees as many images, and warms up over as many."""
     passes = draft.get(('optim_wrapper', 'accumulative_counts'), 1)
@@ -26,7 +47,13 @@ def set_batch_size(draft: Draft, size: int, scale_rate: bool) -> None:
         draft.set(('optim_wrapper', 'accumulative_counts'), 1, 'the batch is taken at once')
     if recipe := draft.get(('auto_scale_lr', 'base_batch_size')):
         draft.set(('auto_scale_lr', 'base_batch_size'), max(1, round(recipe * ratio)), 'the total')
-    _stretch(draft, 1 / ratio, of_epochs=False, reason='for as many images as before')
+    iterations_a_step = 1 if is_ours(draft.cfg) else passes
+    _stretch(
+        draft,
+        1 / (ratio * iterations_a_step),
+        of_epochs=False,
+        reason='for as many images as before',
+    )
     if scale_rate:
         old = draft.get(('optim_wrapper', 'optimizer'), {})
         power = 0.5 if 'Adam' in old.get('type', '') else 1
@@ -91,6 +118,6 @@ def _steps_an_epoch(draft: Draft) -> int:
     loaders.check_split(cfg, 'train')
     with silence(), blame('The training set cannot be loaded', 'Check its config.'):
         images = len(DATASETS.build(cfg.train_dataloader.dataset))
-    total = draft.get(('auto_scale_lr', 'base_batch_size')) if cfg.get('share_batch') else None
     processes = int(os.environ.get('WORLD_SIZE') or os.environ.get('SLURM_NTASKS') or 1)
-    return math.ceil(images / (total or cfg.train_dataloader.batch_size * processes))
+    plan = plan_batch(cfg, processes)
+    return math.ceil(images / (plan.total if is_ours(cfg) else plan.size * processes))

@@ -9,11 +9,23 @@ from collections.abc import Sequence
 from .. import __version__
 from ..engine import memory
 from ..errors import InputError
-from . import adapt, benchmark, demo, export, groups, new, predict, prepare, test, train
+from . import adapt, benchmark, compare, demo, export, groups, new, predict, prepare, test, train
 
 COMMANDS = {
     command.__name__.rpartition('.')[2]: command
-    for command in (demo, train, test, predict, prepare, new, adapt, groups, benchmark, export)
+    for command in (
+        demo,
+        train,
+        test,
+        predict,
+        prepare,
+        new,
+        adapt,
+        groups,
+        benchmark,
+        export,
+        compare,
+    )
 }
 
 #: Warnings that every healthy run would print.

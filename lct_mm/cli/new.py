@@ -37,12 +37,12 @@ def add_arguments(parser: ArgumentParser) -> None:
         '--classes', nargs='+', metavar='NAME', help='the names in order, or a .txt file of them'
     )
     parser.add_argument(
-        '--ignore-label', type=shared.mask_value, help='a mask value to pass over, besides 255'
+        '--ignore-label', type=shared.whole, help='a mask value to pass over, besides 255'
     )
     parser.add_argument(
         '--mask-values',
         nargs='+',
-        type=shared.mask_value,
+        type=shared.whole,
         metavar='VALUE',
         help="each class's value in the masks, if not 0, 1, 2...",
     )

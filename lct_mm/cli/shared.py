@@ -4,6 +4,8 @@ import os
 import re
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +17,11 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from ..adapt.stages import BACKBONES
+from ..adapt.tuning import Tuning
 from ..engine.config import load_config
 
 CONFIG_HELP = "a path, a shipped config's bare name, or such as mmdet::retinanet/NAME.py"
-MAX_SIDE, MAX_COUNT = 4096, 100_000
+MIN_SIDE, MAX_SIDE, MAX_COUNT = 32, 4096, 100_000
 
 
 class _Options(DictAction):
@@ -43,16 +46,28 @@ def image_size(text: str) -> tuple[int, int]:
     return sides
 
 
+def whole(text: str, least: int = 0) -> int:
+    if not (text.isascii() and text.isdigit() and least <= int(text) <= MAX_COUNT):
+        raise ArgumentTypeError(f'give a whole number from {least} to {MAX_COUNT:,}, not {text!r}')
+    return int(text)
+
+
 def count(text: str) -> int:
-    if not (text.isascii() and text.isdigit() and 1 <= int(text) <= MAX_COUNT):
-        raise ArgumentTypeError(f'give a whole number from 1 to {MAX_COUNT:,}, not {text!r}')
-    return int(text)
+    return whole(text, least=1)
 
 
-def mask_value(text: str) -> int:
-    if not (text.isascii() and text.isdigit() and int(text) < 1 << 16):
-        raise ArgumentTypeError(f'give a pixel value from 0 to 65535, not {text!r}')
-    return int(text)
+def _rate(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < float(text) <= 10:
+            return float(text)
+    raise ArgumentTypeError(f'give a rate above 0, such as 1e-3, not {text!r}')
+
+
+def _side(text: str) -> int:
+    height, width = image_size(text)
+    if height != width or height < MIN_SIDE:
+        raise ArgumentTypeError(f'give one side of at least {MIN_SIDE} pixels, not {text!r}')
+    return height
 
 
 def add_output_arguments(parser: ArgumentParser, what: str, default: str | None = None) -> None:
@@ -76,6 +91,21 @@ def add_swap_arguments(parser: ArgumentParser, required: bool) -> None:
         action='store_true',
         help="with --backbone, keep the config's optimiser and rate in place of the paper's AdamW",
     )
+
+
+def add_tuning_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument('--epochs', type=count, help='the schedule stretches with it')
+    parser.add_argument(
+        '--batch-size', type=count, help='the schedule follows, and so does the default rate'
+    )
+    parser.add_argument('--lr', type=_rate, help='the peak learning rate')
+    parser.add_argument(
+        '--image-size', type=_side, metavar='SIDE', help="to train on; SSD's anchors follow"
+    )
+
+
+def tuning(args: Namespace) -> Tuning:
+    return Tuning(args.epochs, args.batch_size, args.lr, args.image_size)
 
 
 def add_config_arguments(parser: ArgumentParser) -> None:
@@ -115,7 +145,7 @@ def run_config(args: Namespace, source: Config | None = None) -> Config:
 
 @master_only
 def print_scores(title: str, scores: Mapping[str, Any]) -> None:
-    numbers = {name: value for name, value in scores.items() if isinstance(value, int | float)}
+    numbers = {name: value for name, value in scores.items() if isinstance(value, Real)}
     if numbers:
         print(f'\n{title}')
     for name, value in numbers.items():

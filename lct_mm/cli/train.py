@@ -1,13 +1,11 @@
 """Train a model."""
 
 import os
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from contextlib import suppress
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from mmengine import Config
 
-from ..adapt import tuning
 from ..adapt.draft import Draft
 from ..adapt.swap import swapped
 from ..engine import jobs
@@ -15,20 +13,11 @@ from ..engine.config import WORK_DIRS
 from ..errors import InputError
 from . import shared
 
-MIN_SIDE = 32
-
 
 def add_arguments(parser: ArgumentParser) -> None:
     shared.add_run_arguments(parser)
     shared.add_swap_arguments(parser, required=False)
-    parser.add_argument('--epochs', type=shared.count, help='the schedule stretches with it')
-    parser.add_argument(
-        '--batch-size', type=shared.count, help='the schedule follows, and so does the default rate'
-    )
-    parser.add_argument('--lr', type=_rate, help='the peak learning rate')
-    parser.add_argument(
-        '--image-size', type=_side, metavar='SIDE', help="to train on; SSD's anchors follow"
-    )
+    shared.add_tuning_arguments(parser)
     start = parser.add_mutually_exclusive_group()
     start.add_argument(
         '--pretrained',
@@ -48,6 +37,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         '--auto-scale-lr', action='store_true', help='scale the learning rate with the total batch'
     )
+    parser.add_argument('--tensorboard', action='store_true', help='log for TensorBoard too')
 
 
 def run(args: Namespace) -> None:
@@ -59,6 +49,7 @@ def run(args: Namespace) -> None:
         resume=args.resume,
         amp=args.amp,
         auto_scale_lr=args.auto_scale_lr,
+        tensorboard=args.tensorboard,
         launcher=args.launcher,
     ).scores('val')
     shared.print_scores(f'Finished, in {cfg.work_dir}. The last validation:', scores)
@@ -74,31 +65,10 @@ def _config(args: Namespace) -> Config:
     elif args.keep_optimizer:
         raise InputError('--keep-optimizer belongs to --backbone. Add that, or leave it out.')
     draft = Draft(shared.run_config(args, source))
-    if args.batch_size:
-        tuning.set_batch_size(draft, args.batch_size, scale_rate=not args.lr)
-    if args.epochs:
-        tuning.set_epochs(draft, args.epochs)
-    if args.lr:
-        tuning.set_rate(draft, args.lr)
-    if args.image_size:
-        tuning.set_image_size(draft, args.image_size)
+    shared.tuning(args).apply(draft)
     if (changes := changes + draft.changes) and os.environ.get('RANK', '0') == '0':
         print(*changes, sep='\n')
         if args.backbone or args.image_size:
             saved = Path(draft.cfg.work_dir, Path(draft.cfg.filename).name)
             print(f'To test or predict, use the config {saved}.\n')
     return draft.cfg
-
-
-def _rate(text: str) -> float:
-    with suppress(ValueError):
-        if 0 < float(text) <= 10:
-            return float(text)
-    raise ArgumentTypeError(f'give a rate above 0, such as 1e-3, not {text!r}')
-
-
-def _side(text: str) -> int:
-    height, width = shared.image_size(text)
-    if height != width or height < MIN_SIDE:
-        raise ArgumentTypeError(f'give one side of at least {MIN_SIDE} pixels, not {text!r}')
-    return height

@@ -13,6 +13,7 @@ from torch.utils.data import DataLoader
 from ..datasets.masks import check_masks
 from ..errors import InputError, a_few, blame
 from ..models.backbone import Backbone
+from .console import silence
 from .tasks import TASKS, task_of
 
 HEADS = (*(task.head for task in TASKS.values()), 'auxiliary_head')
@@ -44,7 +45,8 @@ def build_model(cfg: Mapping) -> nn.Module:
 def model_of(cfg: Config) -> nn.Module:
     """A config's model, as a Runner in one process would build it, ready for inference."""
     task_of(cfg)
-    init_default_scope(cfg.default_scope)
+    with silence():  # about a change of scope
+        init_default_scope(cfg.default_scope)
     outside = {key: cfg[key] for key in ('data_preprocessor',) if key in cfg}
     return revert_sync_batchnorm(build_model(ConfigDict({**outside, **cfg.model}))).eval()
 

@@ -40,9 +40,8 @@ def earlier_stage(cfg: Config) -> Path | None:
     if not stage or names_weights(cfg):
         return None
     folder = Path(WORK_DIRS, Path(stage).stem)
-    saved = [*folder.glob('epoch_*.pth'), *folder.glob('iter_*.pth')]
-    newest = max(saved, key=lambda path: (len(path.stem), path.stem), default=None)
-    if newest and _is_final(newest):
+    newest = newest_checkpoint(folder)
+    if newest and is_final(newest):
         return newest
     state, flag = ('has not finished', ' --resume') if newest else ('has not been trained', '')
     raise InputError(
@@ -51,7 +50,12 @@ def earlier_stage(cfg: Config) -> Path | None:
     )
 
 
-def _is_final(path: Path) -> bool:
+def newest_checkpoint(folder: Path) -> Path | None:
+    saved = [*folder.glob('epoch_*.pth'), *folder.glob('iter_*.pth')]
+    return max(saved, key=lambda path: (len(path.stem), path.stem), default=None)
+
+
+def is_final(path: Path) -> bool:
     try:
         return recorded(read_checkpoint(path), path).get('finished', False)
     except DamagedCheckpointError:

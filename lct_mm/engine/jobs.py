@@ -8,6 +8,7 @@ from mmengine.device import get_device
 
 from ..errors import InputError, blame
 from ..models.weights import read_checkpoint
+from ..upstream import installed
 from . import handover, loaders
 from .outputs import OutputHook
 from .runner import LcTRunner
@@ -22,6 +23,7 @@ def train(
     resume: str | None = None,
     amp: bool = False,
     auto_scale_lr: bool = False,
+    tensorboard: bool = False,
     launcher: str = 'none',
 ) -> LcTRunner:
     """Train ``cfg``. ``resume`` is a checkpoint, or ``'auto'`` for the work directory's newest."""
@@ -40,6 +42,13 @@ def train(
         cfg.optim_wrapper.type = 'AmpOptimWrapper'
     if auto_scale_lr:
         cfg.merge_from_dict({'auto_scale_lr.enable': True})
+    if tensorboard:
+        if not installed('tensorboard'):
+            raise InputError('--tensorboard needs that package. Run `pip install tensorboard`.')
+        backends = [dict(type='LocalVisBackend'), dict(type='TensorboardVisBackend')]
+        others = (cfg.get('visualizer') or {}).get('vis_backends') or []
+        backends += [each for each in others if not each['type'].startswith(('Local', 'Tensorb'))]
+        cfg.merge_from_dict({'visualizer.vis_backends': backends})
     if cfg.get('load_from') and resume != 'auto':
         read_checkpoint(cfg.load_from)  # fail now, not after a minute of indexing COCO
     runner = _build_runner(cfg, launcher, ('train', 'val'))

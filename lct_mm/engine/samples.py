@@ -20,39 +20,36 @@ def made_up_batch(task: Any, model: nn.Module, count: int, size: Size) -> dict[s
     meta = dict(shapes, scale_factor=(1.0, 1.0), flip=False, img_id=0, img_path='')
     meta['border'] = (0, size[0], 0, size[1])  # CenterNet's
     images = torch.randint(256, (count, input_channels(model), *size), generator=noise)
-    samples = [task.sample(size) for _ in images]
+    samples = [task.sample(model, size) for _ in images]
     for sample in samples:
         sample.set_metainfo(meta)
     return dict(inputs=list(images.to(torch.uint8)), data_samples=samples)
 
 
-def classified(_: Size) -> Any:
+def classified(_model: nn.Module, _size: Size) -> Any:
     from mmpretrain.structures import DataSample
 
     return DataSample().set_gt_label(0)
 
 
-def with_objects(size: Size) -> Any:
+def with_objects(model: nn.Module, size: Size) -> Any:
     from mmdet.structures import DetDataSample
     from mmdet.structures.mask import BitmapMasks
 
     height, width = size
-    mask = _middle(size)
-    objects = InstanceData(
-        bboxes=torch.tensor([[width, height, 3 * width, 3 * height]]) / 4,
-        labels=torch.zeros(1, dtype=torch.long),
-        masks=BitmapMasks(mask.to(torch.uint8).numpy(), height, width),
-    )
-    nothing = InstanceData(bboxes=torch.zeros(0, 4), labels=torch.zeros(0, dtype=torch.long))
-    return DetDataSample(
-        gt_instances=objects,
-        ignored_instances=nothing,
-        proposals=InstanceData(bboxes=objects.bboxes.clone(), scores=torch.ones(1)),
-        gt_sem_seg=PixelData(sem_seg=mask),
-    )
+    box = torch.tensor([[width, height, 3 * width, 3 * height]]) / 4
+    objects = InstanceData(bboxes=box, labels=torch.zeros(1, dtype=torch.long))
+    sample = DetDataSample(gt_instances=objects, ignored_instances=objects[:0])
+    # Some detectors fail on labels that they have no use for.
+    if any('mask' in name for name, _ in model.named_modules()):
+        objects.masks = BitmapMasks(_middle(size).to(torch.uint8).numpy(), height, width)
+        sample.gt_sem_seg = PixelData(sem_seg=_middle(size))
+    if hasattr(model, 'roi_head') and not hasattr(model, 'rpn_head'):
+        sample.proposals = InstanceData(bboxes=box.clone(), scores=torch.ones(1))
+    return sample
 
 
-def with_mask(size: Size) -> Any:
+def with_mask(_model: nn.Module, size: Size) -> Any:
     from mmseg.structures import SegDataSample
 
     return SegDataSample(gt_sem_seg=PixelData(data=_middle(size)))

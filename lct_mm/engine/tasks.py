@@ -19,6 +19,8 @@ MIN_CAPTIONED_SIDE = 320  # a smaller picture has no room for its caption
 class Task:
     #: The shipped config that has the paper's settings for this task.
     recipe: str
+    #: The metric by which runs are compared.
+    score: str
     #: The model's attribute that predicts the classes.
     head: str
     #: The metric that pickles the predictions of ``test --out``. Masks are saved as PNGs instead.
@@ -27,8 +29,8 @@ class Task:
     draw: Callable[[Any, np.ndarray, Any, Path, float], None]
     #: Turns a sample's prediction above a score into JSON, given the class names.
     describe: Callable[[Any, Sequence[str], float], dict[str, Any]]
-    #: Makes up the labels of an image of some (height, width).
-    sample: Callable[[samples.Size], Any]
+    #: Makes up a model's labels for an image of some (height, width).
+    sample: Callable[[Any, samples.Size], Any]
     #: Whether much work lies between the head's output and the prediction, and so is timed.
     decodes: bool = True
     #: The label of each pixel of a sample, if the task predicts those.
@@ -85,6 +87,7 @@ def _regions(sample: Any, classes: Sequence[str], _: float) -> dict[str, Any]:
 TASKS = {
     'mmpretrain': Task(
         recipe='lct_tiny_imagenet',
+        score='accuracy/top1',
         head='head',
         dump_metric='DumpResults',
         draw=_draw_class,
@@ -94,6 +97,7 @@ TASKS = {
     ),
     'mmdet': Task(
         recipe='ssdlite_lct_tiny_coco',
+        score='coco/bbox_mAP',
         head='bbox_head',
         dump_metric='DumpDetResults',
         draw=_draw_boxes,
@@ -102,6 +106,7 @@ TASKS = {
     ),
     'mmseg': Task(
         recipe='deeplabv3_lct_tiny_coco',
+        score='mIoU',
         head='decode_head',
         dump_metric=None,
         draw=_draw_mask,

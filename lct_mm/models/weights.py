@@ -11,6 +11,7 @@ from mmengine.logging import print_log
 from torch import Tensor, nn
 
 from ..errors import InputError, a_few, blame
+from ..files import check_new, written_whole
 from ..upstream import safe_load
 from . import record
 from .layers.focus import cross_window_weights, focus_groups
@@ -47,6 +48,19 @@ def read_checkpoint(source: str | Path) -> dict[str, Any]:
         raise InputError(f"{source} holds no weights. Give a state dict, or one as 'state_dict'.")
     checkpoint['state_dict'] = {str(key).removeprefix('module.'): state[key] for key in state}
     return checkpoint
+
+
+def strip_checkpoint(source: str | Path, out: str | Path) -> None:
+    """Write a checkpoint's weights, classes and record alone, for sharing.
+
+    The optimiser, the history and the config, with its paths, are left behind.
+    """
+    check_new(out := Path(out), ('.pth',), overwrite=False)
+    checkpoint = read_checkpoint(source)
+    meta = checkpoint.get('meta', {})
+    kept = {key: meta[key] for key in (record.KEY, 'dataset_meta') if key in meta}
+    with written_whole(out) as partial:
+        torch.save(dict(state_dict=checkpoint['state_dict'], meta=kept), partial)
 
 
 def load_model(model: nn.Module, checkpoint: dict[str, Any], source: str | Path) -> None:

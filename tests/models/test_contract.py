@@ -129,3 +129,40 @@ def test_no_argument_is_swallowed(build):
         build(depth=50)
     with pytest.raises(InputError, match='Did you mean with_cp'):
         build(withcp=True)
+
+
+@each_backbone
+@pytest.mark.parametrize('state', ['training', 'deployed'])
+def test_it_compiles_as_one_graph(build, state):
+    if torch.__version__ < '2.4':
+        pytest.skip("this torch's compiler takes too little of Python")
+    torch.compiler.reset()
+    model, x = lively(build(out_indices=(0, 1))), torch.randn(2, 3, 33, 40)
+    if state == 'deployed':
+        model.switch_to_deploy()
+    compiled = copy.deepcopy(model)
+    results = []
+    for each in (model, torch.compile(compiled, fullgraph=True, backend='aot_eager')):
+        outs = each(x)
+        sum(out.square().sum() for out in outs).backward()
+        results.append([*outs, *(p.grad for p in each.parameters())])
+    assert_close(*results, atol=1e-3, rtol=1e-3)
+
+
+@each_backbone
+@pytest.mark.parametrize('dtype', [torch.float16, torch.bfloat16])
+def test_it_trains_in_half_precision(build, dtype):
+    device = 'cuda' if torch.cuda.is_available() else 'cpu'
+    if (device, dtype) == ('cpu', torch.float16) and torch.__version__ < '2.4':
+        pytest.skip('this torch has no fp16 autocast on a CPU')
+    model, x = build(out_indices=1).to(device), torch.randn(4, 3, 33, 40, device=device)
+    optimizer, target, losses = torch.optim.AdamW(model.parameters(), 1e-2), None, []
+    for _ in range(8):
+        with torch.autocast(device, dtype):
+            (out,) = model(x)
+        target = torch.randn(out.shape, device=device) if target is None else target
+        losses.append((out - target).square().mean())
+        optimizer.zero_grad()
+        losses[-1].backward()
+        optimizer.step()
+    assert losses[-1] < 0.9 * losses[0]

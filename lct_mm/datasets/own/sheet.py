@@ -66,7 +66,7 @@ def _draw(axes: Any, item: Item, survey: Survey) -> set[int]:
                 axes.add_patch(Polygon(np.reshape(polygon, (-1, 2)), color=colour, alpha=0.35))
             if len(survey.classes) > len(COLOURS):  # colours repeat
                 ground = dict(color=colour, pad=0.5)
-                axes.text(left, top, each.name, size=6, bbox=ground, va="top", clip_on=True)
+                axes.text(left, top, each.name, size=6, bbox=ground, va='top', clip_on=True)
     return labels
 
 

@@ -1,0 +1,95 @@
+import copy
+import json
+
+import pytest
+import torch
+from helpers import Kernels, lively, micro_model
+from torch.nn.modules.batchnorm import _BatchNorm
+from torch.testing import assert_close
+
+from lct_mm.bench import measure, treatment
+from lct_mm.bench.runs import Setting, prepare
+from lct_mm.bench.subjects import Subject, subject_for
+
+
+def test_the_table_and_json_have_the_published_sizes(cli, tmp_path):
+    flags = ('--rounds', 3, '--device', 'cpu', '--json', tmp_path / 'a.json', '--profile')
+    out = cli('benchmark', 'lct_tiny', 'mobilevit_xxs', *flags).ok().out
+    rows = json.loads((tmp_path / 'a.json').read_text())['rows']
+    found = [
+        (r['mode'], r['size'], round(r['parameters'] / 1e6, 1), round(r['macs'] / 1e9, 1))
+        for r in rows
+    ]
+    assert found == [
+        (mode, [side, side], *sizes)
+        for side, *sizes in ((224, 1.9, 0.6), (256, 1.3, 0.4))
+        for mode in ('plain', 'deploy')
+    ]
+    for row in rows:
+        assert row['quartiles'][0] <= row['milliseconds'] <= row['quartiles'][1]
+        assert sum(row['parts'].values()) == pytest.approx(1)
+    assert (round(rows[0]['macs'] / 1e6), rows[0]['times_plain']) == (623, 1)
+    assert 'backbone' in out
+    cli('benchmark', 'lct_tiny', *flags).refused('exists')
+
+
+def test_peak_memory_is_that_of_the_tensors_alive_together():
+    def call():
+        for _ in range(3):
+            kept = [torch.empty(250_000) for _ in range(2)]
+            del kept
+
+    assert measure.peak_bytes(call, 'cpu') == 2_000_000
+
+
+def test_plain_is_the_same_function_with_explicit_attention_and_channels_first(tmp_path):
+    cfg, model = micro_model('cls', tmp_path)
+    runs = [prepare(Subject('a', cfg), model, (65, 70), m, Setting()) for m in ('plain', 'deploy')]
+    layouts, outputs = [], []
+    for each in runs[0].model.modules():
+        if isinstance(each, torch.nn.Conv2d):
+            each.register_forward_pre_hook(lambda _, x: layouts.append(x[0].is_contiguous()))
+    for run, fused in zip(runs, (False, True), strict=True):
+        with Kernels() as kernels:
+            outputs.append(run.call())
+        assert kernels.fused == fused
+    assert set(layouts) == {True}
+    assert_close(*outputs, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize('name', ['mobilevit_xxs', 'mobilenet_v2', 'repvit_m0_9', 'fastvit_t8'])
+def test_a_peer_is_folded_too_and_keeps_its_function(name):
+    if 'vit_m' in name or 'fast' in name:
+        pytest.importorskip('timm')
+    model, x = lively(subject_for(name).build()), torch.randn(1, 3, 64, 64)
+    treatment.for_inference(folded := copy.deepcopy(model))
+    before, after = (sum(isinstance(m, _BatchNorm) for m in e.modules()) for e in (model, folded))
+    assert after <= before / 5
+    with torch.no_grad():
+        assert_close(folded(x), model(x), atol=1e-3 * model(x).abs().max(), rtol=0)
+
+
+@pytest.mark.parametrize('task', ['det', 'seg'])
+def test_a_training_step_moves_the_weights(task, tmp_path):
+    cfg, model = micro_model(task, tmp_path)
+    how = Setting(batch=2, precision='bf16' if task == 'seg' else 'fp32', train=True)
+    run = prepare(Subject('a', cfg), model, (160, 160), 'eager', how)
+    run.call()
+    assert not torch.equal(*(m.backbone.stem[0].conv.weight for m in (run.model, model)))
+
+
+@pytest.mark.parametrize(
+    ('flags', 'words'),
+    [
+        (['--device', 'cuda:99'], 'cannot be used'),
+        (['--device', 'meta'], 'Only cpu and cuda'),
+        (['--modes', 'graphs'], 'needs a GPU'),
+        (['--modes', 'onnx', '--precision', 'fp16'], 'from fp32'),
+        (['--modes', 'deploy', '--train'], 'cannot train'),
+        (['--precision', 'fp8'], 'invalid choice'),
+        (['--size', '0x5'], 'HEIGHTxWIDTH'),
+        (['--train', '--batch-size', '1'], '--batch-size 2'),
+    ],
+)
+def test_what_cannot_be_measured_is_refused(flags, words, cli):
+    cli('benchmark', 'lct_tiny', '--device', 'cpu', *flags).refused(words)

@@ -1,0 +1,91 @@
+import csv
+import json
+from types import SimpleNamespace
+
+import pytest
+from helpers import snapshot
+from PIL import Image
+
+from lct_mm.adapt.swap import swapped
+from lct_mm.bench import comparison
+
+
+def tables(folder):
+    return json.loads((folder / 'comparison.json').read_text())['tables']
+
+
+def test_a_failure_loses_no_other_run_and_a_restart_repeats_none(project_of, cli):
+    project = project_of('cls')
+    odd, bad, out = (project.root / name for name in ('=a|b.py', 'bad.py', 'out'))
+    odd.write_text("_base_ = 'my.py'\nmodel = dict(backbone=dict(ffn='mlp'))")
+    bad.write_text("_base_ = 'my.py'\nmodel = dict(head=dict(num_classes=9))")
+    flags = ('--seeds', 0, 1, '--data-root', project.data, '--out-dir', out, '--epochs', 1)
+    cli('compare', bad, project.config, odd, *flags).refused('2 of 6 runs', '3 classes')
+    (table,) = tables(out)
+    assert {row['model']: [run['seed'] for run in row['runs']] for row in table['rows']} == {
+        'my': [0, 1],
+        '=a|b': [0, 1],
+    }
+    for row in table['rows']:
+        scores = [run['scores']['accuracy/top1'] for run in row['runs']]
+        assert (row['mean'], row['lowest']) == (sum(scores) / 2, min(scores))
+    with (out / 'comparison.csv').open(encoding='utf-8-sig') as file:
+        assert {row['model'] for row in csv.DictReader(file)} == {'my', "'=a|b"}
+    assert '| =a\\|b |' in (out / 'comparison.md').read_text()
+    assert Image.open(out / 'comparison_1.png').width > 500
+
+    before = snapshot(out / 'my')
+    assert 'Training on' not in cli('compare', project.config, odd, *flags).ok().out
+    assert snapshot(out / 'my') == before
+    cli('compare', project.config, *flags, '--lr', 0.5).refused('other settings')
+
+
+def test_finished_runs_on_other_data_are_not_ranked_together(finished, cli, tmp_path):
+    (classifier, _), (segmenter, trained) = finished('cls'), finished('seg')
+    before = snapshot(segmenter.work)
+    out = cli('compare', classifier.work, segmenter.work, '--out-dir', tmp_path).ok().out
+    assert 'do not compare' in out
+    first, second = tables(tmp_path)
+    assert 'top1' in first['protocol']
+    assert f'{second["rows"][0]["mean"]:.3f}' in trained.out
+    assert snapshot(segmenter.work) == before
+    cli('compare', segmenter.data, '--out-dir', tmp_path).refused('no finished run')
+    cli('compare', segmenter.work, '--out-dir', segmenter.data).refused('other files')
+
+
+def test_backbones_share_all_else_and_only_the_papers_configs_get_its_figure(project, tmp_path):
+    names = ['focus_lct_tiny', 'mobilevit_xs', 'mobilenet_v2']
+    where = dict(seeds=[4], out_dir=tmp_path / 'out', data_root=project.data)
+    planned = comparison.plan(['ssdlite_lct_small_coco'], names, **where)
+    assert len({each.protocol for each in planned}) == 1
+    assert len({each.recipe for each in planned}) == 3
+    assert len({str((each.cfg.optim_wrapper, each.cfg.randomness)) for each in planned}) == 1
+    assert planned[2].cfg.model.neck.in_channels == (24, 32, 96, 1280)
+    assert [comparison.Entry(each).papers_score for each in planned] == [None] * 3
+    (papers,) = comparison.plan(['ssdlite_lct_small_coco'], [], **where)
+    assert comparison.Entry(papers).papers_score == 0.269
+    (smaller,) = comparison.plan(
+        ['ssdlite_lct_small_coco'], [], tuning=comparison.Tuning(image_size=160), **where
+    )
+    assert smaller.protocol != papers.protocol
+
+
+def test_a_peer_is_refused_a_smaller_stride():
+    with pytest.raises(ValueError, match='several scales'):
+        swapped('deeplabv3_lct_tiny_coco', 'mobilevit_xs')
+
+
+@pytest.mark.parametrize(
+    ('scores', 'verdict'),
+    [
+        ([[9, 8], [7, 1], [5, 2]], 'm0 is best'),
+        ([[9, 7], [6, 6], [7, 1]], 'No winner: the scores of m0 overlap m2'),
+        ([[9], [1, 2]], 'no winner'),
+    ],
+)
+def test_no_winner_is_named_inside_the_spread(scores, verdict):
+    entries = [
+        SimpleNamespace(scores=each, training=SimpleNamespace(name=f'm{index}'))
+        for index, each in enumerate(scores)
+    ]
+    assert verdict in comparison.Ranking(entries).verdict

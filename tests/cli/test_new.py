@@ -1,0 +1,112 @@
+import re
+
+import numpy as np
+import pytest
+import torch
+from helpers import edit_json
+from mmengine import Config
+from mmengine.evaluator import Evaluator
+from mmengine.registry import DATASETS, init_default_scope
+from PIL import Image
+
+from lct_mm import adapt_config
+from lct_mm.models.weights import read_checkpoint
+
+ODD_NAMES = ["it's", 'a\\b "c"', '{{ fileDirname }} $x$']
+
+
+def rates(checkpoint):
+    return read_checkpoint(checkpoint)['message_hub']['log_scalars']['train/lr'].data[0]
+
+
+def test_coco_with_own_classes_trains_scores_and_predicts(project, cli):
+    def rename(content):
+        for entry in content['annotations']:
+            entry['category_id'] = {1: 5, 2: 0, 3: 2}[entry['category_id']]
+        content['categories'] = [
+            dict(id=i, name=n) for i, n in zip((5, 0, 2), ODD_NAMES, strict=True)
+        ]
+
+    for split in ('train', 'val'):
+        edit_json(project.labels(split), rename)
+    project.extend_config("model['bbox_head']['num_classes'] = 80")
+    new = project.root / 'new.py'
+    out = cli('new', project.config, '--data', project.data, '-o', new).ok().out
+    assert '5 training and 3 validation images' in out
+    assert Image.open(project.root / 'new_contact_sheet.png').width > 500
+    cfg = Config.fromfile(new)
+    assert cfg.classes == (ODD_NAMES[1], ODD_NAMES[2], ODD_NAMES[0])
+    assert cfg.model.bbox_head.num_classes == 3
+    cli('new', project.config, '--data', project.data, '-o', new).refused('exists')
+
+    project.config = new
+    assert 'coco/bbox_mAP' in project.train('--epochs', 3).ok().out
+    assert list(project.work.glob('best_coco_bbox_mAP_epoch_*'))
+    history = rates(project.work / 'epoch_3.pth')
+    assert history.max() == pytest.approx(cfg.optim_wrapper.optimizer.lr)
+    assert history[-1] < history.max() / 5
+    project.predict(project.work / 'epoch_3.pth', project.images('val')[0]).ok()
+
+
+def test_an_ignore_label_is_stated_once_and_a_perfect_prediction_scores_100(
+    project_of, cli, tmp_path
+):
+    project, data = project_of('voc'), tmp_path / 'mine'
+    for folder in ('images', 'masks'):
+        (data / folder).mkdir(parents=True)
+    for index in range(6):
+        pixels = np.random.default_rng(index).choice(np.uint8([0, 1, 2, 11]), (40, 50))
+        Image.fromarray(pixels).save(data / f'masks/{index}.png')
+        Image.fromarray(pixels * 20).save(data / f'images/{index}.jpg')
+    new = project.root / 'new.py'
+    cli('new', project.config, '--data', data, '-o', new, '--ignore-label', 11).ok()
+    assert len(re.findall(r'\b11\b', new.read_text().replace(str(data), ''))) == 1
+
+    cfg = Config.fromfile(new)
+    init_default_scope('mmseg')
+    dataset, evaluator = DATASETS.build(cfg.test_dataloader.dataset), Evaluator(cfg.test_evaluator)
+    evaluator.dataset_meta = dataset.metainfo
+    sample = dataset[0]['data_samples']
+    truth = np.array(Image.open(sample.seg_map_path))
+    sample.pred_sem_seg = type(sample.gt_sem_seg)(data=torch.from_numpy(truth % 11)[None].long())
+    evaluator.process([sample])
+    assert evaluator.evaluate(1)['mIoU'] == 100
+
+    project.config, project.data = new, data
+    assert 'mIoU' in project.train('--epochs', 1).ok().out
+
+
+def test_class_folders_start_gently_from_trained_weights(project_of, finished, cli):
+    project, checkpoint = project_of('cls'), finished('det')[0].last
+    new = ('new', project.config, '--data', project.data / 'train', '-o')
+    assert 'seeded split' in cli(*new, project.root / 'a.py').ok().out
+    cli(*new, project.root / 'b.py', '--pretrained', checkpoint).ok()
+    scratch, tuned = (Config.fromfile(project.root / name) for name in ('a.py', 'b.py'))
+    assert tuned.optim_wrapper.optimizer.lr < scratch.optim_wrapper.optimizer.lr
+    flags = ('--work-dir', project.work, '--epochs', 1)
+    assert 'Loaded the whole backbone' in cli('train', project.root / 'b.py', *flags).ok().out
+
+
+def test_mask_r_cnn_on_own_data_is_two_commands(project, cli):
+    adapted, new = project.root / 'adapted.py', project.root / 'new.py'
+    adapt_config('mmdet::mask_rcnn/mask-rcnn_r50_fpn_1x_coco.py', 'lct_tiny', adapted)
+    cli('new', adapted, '--data', project.data, '-o', new).ok()
+    few = ['model.train_cfg.rcnn.sampler.num=8', 'model.test_cfg.rpn.max_per_img=8']
+    project.config = new
+    out = project.train('--epochs', 1, '--image-size', 64, options=few).ok().out
+    assert 'coco/segm_mAP' in out
+
+    edit_json(
+        project.labels('train'), lambda content: content['annotations'][0].pop('segmentation')
+    )
+    cli('new', adapted, '--data', project.data, '-o', new, '--overwrite').refused('only a box')
+
+
+def test_faulty_data_gets_its_report_and_no_config(project, cli):
+    broken, missing = project.images('train')[:2]
+    broken.write_bytes(b'')
+    missing.unlink()
+    result = cli('new', project.config, '--data', project.data, '-o', project.root / 'new.py')
+    result.refused('missing', missing.name)
+    assert f'{broken.name} is empty' in result.out
+    assert not (project.root / 'new.py').exists()
