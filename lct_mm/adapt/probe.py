@@ -33,7 +33,7 @@ class Map:
 def hollow(cfg: Mapping) -> nn.Module:
     """Build a part whose parameters have shapes and no values."""
 
-    def empty(_module: nn.Module, _name: str, parameter: nn.Parameter) -> nn.Parameter:
+    def empty(_module: nn.Module, _name: str, parameter: nn.Parameter) -> Any:
         return nn.Parameter(parameter.to('meta'), parameter.requires_grad)
 
     with register_module_parameter_registration_hook(empty):

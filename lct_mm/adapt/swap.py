@@ -44,7 +44,7 @@ def adapt_config(
         overwrite: Replace ``out`` if it exists.
     """
     check_new(out := Path(out), ('.py',), overwrite)
-    draft = swapped(config, backbone, pretrained and str(pretrained), keep_optimizer)
+    draft = swapped(config, backbone, str(pretrained) if pretrained else None, keep_optimizer)
     draft.save(out, f'Its base, with the backbone {backbone}.')
     return draft.changes
 

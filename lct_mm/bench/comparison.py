@@ -103,7 +103,7 @@ def plan(
     if not configs and (options or data_root or tuning != AS_IT_IS):
         raise InputError('Finished runs are scored with their own settings. Drop the other flags.')
     models = {}
-    for source, backbone in ((each, name) for each in configs for name in backbones or [None]):
+    for source, backbone in ((each, name) for each in configs for name in backbones or ['']):
         base = swapped(source, backbone, keep_optimizer=True).cfg if backbone else source
         tuning.apply(draft := Draft(load_config(base, options, data_root)))
         for split in ('train', 'test'):

@@ -120,8 +120,9 @@ def peak_bytes(call: Callable[[], Any], device: str) -> int:
 
 def profiler(device: str, **options: Any) -> Any:
     os.environ.setdefault('KINETO_LOG_LEVEL', '6')  # or it announces each start and stop
-    on_gpu = dict(use_device='cuda') if device.startswith('cuda') else {}
-    return torch.autograd.profiler.profile(use_kineto=True, **on_gpu, **options)
+    if device.startswith('cuda'):
+        options['use_device'] = 'cuda'
+    return torch.autograd.profiler.profile(use_kineto=True, **options)
 
 
 def machine(device: str) -> str:

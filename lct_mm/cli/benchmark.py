@@ -2,6 +2,7 @@
 
 import json
 from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -80,7 +81,7 @@ def run(args: Namespace) -> None:
             partial.write_text(json.dumps(content, indent=1))
 
 
-def _progress(items: list, title: str) -> object:
+def _progress(items: Sequence, title: str) -> object:
     return track(items, title, transient=True, auto_refresh=False)  # a thread would disturb timing
 
 

@@ -4,7 +4,6 @@ from typing import Any
 
 import torch
 from mmcv.cnn import ConvModule
-from torch import nn
 
 from ..models.backbone import Backbone
 from ..models.layers.norms import fold_conv_module
@@ -14,7 +13,7 @@ from .ssd import QuickDecoder, is_ssd
 ANY_LAYOUT = ('LcTPoolingNeck', 'GlobalAveragePooling', 'SSDNeck', 'SSDHead', 'ASPPHead', 'FCNHead')
 
 
-def deploy(model: Any) -> nn.Module:
+def deploy(model: Any) -> Any:
     """Switch one of our backbones to deploy, and do the same for the neck and heads."""
     model.eval()
     backbone = getattr(model, 'backbone', None)

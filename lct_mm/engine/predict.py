@@ -58,7 +58,7 @@ class Predictor:
         self.task = task_of(cfg)
         self.score_thr = score_thr
         content = read_checkpoint(checkpoint)
-        self.model = model_of(cfg)
+        self.model: Any = model_of(cfg)
         self.pipeline = ImagePipeline(cfg)
         meta = content.get('meta', {}).get('dataset_meta')
         with blame("The config's test set cannot be built", 'Correct it there.'):

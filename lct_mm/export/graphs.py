@@ -108,7 +108,7 @@ class Detector(Graph):
 
     def __init__(self, model: Any, size: tuple[int, int]) -> None:
         super().__init__(model, size)
-        self.head: Any = getattr(model, 'bbox_head', None)
+        self.head = getattr(model, 'bbox_head', model)
         if not is_ssd(self.head) or self.head.test_cfg.nms.get('type', 'nms') != 'nms':
             raise InputError('Of the detectors, only SSD with plain NMS can be exported.')
         with torch.no_grad():

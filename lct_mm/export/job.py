@@ -134,11 +134,12 @@ def _scores(cfg: Config, graph: Graph, model: Any, shape: Sequence[int]) -> dict
     with console.silence():
         loader = loaders.build_loader(copy.deepcopy(cfg.test_dataloader), training=False)
         evaluator = Evaluator(cfg.test_evaluator)
-        evaluator.dataset_meta = loader.dataset.metainfo
-        fit.check_labels(graph.model, loader.dataset)
+        dataset: Any = loader.dataset
+        evaluator.dataset_meta = dataset.metainfo
+        fit.check_labels(graph.model, dataset)
         fit.limit_top_k(evaluator, graph.model)
         for data in loader:
             for image, sample in zip(data['inputs'], data['data_samples'], strict=True):
                 graph.record(run(_as_input(image, shape)), 0, sample)
             evaluator.process(data['data_samples'], data)
-        return evaluator.evaluate(len(loader.dataset))
+        return evaluator.evaluate(len(dataset))

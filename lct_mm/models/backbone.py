@@ -1,7 +1,7 @@
 """What every backbone here does alike: outputs, freezing, loading and deploying."""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import torch
 from mmcv.cnn import ConvModule
@@ -104,7 +104,7 @@ class Backbone(BaseModule):
         The stem is 0, each block is one more, and all outside the backbone is the last. A stage's
         other layers count with the block next to them.
         """
-        depths = [len(stage.get_submodule('blocks')) for stage in self.stages]
+        depths = [len(cast(nn.ModuleList, stage.blocks)) for stage in self.stages]
         count = sum(depths) + 2
         if param_name.startswith(f'{prefix}stem.'):
             return 0, count

@@ -66,7 +66,7 @@ class StandIn(ModuleType):
 
     @staticmethod
     def sigmoid_focal_loss_backward(
-        logits: Tensor, labels: Tensor, weight: Tensor, out: Tensor, **how: float
+        logits: Tensor, labels: Tensor, weight: Tensor, out: Tensor, **how: Any
     ) -> None:
         loss = partial(_focal_loss, labels=labels, weight=weight, **how)
         out.copy_(_gradient(loss, logits, torch.ones_like(logits)))

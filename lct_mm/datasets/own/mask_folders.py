@@ -72,7 +72,7 @@ def label_table(values: Sequence, ignore_label: int | None) -> dict[int, int]:
         return COLOUR + int.from_bytes(bytes(colour), 'big')
 
     ignored = [(value, IGNORE) for value in (IGNORE, ignore_label) if value is not None]
-    table = {}
+    table: dict[int, int] = {}
     for value, label in [*ignored, *zip(values, range(len(values)), strict=True)]:
         if not isinstance(value, int):  # a palette PNG holds the colour's place in the list
             table |= {packed(value): label, label: label}

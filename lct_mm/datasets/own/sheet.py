@@ -36,7 +36,7 @@ def draw_sheet(survey: Survey, path: Path) -> None:
             with suppress(InputError):  # the report names it
                 shown |= _draw(axes, item, survey)
         if shown:
-            patches = [Patch(color=_colour(label)) for label in sorted(shown)]
+            patches = [Patch(color=tuple(_colour(label))) for label in sorted(shown)]
             names = [survey.classes[label] for label in sorted(shown)]
             figure.legend(patches, names, loc='outside lower center', ncols=LEGEND_COLUMNS)
         with written_whole(path) as partial:

@@ -34,7 +34,7 @@ class G(torch.autograd.Function):
         return x.view_as(x)
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor]:
         (x,) = ctx.saved_tensors
         return grad, (grad.to(ctx.dtype) * x).sum(dim=(0, 3))  # in fp16 the sum could overflow
 
