@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install demo test lint
+.PHONY: install demo test lint gpu
 
 install: $(VENV)/installed
 
@@ -16,6 +16,15 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# The first line fails without a GPU, where the tests would only skip.
+gpu: install
+	$(BIN)/lct-mm benchmark lct_base --device cuda --precision fp16 --modes plain deploy graphs
+	$(BIN)/pytest tests/test_gpu.py tests/models
+	$(BIN)/lct-mm benchmark lct_base mobilevit_s --precision fp16 --batch-size 128 \
+		--modes plain deploy compiled --profile
+	$(BIN)/lct-mm benchmark lct_base --train --precision fp16 --batch-size 64 \
+		--modes plain eager compiled
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

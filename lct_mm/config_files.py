@@ -1,5 +1,6 @@
 """Finds the shipped configs, in an installed wheel or a checkout."""
 
+from difflib import get_close_matches
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -49,7 +50,11 @@ def config(name: str) -> str:
     configs = shipped_configs()
     path = configs.get(name.removesuffix('.py'))
     if path is None:
-        raise InputError(f'There is no config {name!r}. The shipped ones: {", ".join(configs)}.')
+        nearest = ', '.join(get_close_matches(name, configs, cutoff=0))
+        raise InputError(
+            f'There is no config {name!r}. The nearest in {shipped_folder() / "configs"}: '
+            f'{nearest}.'
+        )
     return str(path)
 
 

@@ -37,15 +37,15 @@ def with_objects(model: nn.Module, size: Size) -> Any:
     from mmdet.structures.mask import BitmapMasks
 
     height, width = size
-    box = torch.tensor([[width, height, 3 * width, 3 * height]]) / 4
-    objects = InstanceData(bboxes=box, labels=torch.zeros(1, dtype=torch.long))
+    boxes = torch.tensor([[width, height, 3 * width, 3 * height]] * 2) / 4  # CrowdDet needs two
+    objects = InstanceData(bboxes=boxes, labels=torch.zeros(2, dtype=torch.long))
     sample = DetDataSample(gt_instances=objects, ignored_instances=objects[:0])
     # Some detectors fail on labels that they have no use for.
     if any('mask' in name for name, _ in model.named_modules()):
-        objects.masks = BitmapMasks(_middle(size).to(torch.uint8).numpy(), height, width)
+        objects.masks = BitmapMasks(_middle(size).byte().repeat(2, 1, 1).numpy(), height, width)
         sample.gt_sem_seg = PixelData(sem_seg=_middle(size))
     if hasattr(model, 'roi_head') and not hasattr(model, 'rpn_head'):
-        sample.proposals = InstanceData(bboxes=box.clone(), scores=torch.ones(1))
+        sample.proposals = InstanceData(bboxes=boxes.clone(), scores=torch.ones(2))
     return sample
 
 

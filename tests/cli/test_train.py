@@ -115,7 +115,7 @@ def test_amp_trains_on_a_gpu_and_is_refused_without(project):
 @pytest.mark.parametrize(
     ('flags', 'words'),
     [
-        (['--epochs', '3'], 'unrecognized'),
+        (['--epoks', '3'], 'unrecognized'),
         (['--launcher', 'pytorch'], 'torchrun'),
         (['--cfg-options', 'lr'], 'KEY=VALUE'),
         (['--cfg-options', 'optim_wraper.optimizer.lr=1'], 'perhaps you mean optim_wrapper'),
