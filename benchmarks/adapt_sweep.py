@@ -4,7 +4,7 @@
 
 Each result is appended to the results file at once, so the sweep can be stopped and run again.
 With --retry it goes over those that did not pass, say in an environment with compiled mmcv.
-It ends with a Markdown table by model family.
+It ends with Markdown tables by model family.
 """
 
 import argparse
@@ -12,6 +12,7 @@ import hashlib
 import json
 import math
 import re
+import textwrap
 from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
@@ -99,19 +100,34 @@ def examine(source: str, backbone: str, passed: set[str]) -> dict[str, str]:
     return result | dict(outcome='passed')
 
 
-def print_table(results: list[dict[str, str]]) -> None:
-    families = defaultdict(list)
-    for result in results:
-        if result['outcome'] != 'skipped':
-            families[result['config'].split('/')[0]].append(result)
-    print('| family | passed | needs | refused | failed | why not |\n' + '| --- ' * 6 + '|')
-    for name, members in families.items():
-        counts = Counter(each['outcome'] for each in members)
-        details = sorted({each['detail'] for each in members if 'detail' in each})
-        print('', name, *(counts[each] or '' for each in OUTCOMES), '; '.join(details), '', sep='|')
+def gist(detail: str) -> str:
+    """A reason without its particulars and its remedy."""
+    if 'cannot be read' in detail:
+        return 'the stock config cannot be read'
+    text = re.sub(r'^\w+ is (a plain ViT or its like).*', r'\1', detail)
+    text = re.split(r' \(|, (?:whose|which) |\. ', text)[0].removeprefix('it is ')
+    return text[0].lower() + text[1:]
+
+
+def print_tables(results: list[dict[str, str]]) -> None:
     for library in library_configs():
-        own = [each['outcome'] for each in results if each['config'].startswith(f'{library}::')]
-        print(library, *(f'{own.count(each)} {each}' for each in OUTCOMES), sep=', ')
+        families = defaultdict(list)
+        for result in results:
+            source, _, path = result['config'].partition('::')
+            if source == library and result['outcome'] != 'skipped':
+                families[path.split('/')[0]].append(result)
+        totals = Counter(each['outcome'] for members in families.values() for each in members)
+        print(f'\n## {library}\n\n' + ', '.join(f'{totals[each]} {each}' for each in OUTCOMES))
+        whole, rows = [], []
+        for name, members in families.items():
+            counts = Counter(each['outcome'] for each in members)
+            if reasons := sorted({gist(each['detail']) for each in members if 'detail' in each}):
+                rows.append([name, *(counts[each] or '' for each in OUTCOMES), '; '.join(reasons)])
+            else:
+                whole.append(f'{name} ({len(members)})')
+        print('', textwrap.fill(f'All pass: {", ".join(whole)}.', 100), '', sep='\n')
+        for row in [['family', *OUTCOMES, 'why'], ['---'] * 6, *rows]:
+            print('|', ' | '.join(map(str, row)), '|')
 
 
 def main() -> None:
@@ -138,7 +154,7 @@ def main() -> None:
                     results[source] = examine(source, args.backbone, passed)
                 with path.open('a') as file:
                     print(json.dumps(results[source]), file=file)
-    print_table([results[name] for name in sorted(results)])
+    print_tables([results[name] for name in sorted(results)])
 
 
 if __name__ == '__main__':

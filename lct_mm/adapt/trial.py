@@ -23,7 +23,8 @@ FEW = 32
 def lightened(cfg: Config) -> Config:
     """A copy whose detector looks at few boxes, and whose norms need no other process."""
     cfg = deepcopy(cfg)
-    for node in walk([cfg.model.get('train_cfg'), cfg.model.get('test_cfg')]):
+    fixed_count = any('num_proposals' in node for node in walk(cfg.model))
+    for node in walk([cfg.model.get(key) for key in ('train_cfg', 'test_cfg') if not fixed_count]):
         node.update({key: min(node[key], FEW) for key in COUNTS if node.get(key, 0) > 0})
     for node in walk(cfg.model):
         if node.get('type') == 'MMSyncBN':

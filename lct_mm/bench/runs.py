@@ -101,7 +101,8 @@ def prepare(subject: Subject, built: Any, size: tuple[int, int], mode: str, how:
 
 def _inference(model: Any, inputs: Tensor, samples: list, decodes: bool) -> Callable[[], Any]:
     mode = 'predict' if decodes else 'tensor'
-    return torch.no_grad()(lambda: model(inputs, samples, mode=mode))
+    # A prediction is written into its sample, where it would outlive the call.
+    return torch.no_grad()(lambda: model(inputs, [each.new() for each in samples], mode=mode))
 
 
 def _training_step(model: Any, inputs: Tensor, samples: list, dtype: torch.dtype) -> Callable:

@@ -52,6 +52,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     except KeyboardInterrupt:
         print('Interrupted.', file=sys.stderr)
         sys.exit(130)
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        sys.exit(141)
     except Exception as error:
         message = _explain(error)
         if message is None or os.environ.get('LCT_DEBUG'):

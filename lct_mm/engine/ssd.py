@@ -11,6 +11,8 @@ from torch import Tensor
 
 #: Taken off the bound on the logits, so that rounding never drops an anchor that mmdet keeps.
 SLACK = 1e-2
+#: So many anchors' logits stay in a core's cache.
+CPU_CHUNK = 2048
 
 
 def is_ssd(head: Any) -> bool:
@@ -32,6 +34,11 @@ def levels(
             scores[image].permute(1, 2, 0).reshape(-1, head.cls_out_channels),
             shifts[image].permute(1, 2, 0).reshape(-1, 4),
         )
+
+
+def _inverse_score(logits: Tensor, top: Tensor, anchors: Tensor) -> Tensor:
+    """One over the softmax of these anchors' ``top`` logits."""
+    return logits.index_select(0, anchors).float().sub_(top[anchors, None]).exp_().sum(dim=1)
 
 
 class QuickDecoder:
@@ -58,23 +65,24 @@ class QuickDecoder:
         self, logits: list[Tensor], offsets: list[Tensor], image: int, meta: dict
     ) -> InstanceData:
         """Each level's best boxes above the threshold, all sorted by score."""
-        cfg = self.head.test_cfg
+        cfg, classes = self.head.test_cfg, self.head.num_classes
         threshold, limit = cfg.get('score_thr', 0), level_limit(self.head)
         # No class scores more than it would against the background alone.
         bound = math.log(max(threshold, 1e-30) / max(1 - threshold, 1e-30)) - SLACK
-        found = []
+        found, chunk = [], CPU_CHUNK if logits[0].is_cpu else sys.maxsize
         pairs = levels(self.head, logits, offsets, image)
         for (level, shifts), anchors in zip(pairs, self.anchors, strict=True):
-            (likely,) = torch.where(level[:, :-1].amax(dim=1).float() - level[:, -1] > bound)
-            scores = level.index_select(0, likely).float().softmax(dim=1)[:, :-1]
+            top = level[:, :-1].amax(dim=1).float()
+            (likely,) = torch.where(top - level[:, -1] > bound)
             if limit < len(likely):  # the best scores lie with the anchors that have the best
-                best = scores.amax(dim=1).topk(limit, sorted=False).indices
-                likely, scores = likely[best], scores[best]
-            rows, labels = torch.where(scores > threshold)
-            scores = scores[rows, labels]
-            scores, best = scores.topk(min(limit, len(scores)))
-            chosen = likely[rows[best]]
-            found.append((scores, labels[best], anchors[chosen], shifts[chosen].float()))
+                inverses = [_inverse_score(level, top, part) for part in likely.split(chunk)]
+                best = torch.cat(inverses).topk(limit, largest=False, sorted=False).indices
+                likely = likely[best]
+            scores = level.index_select(0, likely).float().softmax(dim=1)[:, :-1].flatten()
+            count = min(limit, int(torch.count_nonzero(scores > threshold)))
+            scores, best = scores.topk(count, sorted=False)
+            chosen, labels = likely[best // classes], best % classes
+            found.append((scores, labels, anchors[chosen], shifts[chosen].float()))
         scores, labels, anchors, shifts = map(torch.cat, zip(*found, strict=True))
         boxes = self.head.bbox_coder.decode(anchors, shifts, max_shape=meta['img_shape'])
         order = scores.argsort(descending=True)

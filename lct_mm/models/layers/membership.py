@@ -61,6 +61,8 @@ def partition(weight: Tensor, cells: Tensor) -> Members:
     weight = weight[:count]  # with more groups than tokens, each token is alone anyway
     groups, length = len(weight), (count + len(weight) - 1) // len(weight)
     names, order = (torch.arange(n, device=cells.device) for n in (groups, count))
+    if groups == 1:
+        return Members(order[None], None, order)
     sizes = (count - names + groups - 1) // groups
     room, group = sizes, torch.full_like(cells, groups)  # `groups` stands for none yet
     for _ in range(ROUNDS):
