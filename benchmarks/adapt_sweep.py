@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from mmengine import Config
+from mmengine import Config, MessageHub
 from torch import nn
 
 from lct_mm import InputError
@@ -34,9 +34,10 @@ OUTCOMES = ('passed', 'needs', 'refused', 'failed')
 #: How a missing op or package shows in an error.
 NEEDS = (
     r"compiled op '([\w ]+)'",
-    r'(\w+): implementation for device \w+ not found',
+    r'(\w+)_impl: implementation for device \w+ not found',
     r"No module named '(\w+)",
     r'[Ff]ailed to import (\w+)',
+    r'pip install -r ([\w/]+\.txt)',
     r'pip install (?:-U )?"?(?:git\S*/)?([\w-]+)',
     r'[Pp]lease (?:run \W?)?install (?:package )?\W?([\w-]+)',
 )
@@ -59,11 +60,13 @@ def train_a_step(cfg: Config, model: Any, side: int, old_maps: list[probe.Map]) 
     if isinstance(getattr(preprocessor, 'batch_augments', None), nn.ModuleList):
         preprocessor.batch_augments = None
     data = preprocessor(batch, True)
+    side = data['inputs'].shape[-1]  # with any padding
     with torch.no_grad():
         sides = [each.shape[-1] for each in model.backbone(data['inputs'][:1])]
     assert sides == [math.ceil(side / (each.stride or 32)) for each in old_maps], 'other strides'
     model.init_weights()
     model.train()
+    MessageHub.get_current_instance().update_info_dict(dict(epoch=0, iter=0))  # as a Runner does
     loss, _ = model.parse_losses(model(**data, mode='loss'))
     loss.backward()
     assert all(each.requires_grad for each in model.backbone.parameters()), 'frozen'

@@ -187,6 +187,6 @@ def test_a_config_anywhere_inherits_under_plain_mmengine(tmp_path):
 
 
 @pytest.mark.parametrize('name', ['ssdlite_lct_huge_coco', 'coco_det', '../setup'])
-def test_an_unknown_name_lists_the_known(name):
-    with pytest.raises(lct_mm.InputError, match='ssdlite_lct_tiny_coco'):
+def test_an_unknown_name_gets_the_nearest_known_ones(name):
+    with pytest.raises(lct_mm.InputError, match=r'nearest in .*configs: \w*lct_'):
         lct_mm.config(name)

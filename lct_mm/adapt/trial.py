@@ -29,12 +29,16 @@ def lightened(cfg: Config) -> Config:
     for node in walk(cfg.model):
         if node.get('type') == 'MMSyncBN':
             node['type'] = 'BN'
+        if 'clip_border' in node:  # mmdet cannot paste a mask whose box has left the image
+            node['clip_border'] = True
     return cfg
 
 
 @torch.no_grad()
 def predict(cfg: Config, model: Any) -> int:
     """Predict, and run the heads that only training uses. Returns the image's side."""
+    if proposer := getattr(model, 'rpn_head', None):  # learned proposals are no boxes before this
+        proposer.init_weights()
     for side in SIDES:
         try:
             batch = made_up_batch(task_of(cfg), model, 1, (side, side))

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -110,7 +111,7 @@ def _training_step(model: Any, inputs: Tensor, samples: list, dtype: torch.dtype
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-5)
 
     def step() -> None:
-        with torch.autocast(inputs.device.type, dtype, enabled=dtype != torch.float32):
+        with nullcontext() if dtype == torch.float32 else torch.autocast(inputs.device.type, dtype):
             loss, _ = model.parse_losses(model(inputs, samples, mode='loss'))
         loss.backward()
         optimizer.step()
