@@ -29,6 +29,13 @@ def rewire(draft: Draft, old: Sequence[Map], new: Sequence[Map]) -> None:
             _rewrite(draft, ('model', name), old, new)
 
 
+def drop_expansion(draft: Draft, last: Map) -> None:
+    """Take away LcT's classifier neck, for a backbone that ends in such a layer of its own."""
+    if 'LcTPoolingNeck' in str(draft.get(('model', 'neck'))):
+        draft.set(('model', 'neck'), dict(type='GlobalAveragePooling'), 'as it was published')
+        draft.set(('model', 'head', 'in_channels'), last.channels, REASON)
+
+
 def _pool(draft: Draft, old: Sequence[Map], new: Sequence[Map]) -> list[Map]:
     """Take over what a classifier's backbone did beyond making maps."""
     if neck := draft.get(('model', 'neck')):

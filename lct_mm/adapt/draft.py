@@ -21,6 +21,8 @@ from .literals import Expression, assignment, literal
 KeyPath = tuple[str | int, ...]
 
 ABSENT = object()
+#: The most characters of a value that a change shows.
+BRIEF = 70
 
 
 @dataclass(frozen=True)
@@ -31,8 +33,12 @@ class Change:
     reason: str
 
     def __str__(self) -> str:
-        before = '' if self.old is ABSENT else f'{_brief(self.old)} → '
-        return f'{dotted(self.path)}: {before}{_brief(self.new)}\n    {self.reason}'
+        texts = [literal(value) for value in (self.old, self.new) if value is not ABSENT]
+        shared = len(os.path.commonprefix(texts)) if len(texts) > 1 else 0  # noqa: RUF071
+        if shared > BRIEF / 2:  # start at the setting that differs
+            texts = ['…' + text[text.rfind('=', 0, shared) + 1 :] for text in texts]
+        texts = [text if len(text) <= BRIEF else f'{text[: BRIEF - 1]}…' for text in texts]
+        return f'{dotted(self.path)}: {" → ".join(texts)}\n    {self.reason}'
 
 
 class Draft:
@@ -135,8 +141,3 @@ def _at(node: Any, path: KeyPath, default: Any) -> Any:
             return default
         node = node[key]
     return node
-
-
-def _brief(value: Any, limit: int = 70) -> str:
-    text = literal(value)
-    return text if len(text) <= limit else f'{text[: limit - 1]}…'

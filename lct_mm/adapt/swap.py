@@ -90,6 +90,8 @@ def swap_model(draft: Draft, backbone: str, pretrained: str | None) -> list[prob
     draft.set(('model', 'backbone'), new_cfg, reason)
     with blame("The config's neck cannot be measured", BY_HAND):
         channels.rewire(draft, old_maps, new_maps)
+    if backbone in PEERS:
+        channels.drop_expansion(draft, new_maps[-1])
     start.normalize(draft, recipe.data_preprocessor, record.get('normalization'), bool(pretrained))
     return old_maps
 

@@ -72,7 +72,7 @@ def set_epochs(draft: Draft, epochs: int) -> None:
     """Each phase of the schedule keeps its share of the run."""
     old = draft.get(('train_cfg', 'max_epochs'))
     ratio = epochs / old if old else epochs * _steps_an_epoch(draft) / draft.cfg.train_cfg.max_iters
-    _stretch(draft, ratio, of_epochs=True, reason=f'for {epochs} epochs')
+    _stretch(draft, ratio, of_epochs=True, reason=f'for --epochs {epochs}')
 
 
 def set_image_size(draft: Draft, side: int) -> None:

@@ -6,11 +6,17 @@ import torch
 from mmengine.structures import InstanceData, PixelData
 from torch import nn
 
+from ..models.backbone import Backbone
+
 Size = tuple[int, int]
 
 
 def input_channels(model: nn.Module) -> int:
-    return getattr(getattr(model, 'backbone', None), 'in_channels', 3)
+    """Another backbone's own `in_channels` will not do: MobileNetV2's is a running count."""
+    if isinstance(backbone := getattr(model, 'backbone', None), Backbone):
+        return backbone.in_channels
+    first = next((each for each in model.modules() if isinstance(each, nn.Conv2d)), None)
+    return 1 if first and first.in_channels == 1 else 3
 
 
 def made_up_batch(task: Any, model: nn.Module, count: int, size: Size) -> dict[str, list]:
