@@ -121,16 +121,17 @@ def print_tables(results: list[dict[str, str]]) -> None:
                 families[path.split('/')[0]].append(result)
         totals = Counter(each['outcome'] for members in families.values() for each in members)
         print(f'\n## {library}\n\n' + ', '.join(f'{totals[each]} {each}' for each in OUTCOMES))
-        whole, rows = [], []
+        whole, rows = [], [['family', *OUTCOMES, 'why'], ['---'] * 6]
         for name, members in families.items():
             counts = Counter(each['outcome'] for each in members)
             if reasons := sorted({gist(each['detail']) for each in members if 'detail' in each}):
-                rows.append([name, *(counts[each] or '' for each in OUTCOMES), '; '.join(reasons)])
+                figures = (str(counts[each] or '') for each in OUTCOMES)
+                rows.append([name, *figures, '; '.join(reasons)])
             else:
                 whole.append(f'{name} ({len(members)})')
         print('', textwrap.fill(f'All pass: {", ".join(whole)}.', 100), '', sep='\n')
-        for row in [['family', *OUTCOMES, 'why'], ['---'] * 6, *rows]:
-            print('|', ' | '.join(map(str, row)), '|')
+        for row in rows:
+            print('|', ' | '.join(row), '|')
 
 
 def main() -> None:

@@ -15,7 +15,7 @@ from ..engine.fit import model_of
 from ..engine.tasks import task_of
 from ..errors import InputError, blame
 from ..models.weights import read_checkpoint, transfer
-from . import sizes, trial
+from . import sizes, trial, tuning
 from .draft import Draft
 from .literals import Expression
 from .swap import import_us, quietly
@@ -189,6 +189,7 @@ def _set_schedule(draft: Draft, recipe: SmallRecipe, images: int, pretrained: st
     batch = min(recipe.batch, max(2, old_batch), images)
     steps = images // batch
     epochs = min(max(MIN_EPOCHS, math.ceil(recipe.min_steps / steps)), MAX_EPOCHS)
+    tuning.stretch_hooks(draft, epochs / draft.get(('train_cfg', 'max_epochs'), epochs), WHY)
     if pretrained:
         source = (
             pretrained if '://' in pretrained else str(Path(pretrained).expanduser().absolute())

@@ -14,6 +14,8 @@ from .draft import Draft
 
 #: The settings, of transforms and preprocessors, that are lengths in pixels.
 LENGTHS = ('scale', 'scales', 'img_scale', 'crop_size', 'size', 'random_size_range')
+#: These scale too, but do not tell the input's size.
+MARGINS = ('border',)
 ANCHORS = ('model', 'bbox_head', 'anchor_generator')
 
 
@@ -31,18 +33,22 @@ def rescaled(part: Any, ratio: float) -> Any:
     """A copy of a pipeline or preprocessor, with each length multiplied."""
     part = copy.deepcopy(part)
     for node in {id(each): each for each in walk(part)}.values():
-        node.update({k: _times(node[k], ratio) for k in LENGTHS if _is_length(node.get(k))})
+        keys = (key for key in (*LENGTHS, *MARGINS) if _is_length(node.get(key)))
+        node.update({key: _times(node[key], ratio) for key in keys})
     return part
 
 
 def rescale_model(draft: Draft, ratio: float, side: int) -> None:
-    """Scale the preprocessor's sizes and SSD's anchors. Other anchors follow their strides."""
+    """Scale what lies outside the datasets. Anchors other than SSD's follow their strides."""
     reason = f'for images of {side} pixels'
     for part in ('data_preprocessor', 'test_cfg'):
         for path, node in list(draft.nodes(('model', part))):
             for key in (*LENGTHS, 'stride'):
                 if _is_length(node.get(key)):
                     draft.set((*path, key), _times(node[key], ratio), reason)
+    for path, hook in list(draft.nodes(('custom_hooks',))):
+        if pipeline := hook.get('switch_pipeline'):
+            draft.set((*path, 'switch_pipeline'), rescaled(pipeline, ratio), reason)
     anchors = draft.get(ANCHORS, {})
     if ratio == 1 or 'SSD' not in anchors.get('type', ''):
         return
@@ -72,4 +78,6 @@ def _is_length(value: Any) -> bool:
 def _times(value: Any, ratio: float) -> Any:
     if isinstance(value, list | tuple):
         return type(value)(_times(each, ratio) for each in value)
-    return max(1, round(value * ratio)) if value > 0 else value  # -1 stands for "keep the ratio"
+    if value in (0, -1):  # -1 stands for "keep the ratio"
+        return value
+    return round(value * ratio) or 1

@@ -18,6 +18,7 @@ from .draft import Draft
 TIMES = ('begin', 'end', 'milestones', 'T_max', 'step_size', 'periods', 'total_steps')
 #: Hooks' settings that count epochs.
 HOOK_EPOCHS = ('switch_epoch', 'num_last_epochs')
+INTERVALS = ('train_cfg', 'dynamic_intervals')
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,12 @@ def set_image_size(draft: Draft, side: int) -> None:
         sizes.rescale_model(draft, ratio, side)
 
 
+def stretch_hooks(draft: Draft, ratio: float, reason: str) -> None:
+    for path, hook in list(draft.nodes(('custom_hooks',))):
+        for key in filter(hook.get, HOOK_EPOCHS):
+            draft.set((*path, key), max(1, round(hook[key] * ratio)), reason)
+
+
 def _stretch(draft: Draft, ratio: float, of_epochs: bool, reason: str) -> None:
     """Multiply what counts iterations, and if ``of_epochs`` what counts epochs too."""
 
@@ -102,8 +109,12 @@ def _stretch(draft: Draft, ratio: float, of_epochs: bool, reason: str) -> None:
     if by_iteration or of_epochs:
         scale(('train_cfg',), ('max_iters', 'max_epochs', 'val_interval'))
         scale(('default_hooks', 'checkpoint'), ('interval',))
-    for path, _ in list(draft.nodes(('custom_hooks',))) if of_epochs else ():
-        scale(path, HOOK_EPOCHS)
+        if changes := draft.get(INTERVALS):
+            draft.set(
+                INTERVALS, [tuple(max(1, round(n * ratio)) for n in c) for c in changes], reason
+            )
+    if of_epochs:
+        stretch_hooks(draft, ratio, reason)
     for path, phase in list(draft.nodes(('param_scheduler',))):
         if 'type' in phase and (of_epochs or not phase.get('by_epoch', True)):
             # Epochs that are turned into iterations need not be whole.

@@ -6,6 +6,7 @@ import statistics
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -64,6 +65,8 @@ class Ranking:
     """The entries on one dataset and protocol, best first."""
 
     entries: list[Entry]
+    #: Whether every run on them has given a score.
+    whole: bool = True
 
     @property
     def metric(self) -> str:
@@ -79,6 +82,8 @@ class Ranking:
         best, *others = self.entries
         if not others:
             return 'Nothing else was run on this data and protocol.'
+        if not self.whole:
+            return 'Some runs failed, so no winner is named.'
         if any(len(entry.scores) < 2 for entry in self.entries):
             return 'One seed shows no spread, so no winner is named.'
         if rivals := [e.training.name for e in others if max(e.scores) >= min(best.scores)]:
@@ -138,19 +143,42 @@ def run(
         except Exception as error:
             failures.append((training, error.with_traceback(None)))
         else:
-            entry = entries.setdefault(training.recipe, Entry(training))
-            if all(result.seed != other.seed for other in entry.results):  # a repeat is no spread
-                entry.results.append(result)
+            _enter(entries, training, result)
         gc.collect()
-
-    subjects = [
-        Subject(entry.training.name, entry.training.cfg, checkpoint=entry.results[0].checkpoint)
-        for entry in entries.values()
-    ]
-    timed = measure.benchmark(subjects, [None], ['deploy'], Setting(device), ROUNDS)
+    gaps = {training.protocol for training, _ in failures}
+    failures += _time(list(entries.values()), device)
     protocols = defaultdict(list)
-    for entry, (row, _) in zip(entries.values(), timed, strict=True):
-        entry.cost = row
+    for entry in sorted(entries.values(), key=lambda entry: -entry.mean):
         protocols[entry.training.protocol].append(entry)
-    ranked = (sorted(each, key=lambda entry: -entry.mean) for each in protocols.values())
-    return list(map(Ranking, ranked)), failures
+    in_order = dict.fromkeys(each.protocol for each in trainings if each.protocol in protocols)
+    return [Ranking(protocols[each], each not in gaps) for each in in_order], failures
+
+
+def _enter(entries: dict[str, Entry], training: Training, result: Result) -> None:
+    """Runs of one recipe share a row. A repeated seed is no spread, and gets a row of its own."""
+    for detail in ('', training.name, training.work_dir.resolve()):
+        entry = entries.setdefault(f'{training.recipe} {detail}', Entry(training))
+        if any(Path(other.checkpoint).samefile(result.checkpoint) for other in entry.results):
+            return
+        if all(other.seed != result.seed for other in entry.results):
+            entry.results.append(result)
+            return
+
+
+def _time(entries: Sequence[Entry], device: str) -> list[tuple[Training, Exception]]:
+    """Fill in the costs. A model that cannot be timed keeps its score."""
+    timing = partial(measure.benchmark, sizes=[None], modes=['deploy'], how=Setting(device))
+    timeable, failures = [], []
+    for entry in entries:
+        training = entry.training
+        subject = Subject(training.name, training.cfg, checkpoint=entry.results[0].checkpoint)
+        try:
+            timing([subject], rounds=2)
+        except Exception as error:
+            failures.append((training, error.with_traceback(None)))
+        else:
+            timeable.append((entry, subject))
+    rows = timing([subject for _, subject in timeable], rounds=ROUNDS)
+    for (entry, _), (row, _) in zip(timeable, rows, strict=True):
+        entry.cost = row
+    return failures

@@ -37,7 +37,7 @@ class Row:
     images_a_second: float = 0
     #: The median, over the rounds, of the same model's plain time over this one.
     times_plain: float | None = None
-    #: The most that a call's tensors take, beyond weights and input. None outside PyTorch.
+    #: The most that a call's tensors take, beyond weights and input. None where they are pooled.
     peak_bytes: int | None = None
 
 
@@ -77,7 +77,7 @@ def benchmark(
         if 'plain' in modes:
             plain = times[index - index % len(modes) + modes.index('plain')]
             row.times_plain = statistics.median(a / b for a, b in zip(plain, own, strict=True))
-        if run.image is None:
+        if run.image is None and row.mode != 'graphs':
             row.peak_bytes = peak_bytes(run.call, how.device)
     return entries
 

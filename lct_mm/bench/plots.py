@@ -4,6 +4,7 @@ from pathlib import Path
 
 import matplotlib
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 
 from ..files import written_whole
 from .comparison import Ranking
@@ -18,9 +19,10 @@ def draw_ranking(ranking: Ranking, path: Path) -> None:
         for index, entry in enumerate(ranking.entries):
             row, colour = record(entry), f'C{index}'
             spread = [[max(0, row['mean'] - row['lowest'])], [max(0, row['highest'] - row['mean'])]]
-            for axes, cost in ((by_time, row['milliseconds']), (by_size, row['parameters'] / 1e6)):
-                mark = axes.errorbar(cost, row['mean'], spread, fmt='o', color=colour, capsize=4)
-            handles.append(mark[0])
+            costs = (entry.cost.milliseconds, entry.cost.parameters / 1e6) if entry.cost else ()
+            for axes, cost in zip((by_time, by_size), costs, strict=False):
+                axes.errorbar(cost, row['mean'], spread, fmt='o', color=colour, capsize=4)
+            handles.append(Patch(color=colour))
             for result in entry.results:
                 for axes, curve in ((losses, result.losses), (scores, result.validations)):
                     axes.plot([x for x, _ in curve], [y for _, y in curve], '.-', color=colour)

@@ -6,6 +6,8 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
 
+from torch.autograd import DeviceType
+
 from ..export.runtime import Session
 from .measure import now, profiler, seconds
 from .runs import Run
@@ -47,8 +49,10 @@ def by_operation(run: Run, device: str) -> dict[str, float]:
             for _ in range(CALLS):
                 run.call()
         for event in profile.key_averages():
-            on_gpu = device.startswith('cuda')
-            spent[event.key] = event.self_device_time_total if on_gpu else event.self_cpu_time_total
+            if not device.startswith('cuda'):
+                spent[event.key] = event.self_cpu_time_total
+            elif event.device_type == DeviceType.CUDA:  # the kernels, not also the ops above them
+                spent[event.key] = event.self_device_time_total
     else:
         with tempfile.TemporaryDirectory() as folder:
             session = Session(run.model, Path(folder, 'profile'))

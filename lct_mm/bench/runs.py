@@ -1,9 +1,11 @@
 """A subject, made ready to be called over and over in one mode."""
 
 import copy
+import sys
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 
 import torch
@@ -51,7 +53,7 @@ class Setting:
             if mode == 'graphs' and kind != 'cuda':
                 raise InputError('Mode graphs needs a GPU. Pass --device cuda.')
             if mode in EXPORTED and (kind, self.precision) != ('cpu', 'fp32'):
-                raise InputError(f'Mode {mode} runs on the CPU, from fp32. Drop the mode or flags.')
+                raise InputError(f'Mode {mode} takes only --device cpu and --precision fp32.')
             if mode in EXPORTED:
                 require_onnx()
         if self.train and self.batch < 2:
@@ -87,6 +89,8 @@ def prepare(subject: Subject, built: Any, size: tuple[int, int], mode: str, how:
         inputs = inputs.contiguous(memory_format=torch.channels_last)
         model.to(memory_format=torch.channels_last)
     if mode in ('compiled', 'graphs'):
+        # Past its limit of variants, a function would run uncompiled.
+        import_module('torch._dynamo').config.cache_size_limit = sys.maxsize
         for part in model.children():
             if part is not model.data_preprocessor:
                 options = 'reduce-overhead' if mode == 'graphs' else 'default'
@@ -97,7 +101,7 @@ def prepare(subject: Subject, built: Any, size: tuple[int, int], mode: str, how:
         call = _inference(model.to(dtype), inputs.to(dtype), samples, task.decodes)
     if mode == 'plain':
         call = _explicitly(call, treatment.kernel_holders(model))
-    return Run(call, model)
+    return Run(_as_one_step(call) if mode == 'graphs' else call, model)
 
 
 def _inference(model: Any, inputs: Tensor, samples: list, decodes: bool) -> Callable[[], Any]:
@@ -126,3 +130,13 @@ def _explicitly(call: Callable[[], Any], holders: list[Any]) -> Callable[[], Any
             return call()
 
     return plain
+
+
+def _as_one_step(call: Callable[[], Any]) -> Callable[[], Any]:
+    """Or each part's CUDA graph would free the outputs of the part before it."""
+
+    def step() -> Any:
+        torch.compiler.cudagraph_mark_step_begin()
+        return call()
+
+    return step

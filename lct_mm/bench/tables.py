@@ -11,10 +11,15 @@ from ..files import written_whole
 from .comparison import Entry, Ranking
 
 FORMAT_VERSION = 1
+#: Each cost's heading, unit and decimals.
+COSTS = {
+    'parameters': ('M params', 1e6, 2),
+    'macs': ('GMACs', 1e9, 2),
+    'milliseconds': ('ms', 1, 1),
+}
 
 
 def record(entry: Entry) -> dict[str, Any]:
-    assert entry.cost
     return dict(
         model=entry.training.name,
         mean=entry.mean,
@@ -23,9 +28,7 @@ def record(entry: Entry) -> dict[str, Any]:
         seeds=len(entry.scores),
         papers_score=entry.papers_score,
         steps=entry.results[0].steps,
-        parameters=entry.cost.parameters,
-        macs=entry.cost.macs,
-        milliseconds=entry.cost.milliseconds,
+        **{name: getattr(entry.cost, name, None) for name in COSTS},
     )
 
 
@@ -38,17 +41,18 @@ def cells(ranking: Ranking) -> list[dict[str, str]]:
         row = {'model': each['model'], 'measured': shown(each['mean']), 'range': spread}
         if papers:
             row["the paper's, on its data"] = shown(s) if (s := each['papers_score']) else ''
-        rows.append(
-            row
-            | {
-                'seeds': str(each['seeds']),
-                'steps': f'{each["steps"]:,}',
-                'M params': f'{each["parameters"] / 1e6:.2f}',
-                'GMACs': f'{each["macs"] / 1e9:.2f}',
-                'ms': f'{each["milliseconds"]:.1f}',
-            }
-        )
+        row |= {'seeds': str(each['seeds']), 'steps': f'{each["steps"]:,}'}
+        for name, (heading, unit, decimals) in COSTS.items():
+            row[heading] = '' if each[name] is None else f'{each[name] / unit:.{decimals}f}'
+        rows.append(row)
     return rows
+
+
+def listed_models(folder: Path) -> set[str]:
+    """Those of the tables that were written there before."""
+    path = folder / 'comparison.json'
+    earlier = json.loads(path.read_text())['tables'] if path.exists() else []
+    return {row['model'] for table in earlier for row in table['rows']}
 
 
 def write_tables(

@@ -62,9 +62,11 @@ def run(args: Namespace) -> None:
     entries = measure.benchmark(subjects, args.size or [None], modes, how, args.rounds, _progress)
 
     about = dict(machine=measure.machine(device), torch=torch.__version__, **asdict(how))
+    note = ' (plain in fp32)' if 'plain' in modes and how.precision != 'fp32' else ''
     print(
         f'{"A training step" if how.train else "Inference"} at batch {how.batch} in '
-        f'{how.precision}, {args.rounds} rounds. {about["machine"]}; PyTorch {torch.__version__}.'
+        f'{how.precision}{note}, {args.rounds} rounds. {about["machine"]}; '
+        f'PyTorch {torch.__version__}.'
     )
     shared.print_table([_cells(row) for row, _ in entries])
     records = [asdict(row) for row, _ in entries]

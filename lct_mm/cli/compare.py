@@ -9,7 +9,7 @@ from ..adapt.stages import BACKBONES, PEERS
 from ..bench import comparison, measure, plots, tables
 from ..bench.trainings import Training
 from ..engine import memory
-from ..errors import InputError
+from ..errors import InputError, a_few
 from . import shared
 
 MARKER = '.lct-mm-comparison'
@@ -46,6 +46,11 @@ def run(args: Namespace) -> None:
         raise InputError(f'{folder} holds other files than a comparison. Give a new --out-dir.')
     changes = shared.tuning(args), args.cfg_options, args.data_root
     trainings = comparison.plan(args.models, args.backbones, args.seeds, folder, *changes)
+    if dropped := tables.listed_models(folder) - {each.name for each in trainings}:
+        raise InputError(
+            f'The tables in {folder} would lose {a_few(sorted(dropped))}. Give those too, or '
+            'another --out-dir.'
+        )
     folder.mkdir(parents=True, exist_ok=True)
     (folder / MARKER).touch()
 
@@ -59,6 +64,8 @@ def run(args: Namespace) -> None:
     if rankings:
         timing = f'Latency is for one image in deploy mode, on {measure.machine(device)}.'
         tables.write_tables(rankings, timing, failed, folder)
+        for earlier in folder.glob('comparison_[0-9]*.png'):
+            earlier.unlink()
         for number, ranking in enumerate(rankings, 1):
             plots.draw_ranking(ranking, folder / f'comparison_{number}.png')
             print(f'\n{ranking.title}\n')
@@ -69,7 +76,7 @@ def run(args: Namespace) -> None:
         print(f'{timing}\nWrote comparison.md, .csv and .json, and the plots, in {folder}.')
     if failed:
         print(*failed[1:], sep='\n')
-        raise InputError(f'{len(failed)} of {len(trainings)} runs are missing. {failed[0]}')
+        raise InputError(f'{len(failed)} of {len(trainings)} runs failed. {failed[0]}')
 
 
 def _reason(error: Exception) -> str:

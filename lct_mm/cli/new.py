@@ -9,10 +9,11 @@ from rich.progress import track
 
 from ..adapt.draft import Draft
 from ..adapt.own_data import RECIPES, fit_to_data
+from ..datasets.own.listing import IGNORED
 from ..datasets.own.reading import FORMATS, check, read_dataset
 from ..datasets.own.sheet import draw_sheet
 from ..datasets.own.survey import Survey, survey
-from ..datasets.own.tree import lines_of
+from ..datasets.own.tree import SHEET, lines_of
 from ..engine.tasks import task_of
 from ..errors import InputError, a_few
 from ..files import check_new
@@ -51,7 +52,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     out = check_new(args.out, ('.py',), args.overwrite)
     # After a refusal there is a sheet and no config, and the next try replaces that sheet.
-    sheet = out.with_name(f'{out.stem}_contact_sheet.png')
+    sheet = out.with_name(out.stem + SHEET)
     draft = Draft(args.config)
     task_of(draft.cfg)
     formats = RECIPES[draft.cfg.default_scope].formats
@@ -74,8 +75,7 @@ def run(args: Namespace) -> None:
         draw_sheet(found, sheet)
         print(f'\nWrote {sheet}. Check that its labels lie on their objects.')
     check(listing)
-    if not found.amounts:
-        raise InputError(f'No image in {root} has a label. Export the labels again.')
+    _check_learnable(found, kind)
 
     usual = [n for n in range(len(found.classes) + 1) if n != args.ignore_label]
     values = None if listing.values == usual[: len(found.classes)] else listing.values
@@ -86,6 +86,22 @@ def run(args: Namespace) -> None:
     recipe = fit_to_data(draft, found, root, arguments, args.pretrained)
     draft.save(out, 'Its base, on a dataset of your own. The schedule follows max_epochs.')
     print(f'Wrote {out}: {recipe}.\nTrain it with: lct-mm train {shlex.quote(str(out))}')
+
+
+def _check_learnable(found: Survey, kind: str) -> None:
+    learned = {name for split, name in found.amounts if split == 'train'}
+    if not learned and found.listing.findings[IGNORED]:
+        raise InputError(
+            'Every training object is marked as a crowd or as difficult, so none would be learned. '
+            'Set iscrowd or difficult to 0.'
+        )
+    if not learned:
+        raise InputError('No training image has a label. Export the labels again.')
+    if kind == 'masks' and len(learned) == 1:
+        raise InputError(
+            f'The training masks hold only {learned.pop()!r}. Save the classes as pixel values, '
+            'not as transparency, and check --mask-values.'
+        )
 
 
 def _report(found: Survey, kind: str) -> None:

@@ -9,7 +9,7 @@ from mmengine import Config
 from ..adapt.draft import Draft
 from ..adapt.swap import swapped
 from ..engine import jobs
-from ..engine.config import WORK_DIRS
+from ..engine.config import WORK_DIRS, saved_config_path
 from ..errors import InputError
 from . import shared
 
@@ -69,6 +69,6 @@ def _config(args: Namespace) -> Config:
     if (changes := changes + draft.changes) and os.environ.get('RANK', '0') == '0':
         print(*changes, sep='\n')
         if args.backbone or args.image_size:
-            saved = Path(draft.cfg.work_dir, Path(draft.cfg.filename).name)
+            saved = saved_config_path(draft.cfg, Path(draft.cfg.work_dir))
             print(f'To test or predict, use the config {saved}.\n')
     return draft.cfg

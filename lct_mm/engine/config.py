@@ -74,20 +74,26 @@ def load_config(
     return cfg
 
 
+def saved_config_path(cfg: Config, folder: Path) -> Path:
+    """Under its source's name, unless that is taken by a file of the user's."""
+    path = folder / Path(cfg.filename or 'config.py').name
+    while path.exists() and not path.read_bytes().startswith(HEADER.encode()):
+        path = path.with_stem(f'{path.stem}_resolved')
+    return path
+
+
 def save_config(cfg: Config, folder: Path) -> None:
     """Save a run's resolved config. It replaces only an earlier such copy, and never its source."""
-    source = Path(cfg.filename or 'config.py')
-    path = folder / source.name
-    if path.exists() and (
-        path.resolve() == source.resolve() or not path.read_bytes().startswith(HEADER.encode())
-    ):
+    path = saved_config_path(cfg, folder)
+    if cfg.filename and path.resolve() == Path(cfg.filename).resolve():
         return
     cfg = copy.deepcopy(cfg)
     if cfg.get('resume') is True:
         cfg.load_from = None
     cfg.resume = False
+    text = cfg.pretty_text.replace('{{', r'{\x7b')  # in a class name, which mmengine would expand
     with written_whole(path) as partial:
-        partial.write_text(f'{HEADER}\n{cfg.pretty_text}', 'utf-8')
+        partial.write_text(f'{HEADER}\n{text}', 'utf-8')
 
 
 def is_ours(cfg: Config) -> bool:

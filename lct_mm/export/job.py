@@ -73,14 +73,16 @@ def export(
             expected = graph(noise)[-1]
     deploy(model)
     exported = to_onnx(graph, noise)
-    report = Report(shape, graph.outputs, _checked(Session(exported)(noise)[-1], expected))
+    with blame('ONNX Runtime cannot run this model', 'Upgrade it, or use a shipped head.'):
+        report = Report(shape, graph.outputs, _checked(Session(exported)(noise)[-1], expected))
     files = {'fp32': without_raw(exported)}
 
     if paths:
         held_out = paths[2::3]
         seen = (path for path in paths if path not in held_out)
-        files['int8'] = quantize(files['fp32'], _batches(seen, pipeline, shape))
-        sessions = [Session(each) for each in files.values()]
+        with blame('This model cannot be quantised', 'Export it without --int8.'):
+            files['int8'] = quantize(files['fp32'], _batches(seen, pipeline, shape))
+            sessions = [Session(each) for each in files.values()]
         shares = [
             graph.agreement(*(run(image) for run in sessions))
             for image in _batches(iter(held_out), pipeline, shape)

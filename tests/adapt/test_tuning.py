@@ -58,6 +58,17 @@ def test_the_anchors_follow_the_image_size(side):
     assert draft.cfg.model.bbox_head.anchor_generator.max_sizes[-1] == side
 
 
+def test_a_mosaics_border_and_the_hooks_follow_too():
+    tuning.set_image_size(draft := Draft('mmdet::yolox/yolox_s_8xb8-300e_coco.py'), 320)
+    assert draft.cfg.train_dataloader.dataset.pipeline[1].border == (-160, -160)
+    tuning.Tuning(30, image_size=320).apply(
+        draft := Draft('mmdet::rtmdet/rtmdet_s_8xb32-300e_coco.py')
+    )
+    hook = draft.cfg.custom_hooks[1]
+    assert (hook.switch_epoch, hook.switch_pipeline[2].scale) == (28, (320, 320))
+    assert draft.cfg.train_cfg.dynamic_intervals == [(28, 1)]
+
+
 def test_the_flags_train_together_and_other_anchors_are_refused_later(project_of):
     project = project_of('det')
     out = (

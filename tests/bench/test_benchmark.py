@@ -84,7 +84,7 @@ def test_a_training_step_moves_the_weights(task, tmp_path):
         (['--device', 'cuda:99'], 'cannot be used'),
         (['--device', 'meta'], 'Only cpu and cuda'),
         (['--modes', 'graphs'], 'needs a GPU'),
-        (['--modes', 'onnx', '--precision', 'fp16'], 'from fp32'),
+        (['--modes', 'onnx', '--precision', 'fp16'], '--precision fp32'),
         (['--modes', 'deploy', '--train'], 'cannot train'),
         (['--precision', 'fp8'], 'invalid choice'),
         (['--size', '0x5'], 'HEIGHTxWIDTH'),

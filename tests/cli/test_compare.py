@@ -1,5 +1,6 @@
 import csv
 import json
+import shutil
 from types import SimpleNamespace
 
 import pytest
@@ -26,6 +27,7 @@ def test_a_failure_loses_no_other_run_and_a_restart_repeats_none(project_of, cli
         'my': [0, 1],
         '=a|b': [0, 1],
     }
+    assert 'no winner' in table['verdict']
     for row in table['rows']:
         scores = [run['scores']['accuracy/top1'] for run in row['runs']]
         assert (row['mean'], row['lowest']) == (sum(scores) / 2, min(scores))
@@ -38,6 +40,7 @@ def test_a_failure_loses_no_other_run_and_a_restart_repeats_none(project_of, cli
     assert 'Training on' not in cli('compare', project.config, odd, *flags).ok().out
     assert snapshot(out / 'my') == before
     cli('compare', project.config, *flags, '--lr', 0.5).refused('other settings')
+    cli('compare', project.config, *flags).refused('would lose =a|b')
 
 
 def test_finished_runs_on_other_data_are_not_ranked_together(finished, cli, tmp_path):
@@ -51,6 +54,17 @@ def test_finished_runs_on_other_data_are_not_ranked_together(finished, cli, tmp_
     assert snapshot(segmenter.work) == before
     cli('compare', segmenter.data, '--out-dir', tmp_path).refused('no finished run')
     cli('compare', segmenter.work, '--out-dir', segmenter.data).refused('other files')
+
+
+def test_a_repeated_seed_gets_its_own_row_and_a_timing_failure_loses_no_score(
+    finished, cli, tmp_path, monkeypatch
+):
+    work, out = finished('cls')[0].work, tmp_path / 'out'
+    monkeypatch.setattr(comparison.measure, 'macs', lambda *_: 1 / 0)
+    again = shutil.copytree(work, tmp_path / 'again')
+    cli('compare', work, again, work, '--out-dir', out).refused('division by zero')
+    rows = [(row['model'], row['seeds'], row['macs']) for row in tables(out)[0]['rows']]
+    assert rows == [(work.name, 1, None), ('again', 1, None)]
 
 
 def test_backbones_share_all_else_and_only_the_papers_configs_get_its_figure(project, tmp_path):
@@ -68,6 +82,11 @@ def test_backbones_share_all_else_and_only_the_papers_configs_get_its_figure(pro
         ['ssdlite_lct_small_coco'], [], tuning=comparison.Tuning(image_size=160), **where
     )
     assert smaller.protocol != papers.protocol
+
+
+def test_a_peer_keeps_its_published_classifier():
+    model = swapped('lct_tiny_imagenet', 'mobilenet_v2').cfg.model
+    assert (model.neck.type, model.head.in_channels) == ('GlobalAveragePooling', 1280)
 
 
 def test_a_peer_is_refused_a_smaller_stride():

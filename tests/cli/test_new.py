@@ -42,6 +42,7 @@ def test_coco_with_own_classes_trains_scores_and_predicts(project, cli):
     project.config = new
     assert 'coco/bbox_mAP' in project.train('--epochs', 3).ok().out
     assert list(project.work.glob('best_coco_bbox_mAP_epoch_*'))
+    assert Config.fromfile(project.work / 'new.py').classes == cfg.classes
     history = rates(project.work / 'epoch_3.pth')
     assert history.max() == pytest.approx(cfg.optim_wrapper.optimizer.lr)
     assert history[-1] < history.max() / 5
@@ -110,3 +111,12 @@ def test_faulty_data_gets_its_report_and_no_config(project, cli):
     result.refused('missing', missing.name)
     assert f'{broken.name} is empty' in result.out
     assert not (project.root / 'new.py').exists()
+
+
+def test_crowds_alone_would_teach_nothing(project, cli):
+    edit_json(
+        project.labels('train'), lambda c: [each.update(iscrowd=1) for each in c['annotations']]
+    )
+    cli('new', project.config, '--data', project.data, '-o', project.root / 'a.py').refused(
+        'iscrowd'
+    )

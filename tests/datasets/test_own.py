@@ -290,6 +290,7 @@ def test_masks_become_class_numbers(case, tmp_path):
     ('values', 'classes', 'message'),
     [
         ([0, 255], None, '0 255.*--mask-values'),
+        ([0, 1, *[255] * 20], None, '0 1 255.*--mask-values'),
         ([0, 38, 75], None, '0 38 75.*--mask-values'),
         ([(0, 0, 0), (9, 8, 7)], None, r'\(9, 8, 7\).*labelmap'),
         ([0, 1, 11], ['a', 'b'], r'out of range.*has 11.*--ignore-label'),
@@ -325,3 +326,104 @@ def test_real_sets_are_read_as_they_lie(folder, formats, counts, sample_data):
     listing = read(sample_data / folder, formats)
     check(survey(listing, ignore_label=11 if folder == 'camvid' else None).listing)
     assert (len(listing.of('train')), len(listing.of('val')), len(listing.classes)) == counts
+
+
+def write_voc(root, stems):
+    for stem in stems:
+        picture(root / f'JPEGImages/{stem}.jpg')
+        xml(root / f'Annotations/{stem}.xml')
+
+
+@pytest.mark.parametrize(
+    'lists',
+    [
+        dict(trainval='a b c', val='c', test='d withheld'),
+        dict(Train='a b', Validation='c', Test='d'),
+        dict(val='c', test='c d'),
+        dict(train='a b d', val='c', test='d'),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize('kind', BOXES)
+def test_no_list_lets_a_test_image_train(lists, kind, tmp_path):
+    write_voc(tmp_path, 'abcd')
+    coco(tmp_path / 'result.json', [f'{stem}.jpg' for stem in 'abcd'])
+    for name, stems in lists.items():
+        write(tmp_path / f'ImageSets/Main/{name}.txt', stems.replace(' ', '\n'))
+    listing = read(tmp_path, [kind])
+    assert (names(listing, 'train'), names(listing, 'val')) == (['a.jpg', 'b.jpg'], ['c.jpg'])
+
+
+def test_a_line_may_name_its_folder_and_a_name_may_be_quoted_as_in_a_url(tmp_path):
+    write_voc(tmp_path, ['x/a b', 'y/a b'])
+    write(tmp_path / 'val.txt', 'y\\a%20b.jpg')
+    assert [item.image.parent.name for item in read(tmp_path).of('val')] == ['y']
+
+
+def test_one_image_is_not_labelled_twice(tmp_path):
+    write_voc(tmp_path, ['x/a', 'x/b'])
+    coco(tmp_path / 'result.json', ['x/a.jpg', 'x/b.jpg', 'y/a.jpg'])
+    with pytest.raises(InputError, match='two images that can only be'):
+        read(tmp_path, ['coco'])
+    coco(tmp_path / 'result.json', ['a.jpg', 'b.jpg'])
+    coco(tmp_path / 'test.json', ['a.jpg'])
+    with pytest.raises(InputError, match='both label'):
+        read(tmp_path, ['coco'])
+
+
+def test_augmented_copies_stay_on_one_side_of_our_split(tmp_path):
+    write_voc(tmp_path, [f'{photo}_jpg.rf.{copy}' for photo in 'abcde' for copy in range(3)])
+    held_out = names(read(tmp_path), 'val')
+    assert (len(held_out), len({name[0] for name in held_out})) == (3, 1)
+
+
+def test_a_split_word_inside_a_name_yields_to_a_whole_one(tmp_path):
+    write_voc(tmp_path, ['val/train_station/a', 'train/test_track/b'])
+    assert (names(listing := read(tmp_path), 'val'), names(listing, 'train')) == (
+        ['a.jpg'],
+        ['b.jpg'],
+    )
+
+
+def test_splits_are_not_taken_for_classes(tmp_path):
+    for split in ('training_set', 'val_data'):
+        for name in ('cat', 'dog'):
+            picture(tmp_path / 'nested' / split / name / 'a.jpg')
+    picture(tmp_path / 'nested/training_set/configs/my_contact_sheet.png')
+    assert read(tmp_path / 'nested', ['folders']).classes == ['cat', 'dog']
+    for split in ('train', 'valid'):
+        picture(tmp_path / 'flat' / split / 'a.jpg')
+    with pytest.raises(InputError, match='no class folders'):
+        read(tmp_path / 'flat', ['folders'])
+
+
+@pytest.mark.parametrize(
+    'class_list',
+    [('labelmap.txt', 'sky:0,0,0::\nroad:9,8,7::'), ('label_colors.txt', '0 0 0 sky\n9 8 7 road')],
+)
+def test_a_palette_is_read_by_its_colours_where_the_list_gives_colours(class_list, tmp_path):
+    write_masks(tmp_path, 'face_masks/images/{}.png', 'face_masks/gt/{}.png', [0, 1, 255])
+    for path in (tmp_path / 'face_masks/gt').iterdir():
+        (image := Image.open(path)).putpalette([9, 8, 7, 0, 0, 0, *[1] * 762])
+        image.save(path)
+    write(tmp_path / class_list[0], class_list[1])
+    check(listing := survey(read(tmp_path, ['masks'], labels=['*/gt/*'])).listing)
+    arguments = dict(labels=['*/gt/*'], mask_values=listing.values, pipeline=[LcTLoadMask()])
+    dataset = LcTDataset(str(tmp_path), 'masks', 'val', dict(classes=listing.classes), **arguments)
+    assert dataset[0]['gt_seg_map'][0, :3].tolist() == [1, 0, 255]
+
+
+@pytest.mark.parametrize(
+    ('labelmap', 'classes', 'flags', 'message'),
+    [
+        ('sky:0,0,0::\nroad:9,8,7::', ['road', 'sky'], {}, 'has the order sky, road'),
+        ('sky:0,0,0::\nroad:9,8,7::', None, dict(ignore_label=0), 'gives colours'),
+        ('sky:0,0,0::\nroad:0,0,0::', None, {}, 'Two classes'),
+        ('sky:0,0,0::\nroad:300,0,0::', None, {}, 'cannot be read as a class list'),
+    ],
+)
+def test_a_class_list_that_would_mislabel_is_refused(labelmap, classes, flags, message, tmp_path):
+    write_masks(tmp_path, 'images/{}.jpg', 'masks/{}.png', [(0, 0, 0), (9, 8, 7)])
+    write(tmp_path / 'labelmap.txt', labelmap)
+    with pytest.raises(InputError, match=message):
+        survey(read(tmp_path, ['masks'], classes=classes), **flags)

@@ -6,7 +6,13 @@ from ...errors import InputError, a_few, blame
 from .listing import class_name
 from .tree import Tree, lines_of
 
-NAMES = ('classes.txt', 'predefined_classes.txt', 'labelmap.txt', '_classes.csv')
+NAMES = (
+    'classes.txt',
+    'predefined_classes.txt',
+    'labelmap.txt',
+    'label_colors.txt',
+    '_classes.csv',
+)
 
 
 def class_list(tree: Tree) -> tuple[list[str] | None, list | None]:
@@ -23,9 +29,17 @@ def class_list(tree: Tree) -> tuple[list[str] | None, list | None]:
                 rows = [line.rsplit(':', 3) for line in lines if line[0] != '#']  # CVAT's
                 lines = [row[0] for row in rows]
                 if all(row[1] for row in rows):
-                    values = [tuple(map(int, row[1].split(','))) for row in rows]
+                    values = [_colour(row[1].split(',')) for row in rows]
+            elif path.name.lower() == 'label_colors.txt':  # CamVid's: red green blue name
+                rows = [line.split(maxsplit=3) for line in lines]
+                lines, values = [row[3] for row in rows], [_colour(row[:3]) for row in rows]
         found[repr((lines, values))] = path, [class_name(line) for line in lines], values
     if len(found) > 1:
         paths = [path for path, *_ in found.values()]
         raise InputError(f'{a_few(paths)} list different classes. Make them the same.')
     return next(((names or None, values) for _, names, values in found.values()), (None, None))
+
+
+def _colour(texts: list[str]) -> tuple[int, int, int]:
+    red, green, blue = bytes(map(int, texts))
+    return red, green, blue

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ SECTIONS = {'images', 'categories'}
 def read(tree: Tree) -> Listing:
     listing, index = Listing(), ImageIndex(tree, tree.images)
     names: dict[str | None, list[str]] = {'train': [], None: [], 'val': [], 'test': []}
-    sources: dict[tuple[Path, str | None], Path] = {}
+    sources: dict[Path, dict[str | None, Path]] = defaultdict(dict)
     for path in tree.labels('.json'):
         with blame(f'{path} is not JSON', 'Export it again, or choose others with --labels.'):
             content = json.loads(path.read_bytes())
@@ -26,11 +27,15 @@ def read(tree: Tree) -> Listing:
         with blame(f'{path} is not complete COCO JSON', 'Export it again.'):
             names[split] += _read_file(content, path, split, index, listing)
         for item in listing.items[start:]:
-            if (other := sources.setdefault((item.image, split), path)) != path:
+            earlier = sources[item.image]
+            for other in (each for s, each in earlier.items() if s == split or None in (s, split)):
                 raise InputError(
-                    f'{other} and {path} both label {item.image.name}. '
+                    f'{path} lists two images that can only be {item.image}. Add the missing one.'
+                    if other == path
+                    else f'{other} and {path} both label {item.image.name}. '
                     "Choose with --labels, such as --labels 'annotations/instances_*'."
                 )
+            earlier[split] = path
     listing.classes = list(dict.fromkeys(names['train'] + names[None])) or None
     return listing
 

@@ -11,7 +11,7 @@ from mmengine.registry import DATASETS, TRANSFORMS
 from ...errors import InputError
 from ..voc import palette
 from .listing import Item
-from .mask_folders import label_table, read_mask
+from .mask_folders import in_colour, label_table, read_mask
 from .reading import FORMATS, check, read_dataset
 
 
@@ -49,7 +49,7 @@ class LcTDataset(BaseDataset):
         self.format, self.split, self.labels = format, split, labels
         count = len(metainfo['classes'])
         numbers = [each for each in range(count + 1) if each != ignore_label][:count]
-        self.table = label_table(mask_values or numbers, ignore_label)
+        self.mask_code = label_table(mask_values or numbers, ignore_label), in_colour(mask_values)
         colours = palette(count + 1)[format != 'masks' :][:count]  # a black box would not show
         metainfo = {'palette': list(map(tuple, colours)), **metainfo}
         super().__init__(data_root=data_root, metainfo=metainfo, **options)
@@ -64,7 +64,9 @@ class LcTDataset(BaseDataset):
 
     def get_data_info(self, idx: int) -> dict:
         info = super().get_data_info(idx)
-        return dict(info, label_table=self.table, seg_fields=[]) if self.format == 'masks' else info
+        return (
+            dict(info, mask_code=self.mask_code, seg_fields=[]) if self.format == 'masks' else info
+        )
 
 
 @TRANSFORMS.register_module()
@@ -72,8 +74,8 @@ class LcTLoadMask(BaseTransform):
     """Loads an ``LcTDataset``'s mask as class numbers, with 255 for all that is ignored."""
 
     def transform(self, results: dict) -> dict:
-        if 'label_table' in results:  # or it is an unlabelled image, as mmseg's inference APIs give
-            results['gt_seg_map'] = read_mask(results['seg_map_path'], results['label_table'])
+        if 'mask_code' in results:  # or it is an unlabelled image, as mmseg's inference APIs give
+            results['gt_seg_map'] = read_mask(results['seg_map_path'], *results['mask_code'])
             results['seg_fields'].append('gt_seg_map')
         return results
 

@@ -9,11 +9,10 @@ def read(tree: Tree) -> Listing:
     listing = Listing()
     paths = [(image, tree.parts(image)) for image in tree.images]
     # A class may be called "train" too, but then it has no folders inside.
-    splits = {
-        parts[0]: match[1]
-        for _, parts in paths
-        if len(parts) > 2 and (match := SPLIT_WORD.fullmatch(parts[0].lower()))
-    }
+    tops = {parts[0] for _, parts in paths if len(parts) > 2}
+    loosely = all(SPLIT_WORD.search(top.lower()) for top in tops)  # such as `training_set`
+    find = SPLIT_WORD.search if loosely else SPLIT_WORD.fullmatch
+    splits = {top: match[1] for top in tops if (match := find(top.lower()))}
     for image, parts in paths:
         inside = parts[1:] if splits else parts
         if len(inside) < 2 or (splits and parts[0] not in splits):
@@ -25,5 +24,9 @@ def read(tree: Tree) -> Listing:
         raise InputError(
             f'{tree.root} has only the class folder {names.pop()}. '
             'Point --data at the folder that holds one folder for each class.'
+        )
+    if names and all(SPLIT_WORD.fullmatch(name.lower()) for name in names):
+        raise InputError(
+            f'{tree.root} has splits with no class folders inside. Sort their images by class.'
         )
     return listing

@@ -12,11 +12,12 @@ from ...errors import InputError
 #: Findings that are dealt with, as their text says. Every other kind must be put right.
 CLIPPED = 'boxes reach outside their image, and are clipped'
 EMPTY = 'boxes have no size inside their image, and are left out'
-LEAKED = 'images are in both splits, and are left out of training'
+LEAKED = 'images are in two splits, and are left out of training'
 UNLABELLED = 'images have no labels or are in no list, and are left out'
 TEST = 'images are in a test split, and are left out'
 ALIKE = 'pairs of class names are alike, and are taken as two classes'
-HANDLED = (CLIPPED, EMPTY, LEAKED, UNLABELLED, TEST, ALIKE)
+IGNORED = 'objects are marked as crowds or as difficult, and are neither learned nor scored'
+HANDLED = (CLIPPED, EMPTY, LEAKED, UNLABELLED, TEST, ALIKE, IGNORED)
 
 MISSING = 'images are missing'
 UNREADABLE = 'files are unreadable, or not of the size that their labels state'
@@ -51,6 +52,8 @@ class Listing:
     items: list[Item] = field(default_factory=list)
     #: The class names, if the files list them.
     classes: list[str] | None = None
+    #: The files' own list, where the user has given another.
+    replaced_classes: list[str] = field(default_factory=list)
     #: For masks: each class's pixel value, or its (red, green, blue), if the files list them.
     values: list | None = None
     findings: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))

@@ -28,8 +28,13 @@ def read(tree: Tree) -> Listing:
         return bool(MASK_FOLDER.search(folders) or MASK_ENDING.search(path.stem))
 
     masks = [each for each in tree.labels('.png') if tree.patterns or looks_like_mask(each)]
-    not_photos = {*masks, *filter(looks_like_mask, tree.ending('.png'))}
-    photos = (p for p in tree.images if p not in not_photos and INSTANCE_MASKS not in p.parts)
+    chosen = set(masks)
+    others = [each for each in tree.images if each not in chosen]
+    others = [each for each in others if INSTANCE_MASKS not in each.parts]
+    # Masks that --labels has passed over are no photos, unless nothing else is left.
+    photos = [
+        p for p in others if not (p.suffix.lower() == '.png' and looks_like_mask(p))
+    ] or others
     listing, index = Listing(), ImageIndex(tree, photos)
     sources: dict[Path, Path] = {}
     for mask in masks:
@@ -50,13 +55,19 @@ def read(tree: Tree) -> Listing:
     return listing
 
 
-def raw_mask(path: Path | str) -> np.ndarray:
-    """Each pixel's number, or else its packed colour."""
+def in_colour(values: Sequence | None) -> bool:
+    return not all(isinstance(each, int) for each in values or ())
+
+
+def raw_mask(path: Path | str, by_colour: bool = False) -> np.ndarray:
+    """Each pixel's number, or else its packed colour. A palette PNG has both."""
     with blame(f'{path} is truncated or not an image', 'Replace it.'), Image.open(path) as file:
-        if file.mode not in ('RGB', 'RGBA', 'LA'):
+        paletted = file.mode == 'P'
+        if file.mode not in ('RGB', 'RGBA', 'LA') and not (paletted and by_colour):
             return np.asarray(file).astype(np.int32)
+        void = np.asarray(file) == IGNORE if paletted else False
         red, green, blue = np.moveaxis(np.asarray(file.convert('RGB'), np.int32), 2, 0)
-    return COLOUR + (red << 16) + (green << 8) + blue
+    return np.where(void, IGNORE, COLOUR + (red << 16) + (green << 8) + blue)
 
 
 def shown(raw: int) -> int | tuple[int, ...]:
@@ -74,15 +85,15 @@ def label_table(values: Sequence, ignore_label: int | None) -> dict[int, int]:
     ignored = [(value, IGNORE) for value in (IGNORE, ignore_label) if value is not None]
     table: dict[int, int] = {}
     for value, label in [*ignored, *zip(values, range(len(values)), strict=True)]:
-        if not isinstance(value, int):  # a palette PNG holds the colour's place in the list
+        if not isinstance(value, int):  # a grey PNG holds the colour's place in the list
             table |= {packed(value): label, label: label}
         else:
             table |= {value: label} | ({packed([value] * 3): label} if value < 256 else {})
     return table
 
 
-def read_mask(path: Path | str, table: dict[int, int]) -> np.ndarray:
-    raw, known = raw_mask(path), np.array(sorted(table))
+def read_mask(path: Path | str, table: dict[int, int], by_colour: bool = False) -> np.ndarray:
+    raw, known = raw_mask(path, by_colour), np.array(sorted(table))
     places = np.searchsorted(known, raw).clip(max=len(known) - 1)
     if (strangers := known[places] != raw).any():
         values = [shown(each) for each in np.unique(raw[strangers]).tolist()]

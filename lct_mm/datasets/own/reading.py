@@ -20,7 +20,7 @@ class Format:
 
 
 FORMATS = {
-    'coco': Format('COCO JSON', coco_json.read),
+    'coco': Format('COCO JSON', coco_json.read, 'Main'),
     'voc': Format('VOC XML', voc_xml.read, 'Main'),
     'masks': Format('images with PNG masks', mask_folders.read, 'Segmentation'),
     'folders': Format('one folder of images for each class', folders.read),
@@ -73,6 +73,8 @@ def _settle_classes(listing: Listing, given: Sequence[str] | None) -> None:
         items = (item for item in listing.items if item.split in splits)
         return sorted({instance.name for item in items for instance in item.instances})
 
+    if given:
+        listing.replaced_classes = listing.classes or []
     listing.classes = [
         class_name(each) for each in given or listing.classes or names('train', None)
     ]

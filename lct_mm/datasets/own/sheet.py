@@ -14,7 +14,7 @@ from ...errors import InputError
 from ...files import written_whole
 from ..images import read_image
 from .listing import Item
-from .mask_folders import read_mask
+from .mask_folders import in_colour, read_mask
 from .survey import Survey
 
 PICTURES, COLUMNS, LEGEND_COLUMNS = 16, 4, 6
@@ -46,7 +46,7 @@ def draw_sheet(survey: Survey, path: Path) -> None:
 def _draw(axes: Any, item: Item, survey: Survey) -> set[int]:
     """Returns the labels that it drew."""
     if item.mask:
-        mask = read_mask(item.mask, survey.table)
+        mask = read_mask(item.mask, survey.table, in_colour(survey.listing.values))
         axes.imshow(read_image(item.image, (mask.shape[0], mask.shape[1]))[..., ::-1])
         known = mask < len(survey.classes)
         axes.imshow(_colour(mask) * np.where(known[..., None], (1, 1, 1, 0.55), 0))

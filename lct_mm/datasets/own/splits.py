@@ -1,67 +1,83 @@
 """Which images train and which validate."""
 
 import hashlib
+import os
 from collections import defaultdict
-from pathlib import Path, PureWindowsPath
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
 
 from ...errors import InputError, a_few
 from .listing import LEAKED, MISSING, TEST, UNLABELLED, Item, Listing
-from .tree import Tree, folded, lines_of
+from .tree import SPLIT_WORD, ImageIndex, Tree, folded, lines_of
 
 VAL_SHARE = 0.2
+#: Roboflow's augmented copies of a photo have the same name up to here.
+COPY_MARK = '.rf.'
 
 
 def settle(listing: Listing, tree: Tree, list_folder: str | None) -> None:
-    """Leave only 'train' and 'val' items, with no image in both."""
+    """Leave only 'train' and 'val' items, with no training image in another split."""
     if list_folder and not any(item.split for item in listing.items):
-        _follow_lists(listing, tree, list_folder)
-    listing.findings[TEST] += [item.image.name for item in listing.of('test')]
-    listing.items = [item for item in listing.items if item.split != 'test']
+        _follow_lists(listing, tree, _lists(tree, list_folder))
     for item in listing.items:
         item.split = item.split or 'train'
     if not listing.of('val'):
         _hold_out(listing, tree)
     _drop_leaks(listing)
+    listing.findings[TEST] += [item.image.name for item in listing.of('test')]
+    listing.items = [item for item in listing.items if item.split != 'test']
 
 
-def _follow_lists(listing: Listing, tree: Tree, list_folder: str) -> None:
-    """Apply train.txt and val.txt, as VOC has them in ``ImageSets/list_folder``."""
-    by_stem = defaultdict(list)
-    for item in listing.items:
-        by_stem[folded(item.image.stem)].append(item)
-    listed: list[Item] = []
-    for split, names in (('train', ['train.txt']), ('val', ['val.txt', 'valid.txt'])):
-        paths = tree.named(*names)
-        paths = [each for each in paths if each.parent.name == list_folder] or paths
-        if len(paths) > 1:
-            raise InputError(f'{a_few(paths)} each list a {split} split. Keep one under --data.')
-        for line in dict.fromkeys(lines_of(paths[0])) if paths else ():
-            readings = (PureWindowsPath(each) for each in (line, line.split()[0]))
-            stems = (folded(name) for each in readings for name in (each.name, each.stem))
-            found = next(filter(None, map(by_stem.get, stems)), [])
-            if len(found) > 1:
-                images = a_few([item.image for item in found])
-                raise InputError(f'{line} in {paths[0]} could mean {images}. Rename them.')
-            if not found:
-                listing.findings[MISSING].append(f'{line} or its labels ({paths[0].name})')
-            listed += [Item(i.image, split, i.size, i.instances, i.mask) for i in found]
-    taken = {item.image for item in listed}
-    rest = [item for item in listing.items if item.image not in taken]
-    if any(item.split == 'train' for item in listed):
+def _lists(tree: Tree, list_folder: str) -> dict[str, Path]:
+    """Files such as train.txt, by split. Of VOC's several sets, those in ``list_folder``."""
+    splits = {
+        path: match[1] if match else 'trainval'
+        for path in tree.ending('.txt')
+        if (match := SPLIT_WORD.fullmatch(path.stem.lower())) or path.stem.lower() == 'trainval'
+    }
+    found: dict[str, Path] = {}
+    for path in [each for each in splits if each.parent.name == list_folder] or splits:
+        if (other := found.setdefault(splits[path], path)) != path:
+            raise InputError(f'{a_few([other, path])} list the same split. Keep one under --data.')
+    return found
+
+
+def _follow_lists(listing: Listing, tree: Tree, lists: dict[str, Path]) -> None:
+    if not lists:
+        return
+    items = {item.image: item for item in listing.items}
+    index = ImageIndex(tree, items)
+
+    def images(split: str) -> Iterator[Path]:
+        for line in lines_of(lists[split]) if split in lists else ():
+            readings = (line, line.split()[0])
+            names = (name for each in readings for name in ((each, ''), os.path.splitext(each)))  # noqa: PTH122
+            if image := next(filter(None, (index.find(*n, lists[split]) for n in names)), None):
+                yield image
+            elif split != 'test':  # whose labels are often withheld
+                listing.findings[MISSING].append(f'{line} or its labels ({lists[split].name})')
+
+    listed = {split: dict.fromkeys(images(split)) for split in ('train', 'val', 'test')}
+    if 'train' not in lists:
+        listed['train'] = {each: None for each in images('trainval') if each not in listed['val']}
+    rest = [item for each, item in items.items() if not any(each in s for s in listed.values())]
+    if listed['train']:
         listing.findings[UNLABELLED] += [item.image.name for item in rest]
         rest = []
-    listing.items = listed + rest
+    listing.items = [replace(items[each], split=s) for s in listed for each in listed[s]] + rest
 
 
 def _hold_out(listing: Listing, tree: Tree) -> None:
     """Take a share of each class by a hash of the names, so that it is the same on any machine."""
-    strata = defaultdict(list)
-    for item in listing.items:
+    strata: dict[str | None, dict[bytes, list[Item]]] = defaultdict(lambda: defaultdict(list))
+    for item in listing.of('train'):
         whole = item.instances and item.instances[0].box is None
-        strata[item.instances[0].name if whole else None].append(item)
-    for items in strata.values():
-        items.sort(key=lambda item: _digest(folded('/'.join(tree.parts(item.image))).encode()))
-        for item in items[: min(max(1, round(VAL_SHARE * len(items))), len(items) - 1)]:
+        photo = folded('/'.join(tree.parts(item.image))).partition(COPY_MARK)[0]
+        strata[item.instances[0].name if whole else None][_digest(os.fsencode(photo))].append(item)
+    for photos in strata.values():
+        count = min(max(1, round(VAL_SHARE * len(photos))), len(photos) - 1)
+        for item in (copy for key in sorted(photos)[:count] for copy in photos[key]):
             item.split = 'val'
     listing.split_is_ours = True
 
@@ -69,7 +85,7 @@ def _hold_out(listing: Listing, tree: Tree) -> None:
 def _drop_leaks(listing: Listing) -> None:
     """Compare contents, since a copy may have another name. Only equal lengths need reading."""
     held_out: dict[int, list[Path]] = defaultdict(list)
-    for item in listing.of('val'):
+    for item in listing.of('val') + listing.of('test'):
         held_out[item.image.stat().st_size].append(item.image)
     digests: dict[int, set[bytes]] = {}
     kept = []

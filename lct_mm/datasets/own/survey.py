@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,13 @@ import numpy as np
 from ...errors import InputError, a_few
 from ..images import read_image
 from ..voc import IGNORE
-from .listing import ALIKE, OUT_OF_RANGE, UNREADABLE, Item, Listing
-from .mask_folders import label_table, raw_mask, shown
+from .listing import ALIKE, IGNORED, OUT_OF_RANGE, UNREADABLE, Item, Listing
+from .mask_folders import in_colour, label_table, raw_mask, shown
 
 CHUNK = 256
 MAX_MASK_CLASSES = 255
+#: Where 255 is so many times as common as all objects, it is probably the object.
+STRAY = 10
 
 
 @dataclass
@@ -48,7 +51,8 @@ def survey(
 ) -> Survey:
     """Adds its findings to the listing, and for masks settles its classes and their values."""
     result, contents = Survey(listing), []
-    opened = progress(_opened(listing.items), total=len(listing.items))
+    by_colour = in_colour(mask_values or listing.values)
+    opened = progress(_opened(listing.items, by_colour), total=len(listing.items))
     for item, (size, content) in zip(listing.items, opened, strict=True):
         if isinstance(content, InputError):
             listing.findings[UNREADABLE].append(str(content).partition('. ')[0])
@@ -56,11 +60,14 @@ def survey(
             result.sizes.append(size)
             contents.append((item, content))
     if contents and listing.items[0].mask:
-        raws = {raw for _, content in contents for raw in content}
-        result.table = _settle_values(listing, raws, mask_values, ignore_label)
+        pixels: Counter = Counter()
+        for _, content in contents:
+            pixels.update({shown(raw): count for raw, count in content.items()})
+        result.table = _settle_values(listing, pixels, mask_values, ignore_label)
     for item, content in contents:
         if item.mask:
             content = _by_class(item, content, result)
+        listing.findings[IGNORED] += [item.image.name for each in item.instances if each.ignored]
         for name, amount in content.items():
             result.images[item.split, name] += 1
             result.amounts[item.split, name] += amount
@@ -71,19 +78,19 @@ def survey(
     return result
 
 
-def _opened(items: list[Item]) -> Iterator[tuple[Any, Any]]:
+def _opened(items: list[Item], by_colour: bool) -> Iterator[tuple[Any, Any]]:
     with ThreadPoolExecutor() as pool:
         for start in range(0, len(items), CHUNK):
-            yield from pool.map(_open, items[start : start + CHUNK])
+            yield from pool.map(_open, items[start : start + CHUNK], repeat(by_colour))
 
 
-def _open(item: Item) -> tuple[Any, Any]:
+def _open(item: Item, by_colour: bool) -> tuple[Any, Any]:
     """An image's size with the amount of each class or mask value, or else the error."""
     try:
         if not item.mask:
-            names = Counter(instance.name for instance in item.instances)
+            names = Counter(each.name for each in item.instances if not each.ignored)
             return read_image(item.image, item.size).shape[:2], names
-        raw = raw_mask(item.mask)
+        raw = raw_mask(item.mask, by_colour)
         values, pixels = (each.tolist() for each in np.unique(raw, return_counts=True))
         size = read_image(item.image, (raw.shape[0], raw.shape[1])).shape[:2]
         return size, dict(zip(values, pixels, strict=True))
@@ -92,18 +99,20 @@ def _open(item: Item) -> tuple[Any, Any]:
 
 
 def _settle_values(
-    listing: Listing, raws: set[int], given: Sequence[int] | None, ignore_label: int | None
+    listing: Listing, pixels: Counter, given: Sequence[int] | None, ignore_label: int | None
 ) -> dict[int, int]:
     values = list(given or listing.values or ())
+    _check_code(listing, values, bool(given), ignore_label)
     if not values:
-        seen = {shown(raw) for raw in raws}
+        seen = set(pixels)
         if colours := [each for each in seen if not isinstance(each, int)]:
             raise InputError(
                 f'The masks hold colours, such as {a_few(colours)}. Save one number a pixel, or '
                 'add a labelmap.txt with a line such as `road:128,64,128::` for each class.'
             )
         numbers = sorted(n for n in seen - {IGNORE, ignore_label} if isinstance(n, int))
-        binary = numbers == [0] and IGNORE in seen and ignore_label != IGNORE
+        binary = pixels[IGNORE] > STRAY * sum(pixels[n] for n in numbers if n)
+        binary &= ignore_label != IGNORE
         if binary or (numbers and numbers[-1] > 10 + 3 * len(numbers) and not listing.classes):
             listed = ' '.join(map(str, [*numbers, *[IGNORE] * (IGNORE in seen)][:12]))
             raise InputError(
@@ -125,6 +134,22 @@ def _settle_values(
         )
     listing.values = values
     return label_table(values, ignore_label)
+
+
+def _check_code(listing: Listing, values: list, given: bool, ignore_label: int | None) -> None:
+    if repeated := [each for each, count in Counter(values).items() if count > 1]:
+        raise InputError(f'Two classes have the mask value {a_few(repeated)}. Give each its own.')
+    if in_colour(values) and ignore_label not in (None, IGNORE):
+        raise InputError(
+            'The class list gives colours, and --ignore-label is a number. Leave it out, or save '
+            'the masks as numbers and give --mask-values.'
+        )
+    ours, theirs = listing.classes or [], listing.replaced_classes
+    if not given and [n for n in ours if n in theirs] != [n for n in theirs if n in ours]:
+        raise InputError(
+            f"The dataset's class list has the order {a_few(theirs, 10)}. Keep it in --classes, "
+            'or give --mask-values too.'
+        )
 
 
 def _by_class(item: Item, pixels: dict[int, int], result: Survey) -> Counter[str]:

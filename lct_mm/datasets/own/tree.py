@@ -2,11 +2,13 @@
 
 import os
 import re
+import string
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
+from urllib.parse import unquote
 
 from PIL import ExifTags, Image
 
@@ -15,6 +17,7 @@ from ..images import IMAGE_SUFFIXES, WHERE
 from ..masks import QUARTER_TURNS
 
 PASSED_OVER = ('.', '__MACOSX', 'work_dirs')
+SHEET = '_contact_sheet.png'
 SPLIT_WORD = re.compile(
     r'(?<![a-z])(train|val|test)(?:ing|id|idation)?(?:annot|labels?|masks?|images?|set)?(?![a-z])'
 )
@@ -36,7 +39,7 @@ class Tree:
                 continue
             visited.add(real)
             self.files += [Path(parent, name) for name in sorted(names) if name[0] != '.']
-        self.images = self.ending(*IMAGE_SUFFIXES)
+        self.images = [each for each in self.ending(*IMAGE_SUFFIXES) if SHEET not in each.name]
 
     def parts(self, path: Path) -> tuple[str, ...]:
         return path.parts[len(self.root.parts) :]
@@ -57,7 +60,10 @@ class Tree:
 
     def split_of(self, path: Path, by_name: bool = False) -> str | None:
         """The split that a file's folders tell, or ``by_name`` also its own name."""
-        words = SPLIT_WORD.findall('/'.join(self.parts(path)[: None if by_name else -1]).lower())
+        *folders, name = (part.lower() for part in self.parts(path))
+        # `val/train_station` is for validation.
+        telling = [each for each in folders if SPLIT_WORD.fullmatch(each.rstrip(string.digits))]
+        words = SPLIT_WORD.findall('/'.join([*(telling or folders), name if by_name else '']))
         return words[-1] if words else None
 
 
@@ -74,10 +80,10 @@ class ImageIndex:
             for start in range(len(parts)):
                 self.by_ending[parts[start:]].append(image)
 
-    def find(self, stem: str, suffix: str, source: Path, split: str | None) -> Path | None:
+    def find(self, stem: str, suffix: str, source: Path, split: str | None = None) -> Path | None:
         """The image at the end of the path ``stem``, which the label file ``source`` names."""
-        parts = tuple(re.split(r'[\\/]+', folded(stem)))
-        endings = (self.by_ending.get(parts[start:]) for start in range(len(parts)))
+        spellings = (tuple(re.split(r'[\\/]+', folded(each))) for each in (stem, unquote(stem)))
+        endings = (self.by_ending.get(parts[n:]) for parts in spellings for n in range(len(parts)))
         found = next(filter(None, endings), [])
         if split and split in self.known_splits:  # a namesake in another split is another image
             found = [each for each in found if self.splits[each] in (split, None)]
