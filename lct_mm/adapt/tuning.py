@@ -98,7 +98,7 @@ def _stretch(draft: Draft, ratio: float, of_epochs: bool, reason: str) -> None:
 
     def scale(path: tuple, keys: tuple[str, ...], whole: bool = True) -> None:
         def times(value: float) -> float:
-            return value and (max(1, round(value * ratio)) if whole else value * ratio)
+            return value and (max(1, round(value * ratio)) if whole else round(value * ratio, 9))
 
         for key in keys:
             if value := draft.get((*path, key)):

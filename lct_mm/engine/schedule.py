@@ -12,15 +12,20 @@ PROGRESS = ('last_step', '_global_step', '_last_value', 'lr', 'params')
 
 
 def reached(schedulers: Any, runner: Runner) -> Any:
-    """Leave out a phase, such as the decay after a warm-up, that the run ends before."""
+    """Leave out the phases that a short run has no room for."""
     if not isinstance(schedulers, list):
         return schedulers
 
-    def begins(phase: Mapping) -> bool:
-        length = runner.max_epochs if phase.get('by_epoch', True) else runner.max_iters
-        return 'end' in phase or phase.get('begin', 0) < length
+    def has_room(phase: Mapping) -> bool:
+        begin = phase.get('begin', 0)
+        if 'end' not in phase:
+            return begin < (runner.max_epochs if phase.get('by_epoch', True) else runner.max_iters)
+        unit = len(runner.train_dataloader) if phase.get('convert_to_iter_based') else 1
+        steps = int(phase['end'] * unit) - int(begin * unit)
+        # A linear warm-up of one step would leave the rate at its start for good.
+        return phase['end'] <= begin or steps > ('Linear' in str(phase.get('type')))
 
-    return [phase for phase in schedulers if not isinstance(phase, Mapping) or begins(phase)]
+    return [phase for phase in schedulers if not isinstance(phase, Mapping) or has_room(phase)]
 
 
 @contextmanager

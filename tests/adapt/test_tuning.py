@@ -7,6 +7,7 @@ from lct_mm.adapt.draft import Draft
 from lct_mm.engine.config import load_config
 from lct_mm.engine.fit import model_of
 from lct_mm.engine.images import ImagePipeline
+from lct_mm.models.weights import read_checkpoint
 
 
 def test_epochs_keep_each_phases_share():
@@ -81,8 +82,18 @@ def test_the_flags_train_together_and_other_anchors_are_refused_later(project_of
     project.test(project.work / 'epoch_1.pth').ok()
 
 
-def test_a_short_warm_up_in_epochs_still_runs(project_of):
-    project_of('cls').train('--epochs', 1).ok()
+@pytest.mark.parametrize('steps', [0.5, 1.5, 2.5])
+def test_a_warm_up_of_hardly_a_step_still_reaches_the_rate(steps, project_of):
+    project = project_of('cls')
+    project.extend_config(f"""
+train_dataloader['batch_size'] = 2
+train_dataloader['dataset'] = dict(indices=8)
+param_scheduler = [
+    dict(type='LinearLR', start_factor=1e-3, end={2 * steps / 4}, convert_to_iter_based=True)
+]""")
+    project.train('--epochs', 1, '--lr', 0.01).ok()
+    log = read_checkpoint(project.work / 'epoch_1.pth')['message_hub']['log_scalars']
+    assert log['train/lr'].current() == pytest.approx(0.01)
 
 
 @pytest.mark.parametrize('flags', [('--epochs', 0), ('--lr', 'nan'), ('--image-size', '64x96')])

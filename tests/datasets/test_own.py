@@ -143,6 +143,7 @@ def test_coco_as_people_save_it_and_a_seeded_split_that_touches_nothing(tmp_path
     [
         (lambda c: c['annotations'][0].update(bbox=['2,5', 1, 1, 1]), "'2,5' where a number"),
         (lambda c: c['annotations'][0].update(category_id=3), 'category 3'),
+        (lambda c: c['categories'][0].update(name=None), 'without a name'),
         (lambda c: c['images'][1].update(id=0), 'two images'),
         (lambda c: c['images'][0].pop('file_name'), 'not complete'),
     ],

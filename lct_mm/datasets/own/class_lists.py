@@ -6,22 +6,24 @@ from ...errors import InputError, a_few, blame
 from .listing import class_name
 from .tree import Tree, lines_of
 
-NAMES = (
-    'classes.txt',
-    'predefined_classes.txt',
-    'labelmap.txt',
-    'label_colors.txt',
-    '_classes.csv',
-)
+#: Each file, with what a line of it looks like.
+FORMS = {
+    'classes.txt': 'road',
+    'predefined_classes.txt': 'road',
+    'labelmap.txt': 'road:128,64,128::',
+    'label_colors.txt': '128 64 128 road',
+    '_classes.csv': '1,road',
+}
 
 
 def class_list(tree: Tree) -> tuple[list[str] | None, list | None]:
     """The class names, and each one's value or colour in a mask, as far as a file tells."""
     found = {}
-    for path in tree.named(*NAMES):
+    for path in tree.named(*FORMS):
         lines = lines_of(path)
         values: list | None = None
-        with blame(f'{path} cannot be read as a class list', 'Correct or remove it.'):
+        remedy = f'Give each class a line such as `{FORMS[path.name.lower()]}`.'
+        with blame(f'{path} cannot be read as a class list', remedy):
             if path.name.lower() == '_classes.csv':  # Roboflow's: value, name
                 rows = list(csv.reader(lines[1:], skipinitialspace=True))
                 lines, values = [name for _, name in rows], [int(value) for value, _ in rows]

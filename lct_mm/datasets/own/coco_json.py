@@ -58,6 +58,8 @@ def _read_file(
         items[key] = item
         listing.items.append(item)
 
+    if any(each['name'] in (None, '') for each in content['categories']):
+        raise InputError(f'{path} has a category without a name. Give it one.')
     names = {_id(each['id']): class_name(each['name']) for each in content['categories']}
     if len(names) < len(content['categories']):
         raise InputError(f'{path} has two categories with one id. Export it again.')
