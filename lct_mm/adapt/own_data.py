@@ -18,6 +18,7 @@ from ..models.weights import read_checkpoint, transfer
 from . import sizes, trial, tuning
 from .draft import Draft
 from .literals import Expression
+from .start import from_anywhere
 from .swap import import_us, quietly
 
 MIN_EPOCHS, MAX_EPOCHS, VALIDATIONS = 20, 300, 5
@@ -191,10 +192,7 @@ def _set_schedule(draft: Draft, recipe: SmallRecipe, images: int, pretrained: st
     epochs = min(max(MIN_EPOCHS, math.ceil(recipe.min_steps / steps)), MAX_EPOCHS)
     tuning.stretch_hooks(draft, epochs / draft.get(('train_cfg', 'max_epochs'), epochs), WHY)
     if pretrained:
-        source = (
-            pretrained if '://' in pretrained else str(Path(pretrained).expanduser().absolute())
-        )
-        draft.set(('load_from',), source, WHY)
+        draft.set(('load_from',), from_anywhere(pretrained), WHY)
         if any(
             step.get('type') == 'Pretrained' for step in walk(cfg.model.backbone.get('init_cfg'))
         ):

@@ -14,6 +14,11 @@ from .draft import Draft
 from .probe import image_channels
 
 
+def from_anywhere(checkpoint: str) -> str:
+    """A path or URL that does not depend on the working directory."""
+    return checkpoint if '://' in checkpoint else str(Path(checkpoint).expanduser().absolute())
+
+
 def carried_over(old_cfg: Mapping, old: nn.Module, kind: str, pretrained: str | None) -> dict:
     """The new backbone's settings that follow from how the old one was trained."""
     settings: dict[str, Any] = {}
@@ -30,10 +35,7 @@ def carried_over(old_cfg: Mapping, old: nn.Module, kind: str, pretrained: str | 
     if pretrained:
         if (frozen := getattr(old, 'frozen_stages', -1)) > 0:
             settings['frozen_stages'] = min(frozen, NUM_STAGES)
-        source = (
-            pretrained if '://' in pretrained else str(Path(pretrained).expanduser().absolute())
-        )
-        settings['init_cfg'] = dict(type='Pretrained', checkpoint=source)
+        settings['init_cfg'] = dict(type='Pretrained', checkpoint=from_anywhere(pretrained))
     return settings
 
 
