@@ -8,7 +8,7 @@ from modelindex import load
 import lct_mm
 from lct_mm.bench.measure import macs
 from lct_mm.bench.subjects import subject_for
-from lct_mm.config_files import shipped_configs
+from lct_mm.config_files import shipped_configs, shipped_folder
 from lct_mm.engine.config import load_config
 from lct_mm.engine.predict import Predictor
 
@@ -19,7 +19,8 @@ def index():
 
 
 def test_the_index_lists_every_config_and_claims_nothing(index):
-    assert {name: REPO / model.config for name, model in index.items()} == shipped_configs()
+    listed = {name: shipped_folder() / model.config for name, model in index.items()}
+    assert listed == shipped_configs()
     assert not any(model.results or model.weights for model in index.values())
 
 
