@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import cached_property, partial, wraps
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -59,6 +60,12 @@ class LcTRunner(Runner):
     _config_saved = False
     _has_loaded: bool
     _load_from: str | Path | None
+    _serial = count(1)
+
+    def __init__(self, *args: Any, experiment_name: str | None = None, **kwargs: Any) -> None:
+        # mmengine shares the scope, the log and the scores among runs of one name and second.
+        name = f'{experiment_name or "run"}_{next(self._serial)}'
+        super().__init__(*args, experiment_name=name, **kwargs)
 
     @property
     def bare_model(self) -> nn.Module:

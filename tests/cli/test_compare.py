@@ -9,6 +9,7 @@ from PIL import Image
 
 from lct_mm.adapt.swap import swapped
 from lct_mm.bench import comparison
+from lct_mm.engine.runner import LcTRunner
 
 
 def tables(folder):
@@ -54,6 +55,21 @@ def test_finished_runs_on_other_data_are_not_ranked_together(finished, cli, tmp_
     assert snapshot(segmenter.work) == before
     cli('compare', segmenter.data, '--out-dir', tmp_path).refused('no finished run')
     cli('compare', segmenter.work, '--out-dir', segmenter.data).refused('other files')
+
+
+def test_runs_that_start_in_the_same_second_share_nothing(finished, cli, tmp_path, monkeypatch):
+    (classifier, _), (segmenter, _) = finished('cls'), finished('seg')
+    setup_env = LcTRunner.setup_env
+
+    def at_midnight(runner, env_cfg):
+        setup_env(runner, env_cfg)
+        runner._timestamp = '20000101_000000'
+
+    monkeypatch.setattr(LcTRunner, 'setup_env', at_midnight)
+    cli('compare', classifier.work, segmenter.work, '--out-dir', tmp_path).ok()
+    first, second = tables(tmp_path)
+    assert 'top1' in first['protocol']
+    assert 'mIoU' in second['protocol']
 
 
 def test_a_repeated_seed_gets_its_own_row_and_a_timing_failure_loses_no_score(
