@@ -1,7 +1,9 @@
 """mmengine assumes that every process of a distributed run has a GPU."""
 
+import atexit
 import os
 import subprocess
+import time
 
 import torch.distributed
 from mmengine.device import get_device
@@ -25,6 +27,9 @@ def start_group(launcher: str) -> None:
             nodes = ['scontrol', 'show', 'hostname', env['SLURM_NODELIST']]
             env['MASTER_ADDR'] = subprocess.check_output(nodes, text=True).split()[0]
     torch.distributed.init_process_group('gloo')
+    # A gloo thread that still waits for the GIL when Python shuts down aborts the process.
+    # `destroy_process_group` does not prevent that, so leave the threads time to finish.
+    atexit.register(time.sleep, 0.2)
 
 
 def wrap(model: nn.Module, find_unused_parameters: bool) -> nn.Module:
