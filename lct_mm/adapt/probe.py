@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn.modules.module import register_module_parameter_registration_hook
 
 from ..engine.config import walk
+from ..engine.samples import input_channels
 
 SIDE = 512
 #: Some classifiers' backbones take only one size, and do not say which.
@@ -51,8 +52,7 @@ def shape_only(cfg: Mapping) -> Any:
 
 
 def image_channels(cfg: Mapping, backbone: nn.Module) -> int:
-    first = next((each for each in backbone.modules() if isinstance(each, nn.Conv2d)), None)
-    return cfg.get('in_channels', 1 if first and first.in_channels == 1 else 3)
+    return cfg.get('in_channels', input_channels(backbone))
 
 
 def backbone_outputs(cfg: Mapping, backbone: nn.Module) -> list[Map] | None:

@@ -47,7 +47,7 @@ def set_batch_size(draft: Draft, size: int, scale_rate: bool) -> None:
     if passes != 1:
         draft.set(('optim_wrapper', 'accumulative_counts'), 1, 'the batch is taken at once')
     if recipe := draft.get(('auto_scale_lr', 'base_batch_size')):
-        draft.set(('auto_scale_lr', 'base_batch_size'), max(1, round(recipe * ratio)), 'the total')
+        draft.set(('auto_scale_lr', 'base_batch_size'), _count(recipe * ratio), 'the total')
     iterations_a_step = 1 if is_ours(draft.cfg) else passes
     _stretch(
         draft,
@@ -90,7 +90,7 @@ def set_image_size(draft: Draft, side: int) -> None:
 def stretch_hooks(draft: Draft, ratio: float, reason: str) -> None:
     for path, hook in list(draft.nodes(('custom_hooks',))):
         for key in filter(hook.get, HOOK_EPOCHS):
-            draft.set((*path, key), max(1, round(hook[key] * ratio)), reason)
+            draft.set((*path, key), _count(hook[key] * ratio), reason)
 
 
 def _stretch(draft: Draft, ratio: float, of_epochs: bool, reason: str) -> None:
@@ -98,7 +98,7 @@ def _stretch(draft: Draft, ratio: float, of_epochs: bool, reason: str) -> None:
 
     def scale(path: tuple, keys: tuple[str, ...], whole: bool = True) -> None:
         def times(value: float) -> float:
-            return value and (max(1, round(value * ratio)) if whole else round(value * ratio, 9))
+            return value and (_count(value * ratio) if whole else round(value * ratio, 9))
 
         for key in keys:
             if value := draft.get((*path, key)):
@@ -110,9 +110,7 @@ def _stretch(draft: Draft, ratio: float, of_epochs: bool, reason: str) -> None:
         scale(('train_cfg',), ('max_iters', 'max_epochs', 'val_interval'))
         scale(('default_hooks', 'checkpoint'), ('interval',))
         if changes := draft.get(INTERVALS):
-            draft.set(
-                INTERVALS, [tuple(max(1, round(n * ratio)) for n in c) for c in changes], reason
-            )
+            draft.set(INTERVALS, [tuple(_count(n * ratio) for n in c) for c in changes], reason)
     if of_epochs:
         stretch_hooks(draft, ratio, reason)
     for path, phase in list(draft.nodes(('param_scheduler',))):
@@ -121,6 +119,10 @@ def _stretch(draft: Draft, ratio: float, of_epochs: bool, reason: str) -> None:
             scale(path, TIMES, whole=not phase.get('convert_to_iter_based'))
             if phase.get('end', math.inf) <= phase.get('begin', 0):
                 draft.set((*path, 'end'), phase['begin'] + 1, 'a phase cannot be empty')
+
+
+def _count(amount: float) -> int:
+    return max(1, round(amount))
 
 
 def _steps_an_epoch(draft: Draft) -> int:

@@ -230,7 +230,7 @@ class LcTRunner(Runner):
     def build_visualizer(self, visualizer: Any = None) -> Any:
         if isinstance(visualizer, dict):
             # Visualisers are shared by name, so a later run would write into an earlier one's log.
-            visualizer = {**visualizer, 'name': self.log_dir}
+            visualizer = {**visualizer, 'name': self.experiment_name}
         return super().build_visualizer(visualizer)
 
     def build_dataloader(self, dataloader: DataLoader | dict, **seeding: Any) -> DataLoader:

@@ -23,7 +23,8 @@ def reached(schedulers: Any, runner: Runner) -> Any:
         unit = len(runner.train_dataloader) if phase.get('convert_to_iter_based') else 1
         steps = int(phase['end'] * unit) - int(begin * unit)
         # A linear warm-up of one step would leave the rate at its start for good.
-        return phase['end'] <= begin or steps > ('Linear' in str(phase.get('type')))
+        fewest = 2 if 'Linear' in str(phase.get('type')) else 1
+        return phase['end'] <= begin or steps >= fewest
 
     return [phase for phase in schedulers if not isinstance(phase, Mapping) or has_room(phase)]
 
