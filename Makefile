@@ -2,12 +2,18 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install demo test lint gpu
+.PHONY: install demo quick test lint gpu
 
 install: $(VENV)/installed
 
 demo: install
 	$(BIN)/lct-mm demo
+
+# About a minute: the lint, the models, and one path through each of the main commands.
+quick: install
+	$(BIN)/ruff check .
+	$(BIN)/pytest -n 2 -q tests/models tests/checkpoints tests/configuration tests/test_configs.py \
+		tests/cli/test_train.py tests/cli/test_predict.py -k 'not (compiles or own_script or one_library)'
 
 test: install
 	$(BIN)/pytest -n 2
@@ -16,6 +22,7 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
 
 # The first line fails without a GPU, where the tests would only skip.
 gpu: install

@@ -22,12 +22,13 @@ from mmengine import Config, MessageHub
 from torch import nn
 
 from lct_mm import InputError
-from lct_mm.adapt import probe, swap, trial
-from lct_mm.adapt.draft import Draft
-from lct_mm.adapt.suitability import UnsuitableError
-from lct_mm.config_files import library_configs
-from lct_mm.engine.samples import made_up_batch
-from lct_mm.engine.tasks import task_of
+from lct_mm.adapt import dry_run
+from lct_mm.adapt.backbone import shapes, swap
+from lct_mm.adapt.backbone.suitability import UnsuitableError
+from lct_mm.configuration.dummy_data import dummy_batch
+from lct_mm.configuration.editor import ConfigEditor
+from lct_mm.configuration.shipped import library_configs
+from lct_mm.tasks import get_task
 
 OUTCOMES = ('passed', 'needs', 'refused', 'failed')
 
@@ -51,9 +52,9 @@ def fingerprint(cfg: Config) -> str:
     return hashlib.sha256(repr(model).encode()).hexdigest()[:16]
 
 
-def train_a_step(cfg: Config, model: Any, side: int, old_maps: list[probe.Map]) -> None:
+def train_a_step(cfg: Config, model: Any, side: int, old_maps: list[shapes.FeatureMap]) -> None:
     """Raise unless the strides are the old ones and the loss reaches the first layer."""
-    batch = made_up_batch(task_of(cfg), model, 2, (side, side))
+    batch = dummy_batch(get_task(cfg), model, 2, (side, side))
     preprocessor = model.data_preprocessor
     if getattr(preprocessor, 'size', None):  # these would enlarge the batch to the crop's size
         preprocessor.size = (side, side)
@@ -76,19 +77,21 @@ def train_a_step(cfg: Config, model: Any, side: int, old_maps: list[probe.Map]) 
 def examine(source: str, backbone: str, passed: set[str]) -> dict[str, str]:
     result, accepted = dict(config=source), False
     try:
-        draft = Draft(source)
-        if 'backbone' not in draft.cfg.model:
+        editor = ConfigEditor(source)
+        if 'backbone' not in editor.cfg.model:
             return result | dict(outcome='skipped')
-        old_maps = swap.swap_model(draft, backbone, None)
-        result['model'] = fingerprint(draft.cfg)
+        old_maps = swap.swap_model(editor, backbone, None)
+        result['model'] = fingerprint(editor.cfg)
         new = result['model'] not in passed
         model, side = (
-            swap.try_model(draft) if new else (probe.hollow(trial.lightened(draft.cfg).model), 0)
+            swap.dry_run_model(editor)
+            if new
+            else (shapes.build_on_meta_device(dry_run.reduce_for_dry_run(editor.cfg).model), 0)
         )
-        swap.swap_optimizer(draft, model, pretrained=False, keep=False)
+        swap.swap_optimizer(editor, model, pretrained=False, keep=False)
         accepted = True
         if new:
-            train_a_step(draft.cfg, model, side, old_maps)
+            train_a_step(editor.cfg, model, side, old_maps)
     except Exception as error:
         if 'defines no model' in str(error):
             return result | dict(outcome='skipped')
@@ -154,7 +157,7 @@ def main() -> None:
             outcome = results.get(source, {}).get('outcome')
             due = outcome is None or (args.retry and outcome not in ('passed', 'skipped'))
             if due and '::_base_/' not in source and re.search(args.match, source):
-                with swap.quietly():
+                with dry_run.isolated():
                     results[source] = examine(source, args.backbone, passed)
                 with path.open('a') as file:
                     print(json.dumps(results[source]), file=file)

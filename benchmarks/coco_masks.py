@@ -15,7 +15,7 @@ from typing import Any
 from mmengine.registry import DATASETS, init_default_scope
 from peak_memory import in_new_process, reset_peak, resident_bytes
 
-from lct_mm.engine.config import load_config
+from lct_mm.configuration.overrides import load_config
 
 FULL_SIZE = 118_287
 SAMPLES = 300

@@ -26,9 +26,9 @@ from PIL import Image
 from torch import Tensor, nn
 
 from lct_mm import LcT
-from lct_mm.engine import jobs
-from lct_mm.engine.config import load_config
-from lct_mm.engine.console import silence
+from lct_mm.configuration.overrides import load_config
+from lct_mm.console import silence
+from lct_mm.engine.launch import training_runner
 from lct_mm.models.layers.focus import focus_groups
 
 STEPS, BATCH = 300, 8
@@ -123,7 +123,7 @@ def recipe(task: str, root: Path, variant: Variant, choosing: bool) -> Config:
 def measure(cfg: Config) -> dict[str, float]:
     shutil.rmtree(cfg.work_dir, ignore_errors=True)  # an unfinished run of ours
     with silence():
-        runner = jobs.train(cfg)
+        (runner := training_runner(cfg, resume=None)).train()
     result = {'mIoU': runner.scores('val')['mIoU']}
     if layers := focus_groups(runner.model):
         result['changed'] = runner.scores('train')['group_change']

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import yaml
 
-from lct_mm.bench.measure import macs
-from lct_mm.bench.subjects import subject_for
-from lct_mm.config_files import shipped_configs, shipped_folder
+from lct_mm.bench.speed.candidates import resolve_candidate
+from lct_mm.bench.speed.measure import macs
+from lct_mm.configuration.shipped import shipped_configs, shipped_folder
 
 HEADER = """\
 # Written by benchmarks/metafiles.py. FLOPs are the multiply-accumulates of one test image.
@@ -21,9 +21,9 @@ TASKS = {
 
 
 def entry(name: str, path: Path) -> tuple[str, dict]:
-    subject = subject_for(name)
-    model, library = subject.build(), subject.cfg.default_scope
-    height, width = size = subject.own_size(model)
+    candidate = resolve_candidate(name)
+    model, library = candidate.model.build(), candidate.model.cfg.default_scope
+    height, width = size = candidate.own_size(model)
     metadata = {
         'Task': TASKS[library],
         'Architecture': [type(model.backbone).__name__],

@@ -1,22 +1,20 @@
 """LcT and focus-group backbones. Importing this registers them in each OpenMMLab library."""
 
-from . import upstream
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-upstream.repair()  # before anything imports mmdet's or mmseg's models
-
-from . import datasets
-from .adapt.swap import adapt_config
-from .config_files import config, register_classifiers
-from .engine.runner import LcTRunner
-from .engine.warm_cosine import LcTWarmCosineLR
+from . import registration
+from .configuration.shipped import config
 from .errors import InputError
-from .models import FocusGroupAttention, FocusLcT, FocusSwin, LcT
-from .models.weights import strip_checkpoint
 
-if upstream.installed('mmpretrain'):
-    register_classifiers()
+if TYPE_CHECKING:
+    from .adapt.backbone.swap import adapt_config
+    from .apis.strip import strip_checkpoint
+    from .engine.runner import LcTRunner
+    from .engine.schedulers import LcTWarmCosineLR
+    from .models import FocusGroupAttention, FocusLcT, FocusSwin, LcT
 
-__version__ = '0.1.0'
+__version__ = '0.2.0'
 __all__ = [
     'FocusGroupAttention',
     'FocusLcT',
@@ -27,6 +25,27 @@ __all__ = [
     'LcTWarmCosineLR',
     'adapt_config',
     'config',
-    'datasets',
     'strip_checkpoint',
 ]
+
+#: The module of each name that needs PyTorch, and so is imported on first use.
+_MODULES = {
+    **dict.fromkeys(('FocusGroupAttention', 'FocusLcT', 'FocusSwin', 'LcT'), '.models'),
+    'LcTRunner': '.engine.runner',
+    'LcTWarmCosineLR': '.engine.schedulers',
+    'adapt_config': '.adapt.backbone.swap',
+    'strip_checkpoint': '.apis.strip',
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f'module {__name__!r} has no attribute {name!r}')
+    return getattr(import_module(_MODULES[name], __name__), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
+
+
+registration.install()

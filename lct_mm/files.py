@@ -10,7 +10,7 @@ from .errors import InputError
 
 
 @contextmanager
-def written_whole(path: Path) -> Iterator[Path]:
+def atomic_write(path: Path) -> Iterator[Path]:
     """Yield a name to write to. The file replaces ``path`` only once all of it is on disk."""
     partial = path.with_name(f'.{path.name}.partial')
     try:
@@ -29,7 +29,7 @@ def written_whole(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
-def check_new(path: Path, suffixes: Sequence[str], overwrite: bool) -> Path:
+def check_output_path(path: Path, suffixes: Sequence[str], overwrite: bool) -> Path:
     """Check, before the work starts, that its result may be written to ``path``."""
     if path.suffix not in suffixes:
         raise InputError(f'{path} must end in {" or ".join(suffixes)}.')
@@ -45,7 +45,7 @@ def remove_partial_files(folder: Path) -> None:
 
 
 @contextmanager
-def claimed(folder: Path) -> Iterator[None]:
+def lock_work_dir(folder: Path) -> Iterator[None]:
     """Keep other runs out of ``folder``.
 
     SQLite's lock works on every platform and ends with the process, however that dies. Unlike

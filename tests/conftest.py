@@ -1,4 +1,5 @@
 import functools
+import gc
 import io
 import os
 import shutil
@@ -6,6 +7,7 @@ from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 
+import mmengine.runner.runner
 import pytest
 import torch
 from helpers import MICRO_CONFIGS, Result
@@ -16,7 +18,7 @@ from mmengine.visualization import Visualizer
 
 from lct_mm.cli import main
 from lct_mm.datasets.prepare_voc_aug import Preparation
-from lct_mm.datasets.shape_sets import write_class_folders, write_coco, write_voc_and_sbd
+from lct_mm.datasets.synthetic.layouts import write_class_folders, write_coco, write_voc_and_sbd
 
 settings.register_profile('seeded', derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile('seeded')
@@ -55,6 +57,9 @@ class Project:
     def flags(self, *options):
         cfg_options = ['--cfg-options', *options] if options else []
         return ['--data-root', self.data, '--work-dir', self.work, *cfg_options]
+
+    def run(self, command, *arguments):
+        return lct_mm(command, self.config, *arguments)
 
     def train(self, *flags, options=()):
         return lct_mm('train', self.config, *self.flags(*options), *flags)
@@ -95,10 +100,15 @@ def new_project(root, task='det'):
 
 
 @pytest.fixture(autouse=True, scope='session')
-def _unformatted_configs():
-    """mmengine formats the config at every save, which is most of a micro run's time."""
+def _quick_runs():
+    """Take out of each micro run what is the same for all: most of its time."""
+    gc.freeze()  # the libraries' millions of objects need no collecting
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr('mmengine.config.config.FormatCode', lambda text, **_: (text, False))
+        for name in ('collect_env', 'get_git_hash'):
+            module = mmengine.runner.runner
+            patch.setattr(module, name, functools.cache(getattr(module, name)))
+        patch.setattr('torch.utils.data._utils.MP_STATUS_CHECK_INTERVAL', 0.2)  # for dead workers
+        patch.setattr(os, 'fsync', lambda _descriptor: None)
         yield
 
 

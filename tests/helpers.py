@@ -2,6 +2,8 @@
 
 import json
 import math
+import multiprocessing
+import os
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -12,8 +14,8 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from lct_mm import FocusLcT, FocusSwin, LcT
-from lct_mm.engine.config import load_config
-from lct_mm.engine.fit import model_of
+from lct_mm.configuration.building import build_inference_model
+from lct_mm.configuration.overrides import load_config
 
 REPO = Path(__file__).parents[1]
 
@@ -110,7 +112,7 @@ def check_sizes(model, height, width):
         assert out.isfinite().all()
 
 
-def lively(model):
+def randomize_weights(model):
     """Give every tensor a random value that keeps the signal's size, as training would."""
     torch.manual_seed(0)
     for name, tensor in model.state_dict().items():
@@ -124,15 +126,33 @@ def lively(model):
 
 
 def micro_model(task, folder, extra=''):
-    """A micro config, and its model with lively weights."""
+    """A micro config, and its model with randomize_weights weights."""
     (path := folder / f'{task}.py').write_text(MICRO_CONFIGS[task] + extra)
     cfg = load_config(path)
-    return cfg, lively(model_of(cfg))
+    return cfg, randomize_weights(build_inference_model(cfg))
 
 
 def python(code, **options):
     """Run code in a new interpreter, where nothing has been imported or repaired."""
     return subprocess.run([sys.executable, '-c', code], capture_output=True, text=True, **options)
+
+
+def start_forked(function, **environment):
+    """Run a function in a copy of this process, which need not import the libraries again."""
+
+    def run():
+        os.environ.update(environment)
+        function()
+
+    (process := multiprocessing.get_context('fork').Process(target=run)).start()
+    return process
+
+
+def exit_codes(*processes):
+    for process in processes:
+        process.join(300)
+        process.kill()
+    return [process.exitcode for process in processes]
 
 
 def edit_json(path, change):

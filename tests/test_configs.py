@@ -10,8 +10,8 @@ from mmengine.registry import MODELS, init_default_scope
 from mmengine.runner import EpochBasedTrainLoop, Runner
 
 import lct_mm
-from lct_mm.config_files import shipped_configs
-from lct_mm.engine.config import load_config
+from lct_mm.configuration.overrides import load_config
+from lct_mm.configuration.shipped import shipped_configs
 from lct_mm.models.layers.focus import focus_groups
 
 SIZES = ('tiny', 'small', 'base')

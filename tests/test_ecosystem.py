@@ -6,11 +6,11 @@ from helpers import REPO
 from modelindex import load
 
 import lct_mm
-from lct_mm.bench.measure import macs
-from lct_mm.bench.subjects import subject_for
-from lct_mm.config_files import shipped_configs, shipped_folder
-from lct_mm.engine.config import load_config
-from lct_mm.engine.predict import Predictor
+from lct_mm.bench.speed.candidates import resolve_candidate
+from lct_mm.bench.speed.measure import macs
+from lct_mm.configuration.shipped import shipped_configs, shipped_folder
+from lct_mm.inference.loading import open_model
+from lct_mm.inference.predictor import Predictor
 
 
 @pytest.fixture(scope='module')
@@ -26,9 +26,12 @@ def test_the_index_lists_every_config_and_claims_nothing(index):
 
 @pytest.mark.parametrize('name', ['focus_lct_small_imagenet', 'ssdlite_lct_tiny_coco'])
 def test_its_sizes_are_current(name, index):
-    model, metadata = (subject := subject_for(name)).build(), index[name].metadata.data
+    model, metadata = (
+        (candidate := resolve_candidate(name)).model.build(),
+        index[name].metadata.data,
+    )
     assert metadata['Parameters'] == sum(each.numel() for each in model.parameters())
-    assert metadata['FLOPs'] == macs(model, subject.own_size(model))
+    assert metadata['FLOPs'] == macs(model, candidate.own_size(model))
 
 
 def test_mmpretrain_knows_our_classifiers_by_name():
@@ -47,7 +50,7 @@ def test_each_inferencer_agrees_with_predict_on_a_stripped_checkpoint(task, fini
     project.test(weights, '--work-dir', tmp_path).ok()
 
     image, config = next(project.data.rglob('*.jpg')), str(project.config)
-    predictor = Predictor(load_config(config), project.last, 'cpu', score_thr=0)
+    predictor = Predictor(open_model([config, project.last]), 'cpu', score_thr=0)
     (ours,) = predictor.run([image], tmp_path / 'out')
     if task == 'cls':
         from mmpretrain import ImageClassificationInferencer

@@ -6,7 +6,7 @@ import pytest
 import torch
 from helpers import AS_FOCUS
 
-from lct_mm.models.weights import read_checkpoint
+from lct_mm.checkpoints.io import read_checkpoint
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason='needs a GPU')
 

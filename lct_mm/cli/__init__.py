@@ -1,4 +1,7 @@
-"""The ``lct-mm`` command: arguments and printing only, one subcommand a file."""
+"""The ``lct-mm`` command: arguments and printing only, one subcommand a file.
+
+A subcommand imports its API only when it runs, so that help and flag errors need no PyTorch.
+"""
 
 import argparse
 import os
@@ -7,8 +10,8 @@ import warnings
 from collections.abc import Sequence
 
 from .. import __version__
-from ..engine import memory
 from ..errors import InputError
+from ..out_of_memory import diagnose
 from . import adapt, benchmark, compare, demo, export, groups, new, predict, prepare, test, train
 
 COMMANDS = {
@@ -45,10 +48,13 @@ def main(argv: Sequence[str] | None = None) -> None:
         command.add_arguments(
             commands.add_parser(name, help=command.__doc__, description=command.__doc__)
         )
-    args = parser.parse_args(argv)
+    words = list(sys.argv[1:] if argv is None else argv)
+    name = words[0] if words and words[0] in COMMANDS else parser.parse_args(words).command
+    # Flags may stand between a model's words and the images, which subparsers do not allow.
+    args = commands.choices[name].parse_intermixed_args(words[1:])
     warnings.filterwarnings('ignore', LIBRARY_CHATTER)
     try:
-        COMMANDS[args.command].run(args)
+        COMMANDS[name].run(args)
     except KeyboardInterrupt:
         print('Interrupted.', file=sys.stderr)
         sys.exit(130)
@@ -69,7 +75,7 @@ class _Parser(argparse.ArgumentParser):
 
 def _explain(error: Exception) -> str | None:
     """One line for an error that the user can put right; None for what may be our fault."""
-    if message := memory.diagnose(error):
+    if message := diagnose(error):
         return message
     if isinstance(error, InputError):
         # From a data worker, the message comes at the end of that process's traceback.

@@ -2,25 +2,18 @@
 
 from argparse import ArgumentParser, Namespace
 
-from ..adapt.swap import adapt_config
-from . import shared
+from . import arguments
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument('config', help=shared.CONFIG_HELP)
-    shared.add_swap_arguments(parser, required=True)
+    parser.add_argument('config', help=arguments.CONFIG_HELP)
+    arguments.add_swap_arguments(parser, required=True)
     parser.add_argument('--pretrained', metavar='CHECKPOINT', help="the new backbone's weights")
-    shared.add_output_arguments(parser, 'the config to write')
+    arguments.add_output_arguments(parser, 'the config to write')
 
 
 def run(args: Namespace) -> None:
-    changes = adapt_config(
-        args.config,
-        args.backbone,
-        args.out,
-        pretrained=args.pretrained,
-        keep_optimizer=args.keep_optimizer,
-        overwrite=args.overwrite,
-    )
-    print(*changes, sep='\n')
+    from ..adapt.backbone.swap import adapt_config
+
+    print(*adapt_config(**vars(args)), sep='\n')
     print(f'\nThe model builds and runs. Wrote {args.out}.')

@@ -3,16 +3,10 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-import torch
-
-from ..adapt.stages import BACKBONES, PEERS
-from ..bench import comparison, measure, plots, tables
-from ..bench.trainings import Training
-from ..engine import memory
-from ..errors import InputError, a_few
-from . import shared
-
-MARKER = '.lct-mm-comparison'
+from ..backbone_names import BACKBONES, PEERS
+from ..errors import InputError
+from . import arguments
+from .printing import print_table
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -27,7 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         help=f'to put into the one config, in turn: {", ".join(names)}',
     )
     parser.add_argument(
-        '--seeds', nargs='+', type=shared.whole, default=[0, 1, 2], help='default: 0 1 2'
+        '--seeds', nargs='+', type=arguments.natural, default=[0, 1, 2], help='default: 0 1 2'
     )
     parser.add_argument(
         '--out-dir',
@@ -36,49 +30,28 @@ def add_arguments(parser: ArgumentParser) -> None:
         help='a comparison that was started there is continued (default: %(default)s)',
     )
     parser.add_argument('--data-root', type=Path, help="the dataset's folder")
-    shared.add_tuning_arguments(parser)
-    shared.add_options_argument(parser)
+    arguments.add_recipe_arguments(parser)
+    arguments.add_options_argument(parser)
 
 
 def run(args: Namespace) -> None:
-    folder = args.out_dir
-    if folder.exists() and any(folder.iterdir()) and not (folder / MARKER).exists():
-        raise InputError(f'{folder} holds other files than a comparison. Give a new --out-dir.')
-    changes = shared.tuning(args), args.cfg_options, args.data_root
-    trainings = comparison.plan(args.models, args.backbones, args.seeds, folder, *changes)
-    if dropped := tables.listed_models(folder) - {each.name for each in trainings}:
-        raise InputError(
-            f'The tables in {folder} would lose {a_few(sorted(dropped))}. Give those too, or '
-            'another --out-dir.'
-        )
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / MARKER).touch()
+    from ..apis.compare import compare
+    from ..bench.compare.tables import cells
 
-    def announce(training: Training) -> None:
-        number = next(index for index, each in enumerate(trainings, 1) if each is training)
-        print(f'Run {number} of {len(trainings)}: {training.work_dir}', flush=True)
-
-    device = 'cuda' if torch.cuda.is_available() else 'cpu'
-    rankings, failures = comparison.run(trainings, device, announce)
-    failed = [f'{training.work_dir} failed: {_reason(error)}' for training, error in failures]
-    if rankings:
-        timing = f'Latency is for one image in deploy mode, on {measure.machine(device)}.'
-        tables.write_tables(rankings, timing, failed, folder)
-        for earlier in folder.glob('comparison_[0-9]*.png'):
-            earlier.unlink()
-        for number, ranking in enumerate(rankings, 1):
-            plots.draw_ranking(ranking, folder / f'comparison_{number}.png')
-            print(f'\n{ranking.title}\n')
-            shared.print_table(tables.cells(ranking))
-            print(f'\n{ranking.verdict}')
-        if len(rankings) > 1:
-            print('\nThe tables differ in data or protocol, so their scores do not compare.')
-        print(f'{timing}\nWrote comparison.md, .csv and .json, and the plots, in {folder}.')
-    if failed:
-        print(*failed[1:], sep='\n')
-        raise InputError(f'{len(failed)} of {len(trainings)} runs failed. {failed[0]}')
+    result = compare(**vars(args), announce=_announce)
+    for ranking in result.rankings:
+        print(f'\n{ranking.title}\n')
+        print_table(cells(ranking))
+        print(f'\n{ranking.verdict}')
+    if len(result.rankings) > 1:
+        print('\nThe tables differ in data or protocol, so their scores do not compare.')
+    if result.rankings:
+        print(result.timing)
+        print(f'Wrote comparison.md, .csv and .json, and the plots, in {args.out_dir}.')
+    if failures := result.failures:
+        print(*failures[1:], sep='\n')
+        raise InputError(f'{len(failures)} of {result.runs} runs failed. {failures[0]}')
 
 
-def _reason(error: Exception) -> str:
-    text = str(error) if isinstance(error, InputError) else repr(error)
-    return memory.diagnose(error) or ' '.join(text.split())[-400:]
+def _announce(number: int, total: int, work_dir: Path) -> None:
+    print(f'Run {number} of {total}: {work_dir}', flush=True)

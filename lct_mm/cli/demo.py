@@ -7,8 +7,6 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from ..engine.demo import run_demo
-
 LABELS = {
     'accuracy/top1': 'top-1 {:.1f}',
     'coco/bbox_mAP': 'mAP {:.3f}',
@@ -27,6 +25,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    from ..apis.demo import run_demo
+
     table = Table('model', 'held-out score', Column('picture', overflow='fold'))
     for outcome in run_demo(args.work_dir):
         scores = [LABELS[name].format(v) for name, v in outcome.scores.items() if name in LABELS]

@@ -1,21 +1,19 @@
-"""Run a checkpoint on images, and write pictures and JSON."""
+"""Run a trained model on images, and write pictures and JSON."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from rich.progress import track
-
-from ..engine.config import load_config
-from ..engine.outputs import DEFAULT_SCORE_THR
-from ..engine.predict import MASKS, PICTURES, RESULTS, Predictor, find_images
+from ..defaults import DEFAULT_SCORE_THR
 from ..errors import InputError
-from . import shared
+from . import arguments
+from .printing import progress_bar
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    shared.add_config_arguments(parser)
-    parser.add_argument('checkpoint', help='a file or URL')
-    parser.add_argument('images', nargs='+', type=Path, help='files, or folders to search')
+    parser.add_argument('first', metavar='MODEL', help=arguments.MODEL_HELP)
+    parser.add_argument('rest', nargs='+', metavar='IMAGES', help='files, or folders to search')
+    arguments.add_options_argument(parser)
+    arguments.add_input_size_argument(parser)
     parser.add_argument('--out-dir', type=Path, default='predictions', help='default: predictions')
     parser.add_argument(
         '--score-thr',
@@ -28,17 +26,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    if not 0 <= args.score_thr <= 1:
-        raise InputError(f'--score-thr must be between 0 and 1, not {args.score_thr}.')
-    results, *folders = (args.out_dir / name for name in (RESULTS, PICTURES, MASKS))
-    if not args.overwrite and (taken := next(filter(Path.exists, (results, *folders)), None)):
-        raise InputError(f'{taken} exists. Choose another --out-dir, or pass --overwrite.')
-    images = find_images(args.images, args.out_dir)
-    cfg = load_config(args.config, args.cfg_options)
-    predictor = Predictor(cfg, args.checkpoint, args.device, args.score_thr)
+    from ..apis.predict import predict
+    from ..inference.loading import split_model
 
-    records = list(track(predictor.run(images, args.out_dir), 'Predicting', total=len(images)))
-    errors = [record['error'] for record in records if 'error' in record]
-    print(f'Wrote {results} and {len(records) - len(errors)} pictures, in {folders[0]}.')
-    if errors:
-        raise InputError(f'{len(errors)} unreadable, all named in {results}. {errors[0]}')
+    flags = vars(args)
+    model, images = split_model([flags.pop('first'), *flags.pop('rest')])
+    report = predict(model, images, progress=progress_bar, **flags)
+    print(f'Wrote {report.results} and {report.count} pictures, in {report.pictures}.')
+    if errors := report.errors:
+        raise InputError(f'{len(errors)} unreadable, all named in {report.results}. {errors[0]}')

@@ -3,10 +3,8 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from rich.progress import track
-
-from ..datasets.prepare_voc_aug import Preparation
-from ..errors import InputError
+from . import arguments
+from .printing import progress_bar
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -15,14 +13,16 @@ def add_arguments(parser: ArgumentParser) -> None:
     for name, default in folders.items():
         parser.add_argument(name, nargs='?', type=Path, default=default, help=f'default: {default}')
     parser.add_argument('--out-dir', type=Path, default='data/vocaug', help='default: data/vocaug')
-    parser.add_argument('--workers', type=int, help='processes (default: one for each core)')
+    parser.add_argument(
+        '--workers', type=arguments.count, help='processes (default: one for each core)'
+    )
 
 
 def run(args: Namespace) -> None:
-    if args.workers is not None and args.workers < 1:
-        raise InputError(f'--workers must be at least 1, not {args.workers}.')
+    from ..datasets.prepare_voc_aug import Preparation
+
     job = Preparation(args.voc, args.sbd, args.out_dir)
-    converted = list(track(job.run(args.workers), 'Converting', total=len(job.pending)))
+    converted = list(progress_bar(job.run(args.workers), 'Converting', len(job.pending)))
     print(
         f'{args.out_dir} is ready: {len(job.lists["trainaug"]):,} training and '
         f'{len(job.lists["val"]):,} validation images ({len(converted):,} masks converted now).'

@@ -1,15 +1,16 @@
-"""Score a checkpoint on the config's test set."""
+"""Score a trained model on its test set."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from ..engine import jobs
-from . import shared
+from . import arguments
+from .printing import print_scores
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    shared.add_run_arguments(parser)
-    parser.add_argument('checkpoint', help='a file or URL')
+    arguments.add_model_arguments(parser)
+    arguments.add_run_arguments(parser)
+    arguments.add_input_size_argument(parser)
     parser.add_argument(
         '--out', type=Path, help='save the predictions: a .pkl file, or a folder for masks'
     )
@@ -17,12 +18,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    scores = jobs.test(
-        shared.run_config(args),
-        args.checkpoint,
-        out=args.out,
-        show_dir=args.show_dir,
-        amp=args.amp,
-        launcher=args.launcher,
-    )
-    shared.print_scores(f'Scores of {args.checkpoint}:', scores)
+    from ..apis.test import test
+
+    print_scores(f'Scores of {args.model[-1]}:', test(**vars(args)))

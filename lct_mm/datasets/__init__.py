@@ -2,7 +2,7 @@
 
 from .class_folders import LcTClassFolders
 from .coco_seg import LcTCocoSegDataset, LcTLoadCocoMask
-from .own.dataset import LcTDataset, LcTLoadMask
+from .custom.dataset import LcTDataset, LcTLoadMask
 from .voc_aug import LcTVOCAugDataset
 
 __all__ = [

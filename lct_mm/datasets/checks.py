@@ -1,7 +1,7 @@
 """Finds what is wrong with a dataset before the first step, not in the middle of an epoch."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,19 +9,12 @@ from mmcv.transforms import LoadImageFromFile
 from mmengine.dataset import BaseDataset
 from mmengine.registry import DATASETS
 
-from ..errors import InputError, a_few, blame
-from .images import WHERE, CheckedLoader
+from ..config_tree import sources
+from ..errors import MALFORMED, InputError, abbreviate, as_input_error
+from .images import DATA_ROOT_REMEDY, CheckedLoader
 
-
-def sources(dataset: Any) -> Iterator[Any]:
-    """The datasets that read files, inside any wrappers. Takes a config or a built dataset."""
-    parts = dataset if isinstance(dataset, Mapping) else vars(dataset)
-    inner = parts.get('datasets') or [parts.get('dataset')]
-    if inner[0] is None:
-        yield dataset
-        return
-    for each in inner:
-        yield from sources(each)
+#: Datasets that make their own folder.
+DOWNLOADED = ('CIFAR10', 'CIFAR100', 'MNIST')
 
 
 def annotation_file(dataset_cfg: Mapping) -> Path | None:
@@ -35,12 +28,21 @@ def annotation_file(dataset_cfg: Mapping) -> Path | None:
 def check_paths(dataset_cfg: Mapping) -> None:
     """Check that a dataset is where its config says."""
     for source in sources(dataset_cfg):
-        path, root = annotation_file(source), source.get('data_root')
-        if path is None or path.exists():
-            continue
-        if root and not Path(root).is_dir():
-            raise InputError(f'There is no dataset at {root}: it should hold {path}. {WHERE}')
-        raise InputError(f'The annotation file {path} is missing. {WHERE}')
+        path, root = annotation_file(source), str(source.get('data_root') or '')
+        local = root and '://' not in root and not source.get('backend_args')
+        needs_preparing = source.get('type') == 'LcTVOCAugDataset'  # and says how
+        downloads = str(source.get('type')).endswith(DOWNLOADED)
+        if (
+            local
+            and not downloads
+            and not needs_preparing
+            and not Path(root).is_dir()
+            and not (path and path.exists())
+        ):
+            holds = f': it should hold {path}' if path else ''
+            raise InputError(f'There is no dataset folder {root}{holds}. {DATA_ROOT_REMEDY}')
+        if path and not path.exists():
+            raise InputError(f'The annotation file {path} is missing. {DATA_ROOT_REMEDY}')
 
 
 def check_categories(dataset_cfg: Mapping) -> None:
@@ -53,15 +55,17 @@ def check_categories(dataset_cfg: Mapping) -> None:
         if path is None or source.get('type') not in ('CocoDataset', 'mmdet.CocoDataset'):
             continue
         classes = list(DATASETS.build({**source, 'lazy_init': True}).metainfo['classes'])
-        with blame(f'{path} is not COCO JSON', 'Export it again, as UTF-8 without a BOM.'):
+        with as_input_error(
+            MALFORMED, f'{path} is not COCO JSON', 'Export it again, as UTF-8 without a BOM.'
+        ):
             names = [each['name'] for each in json.loads(path.read_text('utf-8'))['categories']]
         if [name for name in names if name in classes] != classes:
             lacking = [name for name in classes if name not in names]
-            problem = f'lacks {a_few(lacking)}' if lacking else 'orders them differently'
+            problem = f'lacks {abbreviate(lacking)}' if lacking else 'orders them differently'
             raise InputError(
                 f"{path} does not match the config's classes: it {problem}. Set each dataset's "
-                f"metainfo=dict(classes=...) to the file's ({a_few(names, 10)}), and the head's "
-                f'num_classes to {len(names)}.'
+                f"metainfo=dict(classes=...) to the file's ({abbreviate(names, 10)}), and the "
+                f"head's num_classes to {len(names)}."
             )
 
 
@@ -82,6 +86,6 @@ def _check_images_exist(dataset: BaseDataset) -> None:
     paths = (dataset.get_data_info(i)['img_path'] for i in range(len(dataset)))
     if missing := [path for path in paths if '://' not in path and not Path(path).is_file()]:
         raise InputError(
-            f'{len(missing)} of {len(dataset)} images are missing: {a_few(missing)}. '
+            f'{len(missing)} of {len(dataset)} images are missing: {abbreviate(missing)}. '
             'Restore them, or take them out of the annotations.'
         )

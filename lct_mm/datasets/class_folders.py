@@ -7,8 +7,8 @@ from mmengine.dataset import BaseDataset
 from mmengine.logging import MMLogger
 from mmengine.registry import DATASETS
 
-from ..errors import InputError, a_few
-from .images import WHERE, images_under
+from ..errors import InputError, abbreviate
+from .images import DATA_ROOT_REMEDY, images_under
 
 IMAGENET_FIRST_AND_LAST = ('n01440764', 'n15075141')
 
@@ -41,8 +41,8 @@ class LcTClassFolders(BaseDataset):
         names = _class_folders(self.classes_folder) if self.classes_folder.is_dir() else present
         if unknown := [name for name in present if name not in names]:
             raise InputError(
-                f'{self.folder} has classes that {self.classes_folder} lacks: {a_few(unknown)}. '
-                'Give the folders the same names.'
+                f'{self.folder} has classes that {self.classes_folder} lacks: '
+                f'{abbreviate(unknown)}. Give the folders the same names.'
             )
         given = self._metainfo.get('classes')
         if given and (
@@ -50,12 +50,12 @@ class LcTClassFolders(BaseDataset):
         ):
             raise InputError(
                 f'metainfo.classes must name the {len(names)} folders in their sorted order '
-                f'({a_few(names)}). Correct it, or leave it out.'
+                f'({abbreviate(names)}). Correct it, or leave it out.'
             )
         self._metainfo['classes'] = tuple(given or _readable(names))
         images = {name: images_under(self.folder / name) for name in names}
         if self.folder == self.classes_folder and (empty := [n for n in names if not images[n]]):
-            message = f'{self.folder} has no image of {a_few(empty)}, which cannot be learned.'
+            message = f'{self.folder} has no image of {abbreviate(empty)}, which cannot be learned.'
             MMLogger.get_current_instance().warning(message)
         return [
             dict(img_path=str(path), gt_label=label)
@@ -66,7 +66,7 @@ class LcTClassFolders(BaseDataset):
 
 def _class_folders(split: Path) -> list[str]:
     if not split.is_dir():
-        raise InputError(f'There is no folder {split}. {WHERE}')
+        raise InputError(f'There is no folder {split}. {DATA_ROOT_REMEDY}')
     names = sorted(
         path.name
         for path in split.iterdir()

@@ -14,7 +14,7 @@ from mmcv.transforms import BaseTransform
 from mmengine.registry import DATASETS, TRANSFORMS
 from pycocotools import mask as coco_mask
 
-from ..errors import InputError, a_few, blame
+from ..errors import MALFORMED, InputError, abbreviate, as_input_error
 from .voc import CLASSES, IGNORE, VOCClassesDataset
 
 #: Where COCO's name for a class is not VOC's.
@@ -37,7 +37,11 @@ class LcTCocoSegDataset(VOCClassesDataset):
     """
 
     def load_data_list(self) -> list[dict]:
-        with blame(f'{self.ann_file} is not COCO JSON', 'Export it again, as UTF-8 without a BOM.'):
+        with as_input_error(
+            MALFORMED,
+            f'{self.ann_file} is not COCO JSON',
+            'Export it again, as UTF-8 without a BOM.',
+        ):
             content = json.loads(Path(self.ann_file).read_text('utf-8'), object_hook=_compact)
             names = {category['id']: category['name'] for category in content['categories']}
         labels = self._labels(names)
@@ -73,8 +77,8 @@ class LcTCocoSegDataset(VOCClassesDataset):
         # A part of COCO may lack some of VOC's classes. Classes that a user names must be there.
         if lacking and (not labels or tuple(classes) != CLASSES):
             raise InputError(
-                f'{self.ann_file} has no category {a_few(lacking)}. It has '
-                f"{a_few(list(names.values()), 10)}: name those in metainfo's classes, after "
+                f'{self.ann_file} has no category {abbreviate(lacking)}. It has '
+                f"{abbreviate(list(names.values()), 10)}: name those in metainfo's classes, after "
                 "'background'."
             )
         return labels
@@ -91,7 +95,9 @@ class LcTLoadCocoMask(BaseTransform):
         # Column-major, like the masks that pycocotools decodes.
         mask, covered = np.zeros(size, np.uint8, order='F'), np.zeros(size, bool, order='F')
         for label, segmentation in results.pop('regions'):
-            with blame(f'A mask of {results["img_path"]} cannot be painted', 'Correct its JSON.'):
+            with as_input_error(
+                MALFORMED, f'A mask of {results["img_path"]} cannot be painted', 'Correct its JSON.'
+            ):
                 inside = _decode(segmentation, *size)
                 mask[inside] = label
                 mask[inside & covered] = IGNORE

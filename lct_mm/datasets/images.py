@@ -5,6 +5,7 @@ import logging
 import os
 from pathlib import Path
 
+import cv2
 import numpy as np
 import torch
 from mmcv.transforms import LoadImageFromFile
@@ -12,11 +13,14 @@ from mmengine.dist import is_main_process
 from mmengine.logging import MMLogger
 from PIL import Image
 
-from ..errors import InputError, blame
+from ..errors import InputError, as_input_error
 
 IMAGE_SUFFIXES = ('.jpg', '.jpeg', '.png', '.bmp', '.tif', '.tiff', '.webp')
 
-WHERE = "Pass the dataset's folder as --data-root, or correct the path in the config."
+DATA_ROOT_REMEDY = "Pass the dataset's folder as --data-root, or correct the path in the config."
+
+#: What Pillow raises for a file that is cut short, is no image, or is implausibly large.
+IMAGE_ERRORS = (OSError, SyntaxError, ValueError, Image.DecompressionBombError)
 
 #: For each way of decoding, the one that treats the EXIF orientation the other way.
 OTHER_FRAME = {
@@ -26,8 +30,8 @@ OTHER_FRAME = {
     'grayscale_ignore_orientation': 'grayscale',
 }
 
-#: Training skips this many unreadable images, or this share of the set if that is more.
-MAX_SKIPPED, MAX_SKIPPED_SHARE = 3, 0.01
+#: Training skips this many unreadable images, or this fraction of the set if that is more.
+MAX_SKIPPED, MAX_SKIPPED_FRACTION = 3, 0.01
 
 
 def images_under(folder: Path) -> list[Path]:
@@ -43,9 +47,11 @@ def images_under(folder: Path) -> list[Path]:
     return sorted(found, key=str)
 
 
-def read_image(path: str | Path, size: tuple[int, int] | None = None) -> np.ndarray:
+def read_image(
+    path: str | Path, size: tuple[int, int] | None = None, color_type: str = 'color'
+) -> np.ndarray:
     """An image as BGR: upright, unless only its stored pixels have the (height, width) given."""
-    return _load(LoadImageFromFile(), {'img_path': str(path)}, size)['img']
+    return _load(LoadImageFromFile(color_type=color_type), {'img_path': str(path)}, size)['img']
 
 
 class CheckedLoader:
@@ -60,7 +66,7 @@ class CheckedLoader:
     def __init__(self, stock: LoadImageFromFile, length: int, training: bool) -> None:
         self.stock = stock
         self.level = logging.WARNING if is_main_process() else logging.ERROR  # or it is not shown
-        self.limit = max(MAX_SKIPPED, int(MAX_SKIPPED_SHARE * length))
+        self.limit = max(MAX_SKIPPED, int(MAX_SKIPPED_FRACTION * length))
         # In shared memory, so that the loader's worker processes keep one tally.
         self.skipped = torch.zeros(length, dtype=torch.bool).share_memory_() if training else None
 
@@ -102,9 +108,7 @@ def _decode(loader: LoadImageFromFile, sample: dict) -> dict:
         loaded = loader(sample)
     except OSError as error:
         raise InputError(f'{sample["img_path"]} cannot be opened: {error.strerror}.') from error
-    except MemoryError:
-        raise
-    except Exception as error:  # OpenCV's own error, or mmcv's assertion
+    except (cv2.error, AssertionError, AttributeError) as error:  # mmcv's, if nothing is decoded
         raise InputError(problem) from error
     if loaded is None:
         raise InputError(problem)
@@ -116,6 +120,9 @@ def _labelled_size(sample: dict) -> tuple[int, int] | None:
     if sample.get('height') and sample.get('width'):  # some tools write 0 for unknown
         return int(sample['height']), int(sample['width'])
     if (path := sample.get('seg_map_path')) and path.endswith('.png') and Path(path).is_file():
-        with blame(f'{path} cannot be read', 'Replace it.'), Image.open(path) as mask:
+        with (
+            as_input_error(IMAGE_ERRORS, f'{path} cannot be read', 'Replace it.'),
+            Image.open(path) as mask,
+        ):
             return mask.height, mask.width
     return None

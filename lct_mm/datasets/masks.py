@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from PIL import ExifTags, Image
 
-from ..errors import InputError, a_few
-from .checks import sources
+from ..config_tree import sources
+from ..errors import InputError, abbreviate
 
 LOADERS = ('LoadAnnotations', 'LcTLoadMask')
 QUARTER_TURNS = (5, 6, 7, 8)  # the EXIF orientations that swap height and width
@@ -45,7 +45,7 @@ def _fault(sample: dict, load: Callable[[dict], dict], allowed: set[int]) -> str
         return f'{path} is read as colours. Save one label a pixel, as a grey or palette PNG.'
     if unknown := sorted(set(np.flatnonzero(np.bincount(mask.ravel())).tolist()) - allowed):
         return (
-            f'{path} holds {a_few(unknown)}, which the head neither predicts nor ignores. '
+            f'{path} holds {abbreviate(unknown)}, which the head neither predicts nor ignores. '
             "Correct the mask, or the head's num_classes or ignore_index."
         )
     frames = _frames(sample['img_path'])

@@ -1,15 +1,17 @@
 """Builds VOC-AUG from VOC 2012 and SBD in a folder of its own, leaving both as they are."""
 
 import os
+import zlib
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from PIL import Image
 from scipy.io import loadmat
+from scipy.io.matlab import MatReadError
 
-from ..errors import InputError, a_few, blame
-from ..files import written_whole
+from ..errors import MALFORMED, InputError, abbreviate, as_input_error
+from ..files import atomic_write
 from .voc import palette
 from .voc_aug import AUG_MASKS, IMAGES, LISTS, MASKS, read_ids, training_ids
 
@@ -47,7 +49,8 @@ class Preparation:
         needed += map(self._source, self.pending)
         if missing := [path for path in needed if not path.is_file()]:
             raise InputError(
-                f'{len(missing)} files are missing: {a_few(missing)}. Unpack the archives again.'
+                f'{len(missing)} files are missing: {abbreviate(missing)}. '
+                'Unpack the archives again.'
             )
 
     def run(self, workers: int | None = None) -> Iterator[str]:
@@ -63,7 +66,7 @@ class Preparation:
             jobs = map(self._source, self.pending), map(self._target, self.pending)
             yield from pool.map(_convert, *jobs, chunksize=8)
         for name, ids in self.lists.items():
-            with written_whole(self.out_dir / LISTS / f'{name}.txt') as partial:
+            with atomic_write(self.out_dir / LISTS / f'{name}.txt') as partial:
                 partial.write_text(''.join(f'{id_}\n' for id_ in ids), 'utf-8')
 
     def _source(self, id_: str) -> Path:
@@ -85,9 +88,12 @@ def _find(name: str, given: Path, nesting: tuple[str, str], landmark: str) -> Pa
 
 
 def _convert(source: Path, target: Path) -> str:
-    with blame(f'{source} cannot be read', 'Unpack SBD again, then rerun to go on from here.'):
+    damaged = *MALFORMED, OSError, MatReadError, zlib.error
+    with as_input_error(
+        damaged, f'{source} cannot be read', 'Unpack SBD again, then rerun to go on from here.'
+    ):
         mask = Image.fromarray(loadmat(source)['GTcls']['Segmentation'][0, 0].astype('uint8'))
     mask.putpalette(PALETTE)
-    with written_whole(target) as partial:
+    with atomic_write(target) as partial:
         mask.save(partial, 'PNG')
     return source.stem

@@ -1,12 +1,14 @@
 """mmengine's Runner, made to refuse bad input early and to lose nothing."""
 
-from collections.abc import Callable
-from contextlib import nullcontext
+import copy
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from functools import cached_property, partial, wraps
 from itertools import count
 from pathlib import Path
 from typing import Any
 
+from mmengine import Config
 from mmengine.device import get_device
 from mmengine.dist import barrier, is_main_process, master_only
 from mmengine.hooks import CheckpointHook, Hook
@@ -16,23 +18,36 @@ from mmengine.runner import Runner
 from torch import nn
 from torch.utils.data import DataLoader
 
-from ..errors import InputError, blame
-from ..files import claimed, written_whole
-from ..models import record
-from ..models.weights import load_model, read_checkpoint, transfer
+from .. import console
+from ..checkpoints import metadata
+from ..checkpoints.io import read_checkpoint
+from ..checkpoints.loading import load_model, transfer
+from ..config_tree import SPLITS
+from ..configuration import pretrained
+from ..configuration.batch import BatchPlan, plan_batch
+from ..configuration.building import build_model
+from ..configuration.model_spec import to_spec
+from ..configuration.reading import uses_lct_runner
+from ..configuration.saved import LiteralConfig, save_config
+from ..configuration.validation import check_split
+from ..configuration.warm_up import has_room, shorten_warm_up
+from ..errors import InputError, library_errors
+from ..files import atomic_write, lock_work_dir
 from ..upstream import cpu_ddp, iter_resume
-from . import console, fit, handover, loaders, schedule
-from .batch import BatchPlan, plan_batch, step_in_passes
-from .checkpoints import LcTCheckpointHook
-from .config import is_ours, save_config
-from .divergence import FiniteLossHook, check_weights
-from .focus_log import FocusLogHook
-from .memory import CpuMemoryHook
-from .start import SameStatisticsHook, StartHook
+from ..upstream.data_workers import stop_workers
+from ..upstream.runner import BaseRunner
+from . import checks, dataloaders
+from .accumulation import accumulated_train_step
+from .hooks.checkpoint import LcTCheckpointHook
+from .hooks.finite_loss import FiniteLossHook, check_weights
+from .hooks.focus_log import FocusLogHook
+from .hooks.memory import CpuMemoryHook
+from .hooks.startup import StartupHook, SyncStatisticsHook
+from .resume import apply_changed_schedule
 
 
 def _building(section: str) -> Any:
-    return blame(f"The config's {section} cannot be built", 'Correct it there.')
+    return library_errors(f"The config's {section} cannot be built", 'Correct it there.')
 
 
 def _explained(build: Callable, section: str) -> Callable:
@@ -41,7 +56,7 @@ def _explained(build: Callable, section: str) -> Callable:
 
 
 @RUNNERS.register_module()
-class LcTRunner(Runner):
+class LcTRunner(BaseRunner):
     """Runs any OpenMMLab config. ``runner_type = 'LcTRunner'`` selects it in their tools too.
 
     ``resume`` and ``load_from`` mean what they do in mmengine. In addition ``resume='auto'``
@@ -58,13 +73,15 @@ class LcTRunner(Runner):
     resumed_at = 0
 
     _config_saved = False
-    _has_loaded: bool
-    _load_from: str | Path | None
+    #: The weights that a new run starts from.
+    _pretrained: str | Path | None = None
     _serial = count(1)
 
     def __init__(self, *args: Any, experiment_name: str | None = None, **kwargs: Any) -> None:
         # mmengine shares the scope, the log and the scores among runs of one name and second.
         name = f'{experiment_name or "run"}_{next(self._serial)}'
+        if isinstance(cfg := kwargs.get('cfg'), Config):
+            kwargs['cfg'] = LiteralConfig(cfg.to_dict(), cfg.text, cfg.filename)
         super().__init__(*args, experiment_name=name, **kwargs)
 
     @property
@@ -78,11 +95,11 @@ class LcTRunner(Runner):
     @property
     def last_checkpoint(self) -> Path | None:
         """The newest checkpoint that this run has saved or resumed from."""
-        saved = self._keeper and self._keeper.last_ckpt
+        saved = self._checkpoint_hook and self._checkpoint_hook.last_ckpt
         return Path(saved) if isinstance(saved, str) else self.resumed_from
 
     @property
-    def _keeper(self) -> LcTCheckpointHook | None:
+    def _checkpoint_hook(self) -> LcTCheckpointHook | None:
         return next((hook for hook in self.hooks if isinstance(hook, LcTCheckpointHook)), None)
 
     def scores(self, split: str) -> dict[str, float]:
@@ -95,39 +112,50 @@ class LcTRunner(Runner):
 
     def train(self) -> nn.Module:
         for split in ('train', 'val'):
-            loaders.check_split(self.cfg, split)
+            check_split(self.cfg, split)
         plan = self.batch_plan
-        if plan.passes > 1 and is_ours(self.cfg):
+        if plan.passes > 1 and uses_lct_runner(self.cfg):
             self.optim_wrapper['accumulative_counts'] = plan.passes
             self.model.train_step = partial(
-                step_in_passes, self.model.train_step, self.model, plan.size
+                accumulated_train_step, self.model.train_step, self.model, plan.size
             )
-        elif is_ours(self.cfg):
+        elif uses_lct_runner(self.cfg):
             self.optim_wrapper.pop('accumulative_counts', None)
         self.register_hook(FiniteLossHook())
         self.register_hook(FocusLogHook())
-        self.register_hook(SameStatisticsHook())
-        self.register_hook(StartHook(plan), 'LOWEST')
+        self.register_hook(SyncStatisticsHook())
+        self.register_hook(StartupHook(plan), 'LOWEST')
         if get_device() == 'cpu':
             self.register_hook(CpuMemoryHook(plan.size))
 
-        keeper = self._keeper
-        with claimed(keeper.folder(self)) if keeper and is_main_process() else nullcontext():
-            self._choose_start(keeper)
+        if hook := self._checkpoint_hook:
+            hook.attach(self)
+        with lock_work_dir(hook.folder.path) if hook and is_main_process() else nullcontext():
+            self._choose_start(hook)
             barrier()  # every process has chosen before any writes
-            return super().train()
+            with self._stopping_workers():
+                return super().train()
 
     def test(self) -> dict:
-        loaders.check_split(self.cfg, 'test')
-        return super().test()
+        check_split(self.cfg, 'test')
+        with self._stopping_workers():
+            return super().test()
+
+    @contextmanager
+    def _stopping_workers(self) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            for loop in filter(None, map(self.built_loop, SPLITS)):
+                stop_workers(loop)
 
     # Loading
 
-    def _choose_start(self, keeper: LcTCheckpointHook | None) -> None:
-        given = Path(self._load_from) if self._resume is True and self._load_from else None
-        self.resumed_from = keeper.starting_point(self, self._resume, given) if keeper else given
+    def _choose_start(self, hook: LcTCheckpointHook | None) -> None:
+        given = Path(self.load_from) if self.resume_setting is True and self.load_from else None
+        self.resumed_from = hook.starting_point(self.resume_setting, given) if hook else given
         if not self.resumed_from:
-            self._load_from = self._load_from or handover.earlier_stage(self.cfg)
+            self._pretrained = self.load_from or pretrained.previous_stage_checkpoint(self.cfg)
             return
         checkpoint = read_checkpoint(self.resumed_from)
         if not checkpoint.keys() >= {'meta', 'message_hub', 'optimizer'}:
@@ -137,46 +165,44 @@ class LcTRunner(Runner):
             )
         self.resumed_at = checkpoint['meta']['iter']
         # mmengine restores the seed only after the samplers have taken a new one.
-        self.set_randomness(**{**self._randomness_cfg, 'seed': checkpoint['meta'].get('seed')})
+        self.reseed(checkpoint['meta'].get('seed'))
 
     def load_or_resume(self) -> None:
-        if self._has_loaded:
+        if self.has_loaded:
             return
-        training = hasattr(self._train_loop, 'run')  # it is still a dict in a test
         if self.resumed_from:
-            misfit = blame(
+            mismatch = library_errors(
                 f'{self.resumed_from} cannot be resumed with this config',
                 'Use the settings that it was trained with, or start a new run with --pretrained.',
             )
-            with misfit, schedule.following_the_config(self):
+            with mismatch, apply_changed_schedule(self):
                 self.resume(str(self.resumed_from))
             iter_resume.skip_replay(self.train_loop)
-        elif self._load_from and training:
-            checkpoint = read_checkpoint(self._load_from)
-            self.logger.info(transfer(self.bare_model, checkpoint, self._load_from))
-        elif self._load_from:
-            self.load_checkpoint(self._load_from)
-        elif training and not handover.names_weights(self.cfg):
+        elif self._pretrained:
+            checkpoint = read_checkpoint(self._pretrained)
+            self.logger.info(transfer(self.bare_model, checkpoint, self._pretrained))
+        elif self.load_from:
+            self.load_checkpoint(self.load_from)
+        elif self.built_loop('train') and not pretrained.has_pretrained_weights(self.cfg):
             self.logger.info('Training from scratch: no --pretrained checkpoint was given.')
-        self._has_loaded = True
+        self.has_loaded = True
 
     def load_checkpoint(self, filename: str | Path, map_location: Any = 'cpu', **_: Any) -> dict:
         checkpoint = read_checkpoint(filename)
-        checkpoint.get('meta', {}).pop('config', None)  # `Runner.resume` would run it as Python
+        metadata.remove_config_text(checkpoint)
         load_model(self.bare_model, checkpoint, filename)  # refuse it before any hook sees it
-        loop = self._train_loop if self.resumed_from else self._test_loop
-        if hasattr(loop, 'dataloader'):
-            fit.check_class_names(checkpoint, loop.dataloader.dataset)
+        if loop := self.built_loop('train' if self.resumed_from else 'test'):
+            checks.check_class_names(checkpoint, loop.dataloader.dataset)
         self.call_hook('after_load_checkpoint', checkpoint=checkpoint)
         if 'ema_state_dict' in checkpoint:  # the hook has swapped the raw weights in
             load_model(self.bare_model, checkpoint, filename)
-        self._has_loaded = True
+        self.has_loaded = True
         self.logger.info(f'Loaded {filename}.')
         return checkpoint
 
-    def _init_model_weights(self) -> None:
+    def init_model_weights(self) -> None:
         if not self.resumed_from:  # the weights that the run once started from may be gone
-            super()._init_model_weights()
+            super().init_model_weights()
 
     # Saving
 
@@ -186,16 +212,18 @@ class LcTRunner(Runner):
     ) -> None:
         check_weights(self.model)
         meta = dict(meta or {})
-        meta[record.KEY] = dict(
-            record.describe(self.bare_model),
-            classes=fit.classes_of(self.train_dataloader.dataset),
+        meta[metadata.KEY] = dict(
+            metadata.describe_model(self.bare_model),
+            spec=to_spec(self.cfg),
+            scores=meta.get(metadata.KEY, {}).get('scores', {}),
+            classes=checks.dataset_classes(self.train_dataloader.dataset),
             finished=meta.get('iter', self.iter) >= self.max_iters,
         )
-        with written_whole(Path(out_dir, filename)) as partial_file:
-            super().save_checkpoint(out_dir, partial_file.name, *args, meta=meta, **kwargs)
         if not self._config_saved:
             save_config(self.cfg, Path(self.work_dir))
             self._config_saved = True
+        with atomic_write(Path(out_dir, filename)) as partial_file:
+            super().save_checkpoint(out_dir, partial_file.name, *args, meta=meta, **kwargs)
 
     def dump_config(self) -> None:
         """Wait for the first checkpoint, so that no test or refused run replaces its config."""
@@ -215,7 +243,7 @@ class LcTRunner(Runner):
         super().setup_env(env_cfg)
 
     def build_model(self, model: nn.Module | dict) -> nn.Module:
-        return fit.build_model(model) if isinstance(model, dict) else model
+        return build_model(model) if isinstance(model, dict) else model
 
     def wrap_model(self, model_wrapper_cfg: dict | None, model: nn.Module) -> nn.Module:
         if cpu_ddp.applies(self.launcher):
@@ -224,7 +252,7 @@ class LcTRunner(Runner):
 
     def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
         logger = super().build_logger(*args, **kwargs)
-        console.quieten(logger)
+        console.filter_console(logger)
         return logger
 
     def build_visualizer(self, visualizer: Any = None) -> Any:
@@ -236,14 +264,14 @@ class LcTRunner(Runner):
     def build_dataloader(self, dataloader: DataLoader | dict, **seeding: Any) -> DataLoader:
         if isinstance(dataloader, DataLoader):
             return dataloader
-        training = dataloader is self._train_dataloader
-        if training and is_ours(self.cfg):
+        training = self.is_train_dataloader(dataloader)
+        if training and uses_lct_runner(self.cfg):
             dataloader = {**dataloader, 'batch_size': self.batch_plan.total // self.world_size}
         with console.prints_to_log(self.logger):
-            loader = loaders.build_loader(dataloader, training, **seeding)
-        fit.check_labels(self.bare_model, loader.dataset)
+            loader = dataloaders.build_loader(dataloader, training, **seeding)
+        checks.check_labels(self.bare_model, loader.dataset)
         if training:
-            fit.check_batch_norm(self.bare_model, loader, self.batch_plan.size)
+            checks.check_batch_norm(self.bare_model, loader, self.batch_plan.size)
             if self.cfg.train_cfg.get('max_iters'):
                 iter_resume.skip_samples(loader, self.resumed_at)
         return loader
@@ -252,12 +280,17 @@ class LcTRunner(Runner):
         with _building('evaluator'), console.prints_to_log(self.logger):
             evaluator = super().build_evaluator(evaluator)
         evaluator.evaluate = console.prints_to_log(self.logger)(evaluator.evaluate)
-        fit.limit_top_k(evaluator, self.bare_model)
+        checks.limit_top_k(evaluator, self.bare_model)
         return evaluator
 
     def build_param_scheduler(self, scheduler: Any) -> Any:
         with _building('param_scheduler'):
-            return super().build_param_scheduler(schedule.reached(scheduler, self))
+            if isinstance(scheduler, list) and all(isinstance(each, dict) for each in scheduler):
+                scheduler, length = copy.deepcopy(scheduler), len(self.train_dataloader)
+                if change := shorten_warm_up(scheduler, self.max_iters, length):
+                    self.logger.info(change)
+                scheduler = [each for each in scheduler if has_room(each, self.max_iters, length)]
+            return super().build_param_scheduler(scheduler)
 
     def scale_lr(self, optim_wrapper: Any, auto_scale_lr: dict | None = None) -> None:
         """Unlike mmengine's, the factor counts accumulation."""

@@ -8,15 +8,16 @@ from mmcv.cnn import ConvModule
 from mmengine.logging import print_log
 from mmengine.model import BaseModule, PretrainedInit, initialize
 from torch import Tensor, nn
-from torch.nn.modules.batchnorm import _BatchNorm
 
+from ..checkpoints.io import read_checkpoint
+from ..checkpoints.loading import load_backbone
 from ..errors import InputError
+from ..upstream.batch_norm import BatchNorm
 from . import arguments
 from .arguments import NUM_STAGES
 from .layers.blocks import Block
-from .layers.focus import FocusGroups
+from .layers.focus import FocusGroups, cross_window_weights
 from .layers.norms import fold_conv_module
-from .weights import load_backbone, read_checkpoint
 
 B = TypeVar('B', bound='Backbone')
 
@@ -81,7 +82,7 @@ class Backbone(BaseModule):
             part.eval()
         if self.norm_eval:
             for module in self.modules():
-                if isinstance(module, _BatchNorm):  # SyncBN and its one-process stand-in too
+                if isinstance(module, BatchNorm):  # SyncBN and its one-process stand-in too
                     module.eval()
         return self
 
@@ -97,6 +98,12 @@ class Backbone(BaseModule):
             count = load_backbone(self, read_checkpoint(source), source, step.get('prefix'))
             print_log(f'Loaded the whole backbone ({count} tensors) from {source}.', 'current')
         self.is_init = True
+
+    def convert_state(self, state: dict[str, Tensor], prefix: str, source: object) -> dict:
+        """The focus groups that a checkpoint without any stands for."""
+        if added := cross_window_weights(self, state, prefix):
+            print_log(f'{source} has no focus groups, so they start as cross-windows.', 'current')
+        return added
 
     def get_layer_depth(self, param_name: str, prefix: str = '') -> tuple[int, int]:
         """A parameter's depth and the number of depths, for layer-wise learning-rate decay.

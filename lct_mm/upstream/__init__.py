@@ -1,8 +1,22 @@
-"""Repairs of OpenMMLab faults, one a file. Each acts only where its fault is present."""
+"""Every repair of a library's fault, and every use of its private API, one a file."""
 
+from importlib import import_module
 from importlib.util import find_spec
+from types import ModuleType
+
+from . import opencv
+from .import_hooks import when_imported
 
 LIBRARIES = ('mmpretrain', 'mmdet', 'mmseg')
+
+#: Each repair, and the module that it follows. It acts only where its fault is present.
+REPAIRS = {
+    'mmcv_ops': 'mmcv',
+    'safe_load': 'mmengine.runner.checkpoint',
+    'multimodal': 'mmpretrain.utils.dependency',
+    'ssd_head': 'mmdet.models.dense_heads.ssd_head',
+    'coco_metric': 'mmdet.evaluation.metrics.coco_metric',
+}
 
 
 def installed(library: str) -> bool:
@@ -10,17 +24,10 @@ def installed(library: str) -> bool:
 
 
 def repair() -> None:
-    """Apply the repairs that must precede any use of the libraries."""
-    from . import opencv
+    opencv.check()
+    for name, faulty in REPAIRS.items():
 
-    opencv.check()  # first, because importing mmengine imports OpenCV
+        def apply(module: ModuleType, name: str = name) -> None:
+            import_module(f'.{name}', __name__).repair(module)
 
-    from . import coco_metric, mmcv_ops, multimodal, safe_load, ssd_head
-
-    mmcv_ops.repair()
-    safe_load.repair()
-    if installed('mmpretrain'):
-        multimodal.repair()
-    if installed('mmdet'):
-        ssd_head.repair()
-        coco_metric.repair()
+        when_imported(faulty, apply)

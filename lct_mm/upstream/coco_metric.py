@@ -6,10 +6,8 @@ from typing import Any
 DEFAULT_ITEMS = ('mAP', 'mAP_50', 'mAP_75', 'mAP_s', 'mAP_m', 'mAP_l')
 
 
-def repair() -> None:
-    from mmdet.evaluation import CocoMetric
-
-    compute = CocoMetric.compute_metrics
+def repair(module: Any) -> None:
+    compute = module.CocoMetric.compute_metrics
 
     @wraps(compute)
     def compute_or_zero(self: Any, results: list) -> dict[str, float]:
@@ -23,4 +21,4 @@ def repair() -> None:
             for item in self.metric_items or DEFAULT_ITEMS
         }
 
-    CocoMetric.compute_metrics = compute_or_zero
+    module.CocoMetric.compute_metrics = compute_or_zero

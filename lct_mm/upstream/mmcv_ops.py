@@ -102,7 +102,7 @@ def _gradient(op: Callable[[Tensor], Tensor], at: Tensor, grad: Tensor) -> Tenso
     return torch.autograd.grad(op(at), at, grad.float())[0]
 
 
-def repair() -> None:
+def repair(_mmcv: ModuleType) -> None:
     if NAME in sys.modules or find_spec(NAME) is not None:
         return
     stand_in = StandIn(NAME)

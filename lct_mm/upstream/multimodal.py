@@ -4,12 +4,11 @@ They take ``mmpretrain.models`` down with them, and ``mmdet.models``, which impo
 """
 
 from importlib.metadata import version
+from typing import Any
 
 from mmengine.utils import digit_version
 
 
-def repair() -> None:
-    from mmpretrain.utils import dependency
-
+def repair(dependency: Any) -> None:
     if dependency.WITH_MULTIMODAL and digit_version(version('transformers'))[0] >= 5:
         dependency.WITH_MULTIMODAL = False

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 import torch
 from mmengine.logging import HistoryBuffer
-from mmengine.runner.checkpoint import CheckpointLoader, load_from_local
 from mmengine.utils import digit_version
 
 HAS_SAFE_UNPICKLER = digit_version(torch.__version__)[:2] >= (2, 6)
@@ -26,15 +25,15 @@ def load(path: Path) -> Any:
         return torch.load(path, map_location='cpu', weights_only=True)
 
 
-def repair() -> None:
+def repair(module: Any) -> None:
     """Let mmengine's own loader, and so the libraries' tools and APIs, read such checkpoints."""
     if not HAS_SAFE_UNPICKLER:
         return
 
-    @CheckpointLoader.register_scheme(prefixes='', force=True)
+    @module.CheckpointLoader.register_scheme(prefixes='', force=True)
     def load_local(filename: str, map_location: Any) -> Any:
         with _runner_types():
-            return load_from_local(filename, map_location)
+            return module.load_from_local(filename, map_location)
 
 
 def _statistic(owner: object, name: str) -> Callable:

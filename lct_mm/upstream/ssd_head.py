@@ -4,10 +4,8 @@ from functools import wraps
 from typing import Any
 
 
-def repair() -> None:
-    from mmdet.models.dense_heads import SSDHead
-
-    construct = SSDHead.__init__
+def repair(module: Any) -> None:
+    construct = module.SSDHead.__init__
     if 'loss_cls' in construct.__code__.co_names:
         return
 
@@ -18,4 +16,4 @@ def repair() -> None:
         if not hasattr(self, 'loss_cls'):
             self.loss_cls = None
 
-    SSDHead.__init__ = construct_with_loss_cls
+    module.SSDHead.__init__ = construct_with_loss_cls

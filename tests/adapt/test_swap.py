@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import lively
+from helpers import randomize_weights
 from mmengine import Config
 from mmengine.optim import build_optim_wrapper
 from mmengine.registry import MODELS, init_default_scope
@@ -15,10 +15,11 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 import lct_mm
 from lct_mm import InputError, LcT, adapt_config
-from lct_mm.engine.config import read_config, walk
-from lct_mm.engine.fit import model_of
-from lct_mm.engine.samples import made_up_batch
-from lct_mm.engine.tasks import task_of
+from lct_mm.config_tree import walk
+from lct_mm.configuration.building import build_inference_model
+from lct_mm.configuration.dummy_data import dummy_batch
+from lct_mm.configuration.reading import read_config
+from lct_mm.tasks import get_task
 
 RETINANET = 'mmdet::retinanet/retinanet_r50_fpn_1x_coco.py'
 CAFFE = 'mmdet::fcos/fcos_r50-caffe_fpn_gn-head_1x_coco.py'
@@ -64,14 +65,14 @@ def adapted(tmp_path):
 @pytest.fixture
 def weights(tmp_path):
     """A checkpoint whose record asks for an unusual normalisation."""
-    state = {f'backbone.{k}': v for k, v in lively(LcT()).state_dict().items()}
+    state = {f'backbone.{k}': v for k, v in randomize_weights(LcT()).state_dict().items()}
     record = dict(normalization=dict(rgb=False, mean=[1.0, 2.0, 3.0], std=[4.0, 5.0, 6.0]))
     torch.save(dict(state_dict=state, meta=dict(lct_mm=record)), path := tmp_path / 'lct {{.pth')
     return path
 
 
 def rates_and_decays(cfg):
-    model = model_of(cfg)
+    model = build_inference_model(cfg)
     wrapper = {**cfg.optim_wrapper, 'type': 'OptimWrapper'}
     groups = build_optim_wrapper(model, wrapper).optimizer.param_groups
     found = {id(p): (g['lr'], g['weight_decay']) for g in groups for p in g['params']}
@@ -87,8 +88,8 @@ def test_a_family_keeps_its_strides_and_all_of_it_learns(source, adapted):
     cfg.model.get('data_preprocessor', {}).update(dict(size=(96, 96)) if 'mmseg' in source else {})
     for sampler in walk(cfg.model.get('train_cfg')):
         sampler.update(dict(num=8) if 'num' in sampler else {})
-    model = model_of(cfg).train()
-    data = model.data_preprocessor(made_up_batch(task_of(cfg), model, 2, (96, 96)), True)
+    model = build_inference_model(cfg).train()
+    data = model.data_preprocessor(dummy_batch(get_task(cfg), model, 2, (96, 96)), True)
     sides = []
     model.backbone.register_forward_hook(lambda *call: sides.extend(m.shape[2] for m in call[2]))
     model.parse_losses(model(**data, mode='loss'))[0].backward()
@@ -116,7 +117,11 @@ def test_the_windows_suit_the_task_and_the_stride(source, windows, adapted):
 def test_the_input_is_normalised_as_the_weights_expect(source, adapted, weights):
     def first_pixel(cfg):
         image = torch.tensor([10, 20, 30], dtype=torch.uint8).view(3, 1, 1).expand(3, 32, 32)
-        return model_of(cfg).data_preprocessor(dict(inputs=[image]))['inputs'][0, :, 0, 0].tolist()
+        return (
+            build_inference_model(cfg)
+            .data_preprocessor(dict(inputs=[image]))['inputs'][0, :, 0, 0]
+            .tolist()
+        )
 
     ours = [(value - mean) / std for value, mean, std in zip((30, 20, 10), MEAN, STD, strict=True)]
     assert first_pixel(adapted(source)) == pytest.approx(ours)
@@ -136,11 +141,14 @@ def test_only_trained_weights_are_frozen(adapted, weights, monkeypatch, tmp_path
     cfg = adapted(RETINANET, pretrained=weights.name)
     assert (cfg.model.backbone.frozen_stages, cfg.model.backbone.norm_eval) == (1, True)
     monkeypatch.chdir('/')
-    (model := model_of(cfg)).init_weights()
-    assert torch.equal(model.backbone.stem[0].conv.weight, lively(LcT()).stem[0].conv.weight)
+    (model := build_inference_model(cfg)).init_weights()
+    assert torch.equal(
+        model.backbone.stem[0].conv.weight, randomize_weights(LcT()).stem[0].conv.weight
+    )
     frozen_head = "model = dict(neck=dict(norm_cfg=dict(type='BN', requires_grad=False)))"
     assert all(
-        each.requires_grad for each in model_of(adapted(RETINANET, child=frozen_head)).parameters()
+        each.requires_grad
+        for each in build_inference_model(adapted(RETINANET, child=frozen_head)).parameters()
     )
 
 
@@ -158,8 +166,17 @@ def test_old_weights_go_other_imports_stay_and_each_change_is_listed(adapted):
     assert listed >= {'load_from', 'resume', 'model.pretrained', 'custom_imports.imports'}
 
 
-def test_the_schedules_floor_stays_below_the_new_rate(adapted):
-    cfg = adapted(FCN)
+def test_the_learning_rate_suits_what_is_loaded(adapted, weights):
+    def lr(source, **options):
+        return adapted(source, **options).optim_wrapper.optimizer.lr
+
+    assert lr(RETINANET, pretrained=weights) == 1e-4  # the paper's, at half its batch
+    assert lr(RETINANET) == pytest.approx(5e-4 * 2**0.5, rel=1e-2)
+    assert lr('mmdet::detr/detr_r18_8xb2-500e_coco.py') == 1e-4  # its transformer's own
+
+
+def test_the_schedules_floor_stays_below_the_new_rate(adapted, weights):
+    cfg = adapted(FCN, pretrained=weights)
     assert (cfg.optim_wrapper.optimizer.lr, cfg.param_scheduler[0].eta_min) == (6e-5, 6e-7)
     kept, base = adapted(FCN, keep_optimizer=True), read_config(FCN)
     assert kept.optim_wrapper.optimizer == base.optim_wrapper.optimizer
@@ -187,10 +204,10 @@ def test_layer_decay_that_asks_the_backbone_is_kept_for_trained_weights(adapted,
 def test_custom_keys_keep_their_effect_outside_and_have_no_accidents_inside(adapted, weights):
     keys = dict(conv=dict(lr_mult=10), backbone=dict(lr_mult=0.1), layer4=dict(lr_mult=5))
     child = f'optim_wrapper = dict(paramwise_cfg=dict(custom_keys={keys}))'
-    for pretrained, factor in ((None, 1), (weights, 0.1)):
+    for pretrained, lr, factor in ((None, 7.07e-4, 1), (weights, 6e-5, 0.1)):
         found = rates_and_decays(adapted(FCN, 'focus_lct_tiny', child, pretrained=pretrained))
-        assert found['decode_head.conv_seg.weight'][0] == pytest.approx(6e-4)
-        assert found['backbone.stem.0.conv.weight'][0] == pytest.approx(6e-5 * factor)
+        assert found['decode_head.conv_seg.weight'][0] == pytest.approx(10 * lr)
+        assert found['backbone.stem.0.conv.weight'][0] == pytest.approx(lr * factor)
         assert found['backbone.stages.0.blocks.0.attn.grouping.focus_weight'][1] == 0
 
 
@@ -234,6 +251,7 @@ def test_our_own_configs_swap_among_our_backbones(adapted):
     )
     assert ours.model.backbone == theirs.model.backbone
     assert ours.model.bbox_head.in_channels == (96, 144, 192, 240, 288, 288)
+    theirs.optim_wrapper.optimizer.lr = 4e-3  # from scratch
     assert ours.optim_wrapper == theirs.optim_wrapper
 
 
@@ -254,7 +272,8 @@ def test_the_file_is_short_moves_with_its_base_and_replaces_nothing(cli, tmp_pat
 def test_training_with_backbone_equals_adapting_first(project_of, cli, tmp_path):
     project = project_of('cls')
     out = project.train('--backbone', 'focus_lct_tiny', options=['train_cfg.max_epochs=1']).ok().out
-    assert f'use the config {project.work / "my.py"}' in out
+    assert "type='FocusLcT'" in out
+    cli('test', project.work).ok()
     adapt_config(project.config, 'focus_lct_tiny', project.root / 'new.py')
     for config in (project.work / 'my.py', project.root / 'new.py'):
         cli('test', config, project.work / 'epoch_1.pth', *project.flags()).ok()

@@ -3,13 +3,14 @@ import json
 
 import pytest
 import torch
-from helpers import Kernels, lively, micro_model
+from helpers import Kernels, micro_model, randomize_weights
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.testing import assert_close
 
-from lct_mm.bench import measure, treatment
-from lct_mm.bench.runs import Setting, prepare
-from lct_mm.bench.subjects import Subject, subject_for
+from lct_mm.bench.speed import measure, preparation
+from lct_mm.bench.speed.candidates import Candidate, resolve_candidate
+from lct_mm.bench.speed.modes import TimingOptions, prepare
+from lct_mm.inference.loading import TrainedModel
 
 
 def test_the_table_and_json_have_the_published_sizes(cli, tmp_path):
@@ -44,7 +45,10 @@ def test_peak_memory_is_that_of_the_tensors_alive_together():
 
 def test_plain_is_the_same_function_with_explicit_attention_and_channels_first(tmp_path):
     cfg, model = micro_model('cls', tmp_path)
-    runs = [prepare(Subject('a', cfg), model, (65, 70), m, Setting()) for m in ('plain', 'deploy')]
+    runs = [
+        prepare(Candidate('a', TrainedModel(cfg)), model, (65, 70), m, TimingOptions())
+        for m in ('plain', 'deploy')
+    ]
     layouts, outputs = [], []
     for each in runs[0].model.modules():
         if isinstance(each, torch.nn.Conv2d):
@@ -61,8 +65,8 @@ def test_plain_is_the_same_function_with_explicit_attention_and_channels_first(t
 def test_a_peer_is_folded_too_and_keeps_its_function(name):
     if 'vit_m' in name or 'fast' in name:
         pytest.importorskip('timm')
-    model, x = lively(subject_for(name).build()), torch.randn(1, 3, 64, 64)
-    treatment.for_inference(folded := copy.deepcopy(model))
+    model, x = randomize_weights(resolve_candidate(name).model.build()), torch.randn(1, 3, 64, 64)
+    preparation.for_inference(folded := copy.deepcopy(model))
     before, after = (sum(isinstance(m, _BatchNorm) for m in e.modules()) for e in (model, folded))
     assert after <= before / 5
     with torch.no_grad():
@@ -72,8 +76,8 @@ def test_a_peer_is_folded_too_and_keeps_its_function(name):
 @pytest.mark.parametrize('task', ['det', 'seg'])
 def test_a_training_step_moves_the_weights(task, tmp_path):
     cfg, model = micro_model(task, tmp_path)
-    how = Setting(batch=2, precision='bf16' if task == 'seg' else 'fp32', train=True)
-    run = prepare(Subject('a', cfg), model, (160, 160), 'eager', how)
+    how = TimingOptions(batch=2, precision='bf16' if task == 'seg' else 'fp32', train=True)
+    run = prepare(Candidate('a', TrainedModel(cfg)), model, (160, 160), 'eager', how)
     run.call()
     assert not torch.equal(*(m.backbone.stem[0].conv.weight for m in (run.model, model)))
 

@@ -7,8 +7,10 @@ import pytest
 from helpers import snapshot
 from PIL import Image
 
-from lct_mm.adapt.swap import swapped
-from lct_mm.bench import comparison
+from lct_mm.adapt.backbone.swap import swap_backbone
+from lct_mm.bench.compare import ranking
+from lct_mm.bench.compare.planning import plan_runs
+from lct_mm.configuration.options import TrainOptions
 from lct_mm.engine.runner import LcTRunner
 
 
@@ -76,7 +78,7 @@ def test_a_repeated_seed_gets_its_own_row_and_a_timing_failure_loses_no_score(
     finished, cli, tmp_path, monkeypatch
 ):
     work, out = finished('cls')[0].work, tmp_path / 'out'
-    monkeypatch.setattr(comparison.measure, 'macs', lambda *_: 1 / 0)
+    monkeypatch.setattr(ranking.measure, 'macs', lambda *_: 1 / 0)
     again = shutil.copytree(work, tmp_path / 'again')
     cli('compare', work, again, work, '--out-dir', out).refused('division by zero')
     rows = [(row['model'], row['seeds'], row['macs']) for row in tables(out)[0]['rows']]
@@ -85,29 +87,31 @@ def test_a_repeated_seed_gets_its_own_row_and_a_timing_failure_loses_no_score(
 
 def test_backbones_share_all_else_and_only_the_papers_configs_get_its_figure(project, tmp_path):
     names = ['focus_lct_tiny', 'mobilevit_xs', 'mobilenet_v2']
-    where = dict(seeds=[4], out_dir=tmp_path / 'out', data_root=project.data)
-    planned = comparison.plan(['ssdlite_lct_small_coco'], names, **where)
+    where = dict(seeds=[4], out_dir=tmp_path / 'out', options=TrainOptions(data_root=project.data))
+    planned = plan_runs(['ssdlite_lct_small_coco'], names, **where)
     assert len({each.protocol for each in planned}) == 1
     assert len({each.recipe for each in planned}) == 3
     assert len({str((each.cfg.optim_wrapper, each.cfg.randomness)) for each in planned}) == 1
     assert planned[2].cfg.model.neck.in_channels == (24, 32, 96, 1280)
-    assert [comparison.Entry(each).papers_score for each in planned] == [None] * 3
-    (papers,) = comparison.plan(['ssdlite_lct_small_coco'], [], **where)
-    assert comparison.Entry(papers).papers_score == 0.269
-    (smaller,) = comparison.plan(
-        ['ssdlite_lct_small_coco'], [], tuning=comparison.Tuning(image_size=160), **where
+    assert [ranking.Entry(each).papers_score for each in planned] == [None] * 3
+    (papers,) = plan_runs(['ssdlite_lct_small_coco'], [], **where)
+    assert ranking.Entry(papers).papers_score == 0.269
+    (smaller,) = plan_runs(
+        ['ssdlite_lct_small_coco'],
+        [],
+        **where | dict(options=TrainOptions(data_root=project.data, image_size=160)),
     )
     assert smaller.protocol != papers.protocol
 
 
 def test_a_peer_keeps_its_published_classifier():
-    model = swapped('lct_tiny_imagenet', 'mobilenet_v2').cfg.model
+    model = swap_backbone('lct_tiny_imagenet', 'mobilenet_v2').cfg.model
     assert (model.neck.type, model.head.in_channels) == ('GlobalAveragePooling', 1280)
 
 
 def test_a_peer_is_refused_a_smaller_stride():
     with pytest.raises(ValueError, match='several scales'):
-        swapped('deeplabv3_lct_tiny_coco', 'mobilevit_xs')
+        swap_backbone('deeplabv3_lct_tiny_coco', 'mobilevit_xs')
 
 
 @pytest.mark.parametrize(
@@ -123,4 +127,4 @@ def test_no_winner_is_named_inside_the_spread(scores, verdict):
         SimpleNamespace(scores=each, training=SimpleNamespace(name=f'm{index}'))
         for index, each in enumerate(scores)
     ]
-    assert verdict in comparison.Ranking(entries).verdict
+    assert verdict in ranking.Ranking(entries).verdict

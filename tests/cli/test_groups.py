@@ -6,9 +6,10 @@ import torch
 from helpers import AS_FOCUS
 from PIL import Image
 
-from lct_mm.engine.config import load_config
-from lct_mm.engine.group_maps import group_maps
-from lct_mm.models.weights import read_checkpoint
+from lct_mm.checkpoints.io import read_checkpoint
+from lct_mm.configuration.overrides import load_config
+from lct_mm.inference.group_maps import group_maps
+from lct_mm.inference.loading import open_model
 
 W = 'backbone.stages.0.blocks.0.attn.grouping.focus_weight'
 
@@ -40,14 +41,14 @@ def test_an_lcts_groups_are_drawn_as_cross_windows(focus_project, finished, cli)
     cli(*command).refused('exists', '--overwrite')
     cli(*command, '--overwrite', '--size', '0').refused('HEIGHTxWIDTH')
 
-    owners = group_maps(load_config(focus_project.config), checkpoint, None)[1].owners
+    owners = group_maps(open_model([focus_project.config, checkpoint]), None)[1].owners
     assert np.array_equal(owners, np.tile(np.arange(16).reshape(4, 4), (7, 7)))
 
 
 def test_tokens_in_no_group_are_counted(focus_project, finished):
     cfg = load_config(focus_project.config, {'model.backbone.assignment': 'topk'})
     # At stride 7 on W's grid, every token falls on the first cross-window group.
-    first = group_maps(cfg, finished('cls')[0].last, (32, 32))[0]
+    first = group_maps(open_model([cfg, finished('cls')[0].last]), (32, 32))[0]
     assert 0 < first.coverage == (first.owners != -1).mean() < 1
 
 

@@ -10,7 +10,7 @@ from mmengine.registry import DATASETS, init_default_scope
 from PIL import Image
 
 from lct_mm import adapt_config
-from lct_mm.models.weights import read_checkpoint
+from lct_mm.checkpoints.io import read_checkpoint
 
 ODD_NAMES = ["it's", 'a\\b "c"', '{{ fileDirname }} $x$']
 

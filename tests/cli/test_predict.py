@@ -9,7 +9,7 @@ import torch
 from helpers import snapshot
 from PIL import Image
 
-from lct_mm.models.weights import read_checkpoint
+from lct_mm.checkpoints.io import read_checkpoint
 
 
 def results(project):

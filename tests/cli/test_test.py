@@ -6,7 +6,7 @@ import torch
 from helpers import REPO
 from PIL import Image
 
-from lct_mm.models.weights import read_checkpoint
+from lct_mm.checkpoints.io import read_checkpoint
 
 
 def test_the_script_scores_and_writes_predictions_and_pictures(trained, first_run):

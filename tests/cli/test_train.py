@@ -6,12 +6,12 @@ import mmdet
 import pytest
 import torch
 import torchvision
-from helpers import MICRO, lively, micro
+from helpers import MICRO, micro, randomize_weights
 from mmengine import Config
 from torch.testing import assert_close
 
 from lct_mm import LcT
-from lct_mm.models.weights import read_checkpoint
+from lct_mm.checkpoints.io import read_checkpoint
 
 STAND_STILL = ['train_cfg.max_epochs=1', 'optim_wrapper.optimizer.lr=0']
 
@@ -46,7 +46,9 @@ def test_pretrained_is_no_resume_whatever_the_config_says(trained, project):
 
 
 def test_a_classifiers_checkpoint_fills_the_whole_backbone(project):
-    backbone = {f'backbone.{key}': value for key, value in lively(micro()).state_dict().items()}
+    backbone = {
+        f'backbone.{key}': value for key, value in randomize_weights(micro()).state_dict().items()
+    }
     torch.save(
         {'state_dict': {**backbone, 'head.fc.bias': torch.zeros(9)}}, path := project.root / 'a.pth'
     )

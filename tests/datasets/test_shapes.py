@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pycocotools import mask as coco_mask
 
-from lct_mm.datasets.shape_sets import write_coco
-from lct_mm.datasets.shapes import IMAGE_SIZE, draw_scene
+from lct_mm.datasets.synthetic.layouts import write_coco
+from lct_mm.datasets.synthetic.shapes import IMAGE_SIZE, draw_scene
 
 
 @given(st.integers(0, 10**6))

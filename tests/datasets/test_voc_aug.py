@@ -14,10 +14,10 @@ from mmseg.evaluation import IoUMetric
 from PIL import Image
 from scipy.io import loadmat
 
+from lct_mm.configuration.overrides import load_config
 from lct_mm.datasets import LcTVOCAugDataset
-from lct_mm.datasets.shape_sets import write_voc_and_sbd
+from lct_mm.datasets.synthetic.layouts import write_voc_and_sbd
 from lct_mm.datasets.voc_aug import LISTS, read_ids, training_ids
-from lct_mm.engine.config import load_config
 
 
 @pytest.fixture

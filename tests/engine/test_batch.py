@@ -9,9 +9,10 @@ from mmengine.model import BaseModel
 from mmengine.optim import OptimWrapper
 from torch.testing import assert_close
 
-from lct_mm.engine.batch import nearest_split, plan_batch, step_in_passes
-from lct_mm.engine.config import load_config
-from lct_mm.models.weights import read_checkpoint
+from lct_mm.checkpoints.io import read_checkpoint
+from lct_mm.configuration.batch import nearest_split, plan_batch
+from lct_mm.configuration.overrides import load_config
+from lct_mm.engine.accumulation import accumulated_train_step
 
 BATCH, PASSES = 'train_dataloader.batch_size', 'optim_wrapper.accumulative_counts'
 
@@ -67,7 +68,7 @@ def test_a_step_in_passes_equals_one_step_over_the_whole_batch(count):
     accumulating = OptimWrapper(torch.optim.SGD(split.parameters(), 0.1), accumulative_counts=3)
     for _ in range(2):
         expected = whole.train_step(data, plain)
-        losses = step_in_passes(split.train_step, split, 4, data, accumulating)
+        losses = accumulated_train_step(split.train_step, split, 4, data, accumulating)
         assert_close(losses['loss'], expected['loss'])
         assert_close(split.state_dict(), whole.state_dict())
 

@@ -3,18 +3,18 @@
 import errno
 import os
 import signal
-import subprocess
-import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
-from helpers import REPO, python, snapshot
+from helpers import exit_codes, snapshot, start_forked
 from mmdet.evaluation import CocoMetric
+from mmengine.fileio import LocalBackend
 from torch.testing import assert_close
 
-from lct_mm.files import claimed
-from lct_mm.models.weights import read_checkpoint
+from lct_mm.checkpoints.io import read_checkpoint
+from lct_mm.files import lock_work_dir
 
 THREE = ['train_cfg.max_epochs=3']
 
@@ -37,16 +37,9 @@ def test_a_used_work_directory_is_refused_and_untouched(trained):
 
 
 def test_a_second_run_at_the_same_time_is_refused(project):
-    command = [
-        sys.executable,
-        REPO / 'tools/train.py',
-        project.config,
-        *project.flags(),
-        '--resume',
-    ]
-    with claimed(project.work):
-        second = subprocess.run(command, capture_output=True, text=True)
-    assert 'Another run' in second.stderr
+    with lock_work_dir(project.work):
+        second = start_forked(lambda: project.train('--resume').refused('Another run'))
+        assert exit_codes(second) == [0]
     assert project.checkpoints() == []
 
 
@@ -144,28 +137,20 @@ def test_a_full_disk_loses_nothing(trained, monkeypatch, name):
     assert not any(trained.work.glob('.*partial'))
 
 
-KILL_WHILE_WRITING = """
-import os, signal
-from mmengine.fileio import LocalBackend
-from lct_mm.cli import main
-
-put = LocalBackend.put
-def put_half_and_die(self, content, path):
-    if {name!r} in os.path.basename(path):
-        put(self, content[: len(content) // 2], path)
-        os.kill(os.getpid(), signal.SIGKILL)
-    put(self, content, path)
-LocalBackend.put = put_half_and_die
-main({arguments!r})
-"""
-
-
 @pytest.mark.parametrize('name', ['epoch_2', 'best'])
 def test_a_kill_while_saving(project, name):
     options = ['default_hooks.checkpoint.max_keep_ckpts=1']
-    arguments = [str(each) for each in ('train', project.config, *project.flags(*options))]
-    killed = python(KILL_WHILE_WRITING.format(name=name, arguments=arguments))
-    assert killed.returncode == -signal.SIGKILL, killed.stderr
+    put = LocalBackend.put
+
+    def put_half_and_die(backend, content, path):
+        if name in Path(path).name:
+            put(backend, content[: len(content) // 2], path)
+            os.kill(os.getpid(), signal.SIGKILL)
+        put(backend, content, path)
+
+    with mock.patch.object(LocalBackend, 'put', put_half_and_die):
+        killed = start_forked(lambda: project.train(options=options))
+    assert exit_codes(killed) == [-signal.SIGKILL]
     assert project.checkpoints() == ['epoch_1.pth']
     out = project.train('--resume', options=options).ok().out
     assert 'resumed epoch: 1' in out

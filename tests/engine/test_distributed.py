@@ -5,12 +5,13 @@ import re
 import socket
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 import torch
-from helpers import AS_FOCUS, REPO
+from helpers import AS_FOCUS, REPO, exit_codes, start_forked
 
-from lct_mm.models.weights import read_checkpoint
+from lct_mm.checkpoints.io import read_checkpoint
 
 pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason='checks the CPU launcher')
 
@@ -40,6 +41,25 @@ def script(project, name, *arguments):
     return run_together(project, (command, dict(PORT=free_port())))
 
 
+def forked_pair(project, *arguments, launcher='pytorch'):
+    """Run a command in two processes that are set up as the launcher would, without its wait."""
+    log, shared = project.root / 'out.txt', dict(MASTER_ADDR='127.0.0.1', MASTER_PORT=free_port())
+
+    def run(rank):
+        out = project.run(*arguments, '--launcher', launcher).ok().out
+        if rank == '0':
+            log.write_text(out, 'utf-8')
+
+    def environment(rank):
+        if launcher == 'slurm':
+            return dict(SLURM_NTASKS='2', SLURM_PROCID=rank)
+        return dict(WORLD_SIZE='2', RANK=rank, LOCAL_RANK=rank)
+
+    pair = [start_forked(partial(run, rank), **shared, **environment(rank)) for rank in '01']
+    assert exit_codes(*pair) == [0, 0]
+    return log.read_text('utf-8')
+
+
 def scores(out):
     return [line for line in out.splitlines() if re.fullmatch(r'  \S+ +(n/a|[\d.]+)', line)]
 
@@ -49,11 +69,15 @@ def test_each_task_trains_resumes_and_scores_as_one_process_does(project_of, tas
     project = project_of(task)
     if task == 'cls':  # DDP refuses a W that gets no gradient
         project.extend_config(AS_FOCUS)
-    # Two scores of zero would prove nothing, so the untrained detector keeps many boxes.
-    options = ['model.test_cfg.max_per_img=100', 'model.test_cfg.nms_pre=200'] * (task == 'det')
+    # Two scores of zero would prove nothing, so the untrained detector keeps many loose boxes.
+    options = ['model.test_cfg.max_per_img=100', 'model.test_cfg.nms_pre=200']
+    options += ['val_evaluator.iou_thrs=[0.05]', 'test_evaluator.iou_thrs=[0.05]']
+    options *= task == 'det'
     flags = project.flags(*options, 'train_cfg.max_epochs=1')
-    script(project, 'dist_train.sh', '2', *flags)
-    out = script(project, 'dist_train.sh', '2', *project.flags(*options), '--resume')
+    forked_pair(project, 'train', *flags)
+    out = forked_pair(
+        project, 'train', *project.flags(*options, 'train_cfg.max_epochs=2'), '--resume'
+    )
     assert 'resumed epoch: 1' in out
     assert 'Total batch 4 (2 at a time × 1 accumulated × 2 in parallel)' in out
     assert read_checkpoint(project.last)['meta']['epoch'] == 2
@@ -61,10 +85,17 @@ def test_each_task_trains_resumes_and_scores_as_one_process_does(project_of, tas
     one = scores(project.test(project.last, options=options).ok().out)
     assert any(float(line.split()[1]) > 0 for line in one if 'n/a' not in line)
     assert scores(out) == one
-    assert scores(script(project, 'dist_test.sh', project.last, '2', *flags)) == one
+    assert scores(forked_pair(project, 'test', project.last, *flags)) == one
 
 
-def test_two_machines(project):
+def test_the_test_script_scores_as_one_process_does(finished, tmp_path):
+    project, result = finished('seg')
+    flags = ('--data-root', project.data, '--work-dir', tmp_path)
+    assert scores(script(project, 'dist_test.sh', project.last, '2', *flags)) == scores(result.out)
+
+
+def test_the_train_script_on_two_machines(project_of):
+    project = project_of('seg')
     command = ['bash', REPO / 'tools/dist_train.sh', project.config, '1', *project.flags()]
     env = dict(NNODES='2', PORT=free_port())
     out = run_together(project, *((command, dict(env, NODE_RANK=rank)) for rank in '01'))
@@ -74,15 +105,5 @@ def test_two_machines(project):
 
 def test_slurm_and_sync_bn(project):
     flags = project.flags('model.backbone.norm_cfg.type=SyncBN')
-    command = [
-        sys.executable,
-        REPO / 'tools/train.py',
-        project.config,
-        *flags,
-        '--launcher',
-        'slurm',
-    ]
-    env = dict(SLURM_NTASKS='2', MASTER_PORT=free_port())
-    out = run_together(project, *((command, dict(env, SLURM_PROCID=rank)) for rank in '01'))
-    assert '2 in parallel' in out
+    assert '2 in parallel' in forked_pair(project, 'train', *flags, launcher='slurm')
     assert project.last.is_file()

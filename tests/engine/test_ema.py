@@ -6,8 +6,8 @@ import torch
 from mmengine.registry import MODELS
 from torch.testing import assert_close
 
-from lct_mm.engine.config import load_config
-from lct_mm.models.weights import read_checkpoint
+from lct_mm.checkpoints.io import read_checkpoint
+from lct_mm.configuration.overrides import load_config
 
 KEY = 'backbone.stem.0.conv.weight'
 

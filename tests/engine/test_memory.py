@@ -3,8 +3,8 @@ import torch
 from mmdet.models import SSDHead
 from torch.testing import assert_close
 
-from lct_mm.engine import memory
-from lct_mm.models.weights import read_checkpoint
+from lct_mm.checkpoints.io import read_checkpoint
+from lct_mm.engine.hooks import memory
 
 on_cpu = pytest.mark.skipif(torch.cuda.is_available(), reason='checks training on a CPU')
 BATCH_OF_5 = ['train_dataloader.batch_size=5']

@@ -11,16 +11,15 @@ from PIL import Image
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from lct_mm.engine import jobs
-from lct_mm.engine.config import load_config
+from lct_mm.apis.test import test as score
 
 MANY = {'model.test_cfg.max_per_img': 100, 'model.test_cfg.nms_pre': 200}
 
 
 def scored(project, folder, batch, options=(), **outputs):
     options = {'test_dataloader.batch_size': batch, **dict(options)}
-    cfg = load_config(project.config, options, project.data, folder)
-    return jobs.test(cfg, str(project.last), **outputs)
+    where = dict(data_root=project.data, work_dir=folder)
+    return score([project.config, project.last], cfg_options=options, **where, **outputs)
 
 
 def detections(project, folder):

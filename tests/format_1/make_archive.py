@@ -12,12 +12,12 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+from lct_mm.datasets.shape_sets import write_class_folders, write_coco
 from mmengine.hooks import ParamSchedulerHook
 from PIL import Image
 
 import lct_mm
 from lct_mm.cli import main
-from lct_mm.datasets.shape_sets import write_class_folders, write_coco
 
 ARCHIVE = Path(__file__).resolve().with_name('files.tar.xz')
 BACKBONE = """backbone=dict(arch=dict(
@@ -32,7 +32,8 @@ MODELS = dict(
     ),
     seg=(
         'deeplabv3_lct_tiny_vocaug',
-        'decode_head=dict(in_channels=8, channels=8), auxiliary_head=dict(in_channels=8, channels=4)',
+        'decode_head=dict(in_channels=8, channels=8), '
+        'auxiliary_head=dict(in_channels=8, channels=4)',
     ),
 )
 
@@ -50,7 +51,9 @@ def write_data():
             (split / folder).mkdir(parents=True, exist_ok=True)
         image = Image.open(source).resize((96, 96))
         image.save(split / f'images/{index}.jpg')
-        Image.fromarray(np.asarray(image).argmax(2).astype(np.uint8)).save(split / f'masks/{index}.png')
+        Image.fromarray(np.asarray(image).argmax(2).astype(np.uint8)).save(
+            split / f'masks/{index}.png'
+        )
 
 
 def interrupt_second_epoch(_hook, runner):

@@ -3,7 +3,7 @@ from collections import defaultdict
 
 import pytest
 import torch
-from helpers import Kernels, lively
+from helpers import Kernels, randomize_weights
 from hypothesis import given
 from hypothesis import strategies as st
 from torch.testing import assert_close
@@ -51,7 +51,7 @@ def attend(q, k, v, padding=None):
 
 
 def check_against_equation_4(mode, height, width, window):
-    layer = lively(GroupedAttention(12, 3, GROUPINGS[mode](window))).double()
+    layer = randomize_weights(GroupedAttention(12, 3, GROUPINGS[mode](window))).double()
     x = torch.randn(2, 12, height, width, dtype=torch.double, requires_grad=True)
     ours, theirs = layer(x), equation_4(layer, x, mode, window)
     assert_close(ours, theirs)

@@ -5,7 +5,7 @@ from functools import partial
 
 import pytest
 import torch
-from helpers import check_sizes, lively, micro, micro_focus, micro_swin, python, step
+from helpers import check_sizes, micro, micro_focus, micro_swin, python, randomize_weights, step
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.nn.modules.batchnorm import _BatchNorm
@@ -88,7 +88,9 @@ def test_freezing_holds_from_construction_and_all_else_gets_a_gradient(build, ou
 def test_with_cp_changes_neither_gradients_nor_statistics(build, frozen_stages):
     x, models = torch.randn(4, 3, 65, 70), []
     for with_cp in (False, True):
-        model = lively(build(with_cp=with_cp, frozen_stages=frozen_stages, drop_path_rate=0.3))
+        model = randomize_weights(
+            build(with_cp=with_cp, frozen_stages=frozen_stages, drop_path_rate=0.3)
+        )
         calls = []
         model.stages[2].blocks[0].register_forward_pre_hook(lambda *_, c=calls: c.append(1))
         step(model, x)
@@ -102,7 +104,7 @@ def test_with_cp_changes_neither_gradients_nor_statistics(build, frozen_stages):
 
 @each_backbone
 def test_deploying_keeps_the_outputs_at_every_size(build):
-    model = lively(build()).eval()
+    model = randomize_weights(build()).eval()
     inputs = [torch.randn(2, 3, 65, 70), torch.randn(1, 3, 96, 32)] * 2
     expected = [model(x) for x in inputs]
     model.switch_to_deploy()
@@ -114,7 +116,7 @@ def test_deploying_keeps_the_outputs_at_every_size(build):
 
 @each_backbone
 def test_a_classifiers_checkpoint_serves_every_stage(build, tmp_path):
-    source = lively(build(out_indices=3))
+    source = randomize_weights(build(out_indices=3))
     torch.save({f'backbone.{k}': v for k, v in source.state_dict().items()}, tmp_path / 'a.pth')
     for out_indices in (ALL, (0, 1)):
         init_cfg = dict(type='Pretrained', checkpoint=str(tmp_path / 'a.pth'))
@@ -137,7 +139,7 @@ def test_it_compiles_as_one_graph(build, state):
     if torch.__version__ < '2.4':
         pytest.skip("this torch's compiler takes too little of Python")
     torch.compiler.reset()
-    model, x = lively(build(out_indices=(0, 1))), torch.randn(2, 3, 33, 40)
+    model, x = randomize_weights(build(out_indices=(0, 1))), torch.randn(2, 3, 33, 40)
     if state == 'deployed':
         model.switch_to_deploy()
     compiled = copy.deepcopy(model)

@@ -3,15 +3,15 @@ import math
 
 import pytest
 import torch
-from helpers import lively, micro, micro_focus, micro_swin, step
+from helpers import micro, micro_focus, micro_swin, randomize_weights, step
 from hypothesis import given
 from hypothesis import strategies as st
 from mmengine.runner import load_checkpoint
 from torch.testing import assert_close
 
 from lct_mm import FocusGroupAttention, FocusLcT, FocusSwin, InputError, LcT
+from lct_mm.checkpoints.loading import load_backbone
 from lct_mm.models.layers.focus import CACHED_SIZES, FocusGroups, focus_groups
-from lct_mm.models.weights import load_backbone
 
 assignments = pytest.mark.parametrize('assignment', ['partition', 'topk'])
 
@@ -36,7 +36,9 @@ def slowly(layer, x, size, ones):
 @assignments
 @given(st.integers(1, 12), st.integers(1, 6), st.integers(1, 6))
 def test_outputs_and_gradients_are_those_of_a_product_with_ones(assignment, groups, height, width):
-    layer = lively(FocusGroupAttention(6, 2, groups, (height, width), assignment)).double()
+    layer = randomize_weights(
+        FocusGroupAttention(6, 2, groups, (height, width), assignment)
+    ).double()
     weight = layer.attention.grouping.focus_weight
     x = torch.randn(3, height * width, 6, dtype=torch.double, requires_grad=True)
     ones = torch.ones_like(weight).flatten(1).requires_grad_()
@@ -50,7 +52,7 @@ def test_outputs_and_gradients_are_those_of_a_product_with_ones(assignment, grou
 
 
 def test_on_a_larger_map_an_entry_of_w_gets_the_gradients_of_all_its_tokens():
-    layer = lively(FocusGroupAttention(6, 2, 3, (2, 3))).double()
+    layer = randomize_weights(FocusGroupAttention(6, 2, 3, (2, 3))).double()
     x, ones = torch.randn(2, 24, 6).double(), torch.ones(3, 24).double().requires_grad_()
     layer(x, (4, 6)).square().sum().backward()
     slowly(layer, x, (4, 6), ones).square().sum().backward()
@@ -100,14 +102,14 @@ def test_a_sequence_may_have_any_length():
 def test_the_local_start_is_local_windows():
     x, windows = torch.randn(1, 3, 64, 64), micro(attention='local', window_sizes=(4, 4, 2, 2))
     focus = micro_focus(img_size=64, num_groups=(16, 4, 4, 1), start='local').eval()
-    focus.load_state_dict(focus.state_dict() | lively(windows).state_dict())
+    focus.load_state_dict(focus.state_dict() | randomize_weights(windows).state_dict())
     assert_close(focus(x), windows.eval()(x), atol=1e-4, rtol=1e-4)
 
 
 @assignments
 @pytest.mark.parametrize('way', ['ours', 'torch', 'mmengine'])
 def test_from_an_lct_checkpoint_it_computes_the_same_at_224(assignment, way, tmp_path):
-    lct, x = lively(LcT(out_indices=(0, 1, 2, 3))).eval(), torch.randn(1, 3, 224, 224)
+    lct, x = randomize_weights(LcT(out_indices=(0, 1, 2, 3))).eval(), torch.randn(1, 3, 224, 224)
     torch.save(lct.state_dict(), path := tmp_path / 'lct.pth')
     init_cfg = dict(type='Pretrained', checkpoint=str(path))
     focus = FocusLcT(out_indices=(0, 1, 2, 3), assignment=assignment, init_cfg=init_cfg).eval()

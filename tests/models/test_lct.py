@@ -3,7 +3,7 @@ import copy
 import pytest
 import torch
 import torch.nn.functional as F
-from helpers import MICRO, check_sizes, lively, micro, step
+from helpers import MICRO, check_sizes, micro, randomize_weights, step
 from hypothesis import given
 from hypothesis import strategies as st
 from mmengine import Config
@@ -52,7 +52,7 @@ def test_any_size(height, width, windows, output_stride, out_indices):
 
 
 def test_a_stage_computes_the_papers_figure_2():
-    stage, x = lively(micro()).eval().stages[1], torch.randn(2, 8, 12, 12)
+    stage, x = randomize_weights(micro()).eval().stages[1], torch.randn(2, 8, 12, 12)
 
     def conv_bn(module, x, **options):
         return module.bn(F.conv2d(x, module.conv.weight, **options))
@@ -72,7 +72,10 @@ def test_a_stage_computes_the_papers_figure_2():
 
 def test_each_option_changes_the_result():
     x = torch.randn(1, 3, 64, 64)
-    sums = {round(lively(micro(**each)).eval()(x)[1].sum().item(), 3) for each in VARIANTS[:-1]}
+    sums = {
+        round(randomize_weights(micro(**each)).eval()(x)[1].sum().item(), 3)
+        for each in VARIANTS[:-1]
+    }
     assert len(sums) == len(VARIANTS) - 1
 
 
@@ -108,7 +111,7 @@ def test_norm_eval_holds_for_sync_bn_in_one_process():
 
 @pytest.mark.parametrize('variant', VARIANTS, ids=str)
 def test_deploying_folds_every_batch_norm_and_keeps_the_outputs(variant):
-    model, x = lively(micro(**variant)).eval(), torch.randn(2, 3, 65, 70)
+    model, x = randomize_weights(micro(**variant)).eval(), torch.randn(2, 3, 65, 70)
     expected = model(x)
     model.switch_to_deploy()
     model.switch_to_deploy()

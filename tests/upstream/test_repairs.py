@@ -18,7 +18,7 @@ from mmengine.utils.dl_utils import mmcv_full_available
 from torch.testing import assert_close
 
 from lct_mm import InputError
-from lct_mm.models.weights import read_checkpoint
+from lct_mm.checkpoints.io import read_checkpoint
 from lct_mm.upstream import cpu_ddp, safe_load
 from lct_mm.upstream.mmcv_ops import StandIn
 

@@ -109,13 +109,17 @@ class FocusGroups(Grouping):
         return super()._apply(keep_precision, recurse)
 
     def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: Any) -> None:
-        if (key := f'{prefix}focus_weight') in state:
-            state[key] = self.fitted(state[key], key)
+        state.update(self.convert_state(state, prefix, None))
         if self._fixed:
             self.fix()
         super()._load_from_state_dict(state, prefix, *rest)
 
-    def fitted(self, weight: Tensor, name: str) -> Tensor:
+    def convert_state(self, state: dict[str, Tensor], prefix: str, _source: object) -> dict:
+        """A checkpoint's W, if it has one, on this layer's grid."""
+        key = f'{prefix}focus_weight'
+        return {key: self._fit_to_grid(state[key], key)} if key in state else {}
+
+    def _fit_to_grid(self, weight: Tensor, name: str) -> Tensor:
         """A checkpoint's W on this grid. mmengine would warn of a misfit and leave W random."""
         if weight.dim() != 3 or len(weight) != self.count:
             raise InputError(

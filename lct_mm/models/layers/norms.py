@@ -3,7 +3,8 @@
 import torch
 from mmcv.cnn import ConvModule
 from torch import Tensor, nn
-from torch.nn.modules.batchnorm import _BatchNorm
+
+from ...upstream.batch_norm import BatchNorm
 
 
 class ChannelLayerNorm(nn.LayerNorm):
@@ -53,7 +54,7 @@ def fold_forward(norm: nn.Module, layer: nn.Linear | nn.Conv2d) -> nn.Module:
 
 def _as_affine(norm: nn.Module) -> tuple[Tensor, Tensor] | None:
     """A norm's scale and shift at inference, or None if they depend on the input."""
-    if not isinstance(norm, _BatchNorm) or norm.running_mean is None or norm.running_var is None:
+    if not isinstance(norm, BatchNorm) or norm.running_mean is None or norm.running_var is None:
         return None
     weight, bias = (norm.weight, norm.bias) if norm.affine else (1, 0)
     scale = weight * (norm.running_var + norm.eps).rsqrt()

@@ -1,0 +1,1 @@
+"""Swapping the backbone of a config."""

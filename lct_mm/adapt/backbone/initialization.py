@@ -1,0 +1,90 @@
+"""What the swapped model starts from: its weights, what is frozen, and the input they expect."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from torch import nn
+
+from ...checkpoints.io import absolute_source
+from ...config_tree import walk
+from ...configuration.editor import ConfigEditor
+from ...configuration.pretrained import UNFROZEN
+from ...errors import InputError
+from ...models.arguments import NUM_STAGES
+from .shapes import image_channels
+
+
+def inherited_settings(old_cfg: Mapping, old: nn.Module, kind: str, pretrained: str | None) -> dict:
+    """The new backbone's settings that follow from how the old one was trained."""
+    settings: dict[str, Any] = {}
+    if (channels := image_channels(old_cfg, old)) != 3:
+        settings['in_channels'] = channels
+    if old_cfg.get('with_cp') is True:
+        settings['with_cp'] = True
+    fixed_statistics = bool(getattr(old, 'norm_eval', False))  # because the batches are small
+    synced = any(isinstance(each, nn.SyncBatchNorm) for each in old.modules())
+    if kind != 'FocusSwin' and fixed_statistics and pretrained:
+        settings['norm_eval'] = True
+    elif kind != 'FocusSwin' and (synced or fixed_statistics):
+        settings['norm_cfg'] = dict(type='SyncBN')
+    if pretrained:
+        if (frozen := getattr(old, 'frozen_stages', -1)) > 0:
+            settings['frozen_stages'] = min(frozen, NUM_STAGES)
+        settings['init_cfg'] = dict(type='Pretrained', checkpoint=absolute_source(pretrained))
+    return settings
+
+
+def remove_old_weights(editor: ConfigEditor) -> None:
+    """Call it before the new backbone is in place."""
+    reason = "these are the old model's weights"
+    if editor.get(('load_from',)):
+        editor.set(('load_from',), None, reason)
+    if editor.get(('resume',)):
+        editor.set(('resume',), False, 'this is a new run')
+    if editor.get(('starts_from',)):
+        editor.set(('starts_from',), None, reason)
+    if editor.get(('work_dir',)):
+        editor.set(('work_dir',), None, "that folder is the old model's")
+    for path, node in list(editor.nodes(('model',))):
+        if path[1:2] == ('backbone',):
+            continue
+        if node.get('pretrained'):
+            editor.set((*path, 'pretrained'), None, reason)
+        if any(step.get('type') == 'Pretrained' for step in walk(node.get('init_cfg'))):
+            editor.set((*path, 'init_cfg'), None, reason)
+        for key in [key for key in UNFROZEN if key in node]:
+            editor.set((*path, key), UNFROZEN[key], 'this part starts random, so it must learn')
+
+
+def normalize(
+    editor: ConfigEditor, recipe: Mapping, stored: Mapping | None, pretrained: bool
+) -> None:
+    """Normalise as the checkpoint records, or else as our own configs do."""
+    inside = editor.get(('model', 'data_preprocessor')) or 'data_preprocessor' not in editor.cfg
+    path = ('model', 'data_preprocessor') if inside else ('data_preprocessor',)
+    steps = {
+        str(node.get('type')).split('.')[-1] for node in walk(editor.get(('train_dataloader',)))
+    }
+    from_files = 'LoadImageFromFile' in steps
+    if 'Normalize' in steps or editor.get(('model', 'backbone', 'in_channels'), 3) != 3:
+        if pretrained and 'Normalize' in steps:
+            raise InputError(
+                "The config's pipeline normalises the images itself, so they may not suit the "
+                'checkpoint. Move its Normalize step into model.data_preprocessor.'
+            )
+        return
+    if not (from_files or pretrained):
+        return
+    (flag,) = (key for key in recipe if key.endswith('to_rgb'))
+    wanted = stored or dict(mean=recipe['mean'], std=recipe['std'], rgb=recipe[flag])
+    flag = next((key for key in editor.get(path, {}) if key.endswith('to_rgb')), flag)
+    reason = 'as the checkpoint expects' if stored else "as all of lct_mm's configs have it"
+    for key in ('mean', 'std'):
+        current = editor.get((*path, key))
+        if (current and list(current)) != wanted[key]:
+            editor.set((*path, key), wanted[key], reason)
+    # Files are read as BGR. Other sources, such as CIFAR, have an order that the config knows.
+    if from_files and bool(editor.get((*path, flag))) != wanted['rgb']:
+        editor.set((*path, flag), wanted['rgb'], reason)
+        if editor.get((*path, 'rgb_to_bgr')):
+            editor.set((*path, 'rgb_to_bgr'), False, reason)

@@ -1,0 +1,1 @@
+"""Fitting a config to a user's dataset."""

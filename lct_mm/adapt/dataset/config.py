@@ -1,0 +1,177 @@
+"""Writes a config that trains well, as it stands, on a user's own dataset."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ...checkpoints.io import absolute_source, read_checkpoint
+from ...checkpoints.loading import transfer
+from ...config_tree import sources, walk
+from ...configuration import image_size, schedule
+from ...configuration.building import build_inference_model
+from ...configuration.editor import ConfigEditor
+from ...configuration.learning_rate import small_data_lr
+from ...configuration.literals import Expression
+from ...configuration.pretrained import has_pretrained_weights
+from ...datasets.custom.statistics import DatasetStatistics
+from ...errors import InputError, library_errors
+from ...tasks import SEGMENTATION, get_task
+from .. import dry_run
+from ..imports import add_custom_import
+from .pipelines import FIT_PIPELINES
+
+MIN_EPOCHS, MAX_EPOCHS, VALIDATIONS = 20, 300, 5
+WHY = 'for this dataset'
+
+
+def fit_to_data(
+    editor: ConfigEditor,
+    stats: DatasetStatistics,
+    root: Path,
+    dataset: Mapping[str, Any],
+    pretrained: str | None,
+) -> str:
+    """Edit the config for the data, and try its model. Returns the recipe in words.
+
+    ``dataset`` holds the arguments of ``LcTDataset`` that say how to read the files.
+    """
+    if not editor.get(('train_dataloader',)) or not editor.get(('val_dataloader',)):
+        raise InputError(f'{editor.base.filename} does not train and validate. Choose another.')
+    with dry_run.isolated():
+        add_custom_import(editor)
+        _set_classes(editor, stats.classes)
+        side = _set_data(editor, stats, root, dataset)
+        summary = _set_schedule(editor, len(stats.annotations.of('train')), pretrained)
+        with library_errors(
+            'The model does not run with these classes', 'Start from another config.'
+        ):
+            model = build_inference_model(dry_run.reduce_for_dry_run(editor.reread()))
+            dry_run.predict(editor.cfg, model)
+        if pretrained:
+            transfer(model, read_checkpoint(pretrained), pretrained)
+    return f'{summary}, on images of {side} pixels'
+
+
+def _set_classes(editor: ConfigEditor, classes: Sequence[str]) -> None:
+    editor.define('classes', tuple(classes))
+    nodes = [*editor.nodes(('model',)), *editor.nodes(('data_preprocessor',))]
+    counts = Counter(
+        node['num_classes']
+        for path, node in nodes
+        if 'num_classes' in node and 'rpn_head' not in path
+    )
+    if not counts:
+        raise InputError("The config's model has no num_classes. Start from one that has classes.")
+    ((old, _),) = counts.most_common(1)
+    for path, node in nodes:
+        for key in ('num_classes', 'num_things_classes'):
+            if node.get(key) == old and 'rpn_head' not in path:
+                editor.set((*path, key), Expression('len(classes)'), WHY)
+        if isinstance(weights := node.get('class_weight'), list):
+            # One more weight than classes is that of "no object".
+            kept = f'[1.0] * len(classes) + {weights[old:]}' if len(weights) > old else 'None'
+            editor.set((*path, 'class_weight'), Expression(kept), WHY)
+        for key in ('ignore_index', 'seg_pad_val'):
+            if node.get(key, 255) != 255 and get_task(editor.cfg) is SEGMENTATION:
+                editor.set((*path, key), 255, 'the dataset turns its ignore label into this')
+
+
+def _set_data(
+    editor: ConfigEditor, stats: DatasetStatistics, root: Path, arguments: Mapping[str, Any]
+) -> int:
+    task, old_side = get_task(editor.cfg), image_size.training_side(editor.cfg)
+    side = min(old_side, 32 * max(2, round(task.input_side(*stats.median_size) / 32)))
+    if 'basesize_ratio_range' in editor.get(image_size.ANCHORS, {}):  # which hold for one size only
+        side = old_side
+    image_size.rescale_model(editor, side / old_side, side)
+    if editor.get(('model', 'data_preprocessor', 'size')):
+        editor.set(('model', 'data_preprocessor', 'size'), (side, side), WHY)
+    old = [next(sources(editor.cfg[f'{split}_dataloader'].dataset)) for split in ('train', 'val')]
+    train, test = (image_size.rescaled(each['pipeline'], side / old_side) for each in old)
+    evaluator = FIT_PIPELINES[task]((train, test), stats, side)
+
+    shared = {
+        name: editor.define(name, value) for name, value in arguments.items() if name != 'format'
+    }
+    dataset = dict(
+        type='LcTDataset',
+        data_root=editor.define('data_root', str(root.expanduser().absolute())),
+        format=arguments['format'],
+        metainfo=dict(classes=Expression('classes')),
+        **shared,
+    )
+    path: tuple = ('train_dataloader', 'dataset')
+    if 'dataset' in (mixer := editor.get(path)) and 'pipeline' in mixer:  # it mixes several images
+        editor.set(
+            (*path, 'pipeline'), image_size.rescaled(mixer['pipeline'], side / old_side), WHY
+        )
+        path = (*path, 'dataset')
+    train_set = dict(dataset, split='train', pipeline=editor.define('train_pipeline', train))
+    editor.set(path, train_set, WHY)
+    val_set = dict(dataset, split='val', pipeline=editor.define('test_pipeline', test))
+    for split in ('val', 'test'):
+        editor.set((f'{split}_dataloader', 'dataset'), dict(val_set, test_mode=True), WHY)
+        editor.set((f'{split}_evaluator',), evaluator, WHY)
+        if any(step.get('keep_ratio') for step in test):  # mmseg cannot batch unequal images
+            editor.set((f'{split}_dataloader', 'batch_size'), 1, WHY)
+    return side
+
+
+def _set_schedule(editor: ConfigEditor, images: int, pretrained: str | None) -> str:
+    cfg, task = editor.cfg, get_task(editor.cfg)
+    if images < 2:
+        raise InputError('BatchNorm needs at least two training images. Add more.')
+    old_batch = cfg.train_dataloader.get('batch_size', 1)
+    batch = min(task.small_batch_size, max(2, old_batch), images)
+    steps = images // batch
+    epochs = min(max(MIN_EPOCHS, math.ceil(task.min_steps / steps)), MAX_EPOCHS)
+    schedule.stretch_hooks(editor, epochs / editor.get(('train_cfg', 'max_epochs'), epochs), WHY)
+    if pretrained:
+        editor.set(('load_from',), absolute_source(pretrained), WHY)
+        if any(
+            step.get('type') == 'Pretrained' for step in walk(cfg.model.backbone.get('init_cfg'))
+        ):
+            editor.set(('model', 'backbone', 'init_cfg'), None, WHY)
+    trained = bool(cfg.get('load_from') or has_pretrained_weights(cfg))
+    rate = small_data_lr(cfg, batch, trained)
+
+    interval = math.ceil(epochs / VALIDATIONS)
+    settings: dict[tuple, Any] = {
+        ('train_dataloader', 'batch_size'): batch,
+        ('train_dataloader', 'sampler'): dict(type='DefaultSampler', shuffle=True),
+        ('train_cfg',): dict(type='EpochBasedTrainLoop', max_epochs=epochs, val_interval=interval),
+        ('optim_wrapper', 'optimizer', 'lr'): rate,
+        ('param_scheduler',): [dict(type='LcTWarmCosineLR', warm_up=0.05, by_epoch=False)],
+        ('auto_scale_lr', 'base_batch_size'): batch,
+        ('default_hooks', 'checkpoint', 'type'): editor.get(
+            ('default_hooks', 'checkpoint', 'type'), 'CheckpointHook'
+        ),
+        ('default_hooks', 'checkpoint', 'interval'): 1,
+        ('default_hooks', 'checkpoint', 'max_keep_ckpts'): 3,
+        ('default_hooks', 'checkpoint', 'save_best'): task.metric,
+        ('randomness', 'seed'): 0,
+    }
+    # BatchNorm cannot train on a last batch of one.
+    dropping = (
+        ('batch_sampler', 'drop_last')
+        if cfg.train_dataloader.get('batch_sampler')
+        else ('drop_last',)
+    )
+    settings[('train_dataloader', *dropping)] = True
+    for path, default in (
+        (('optim_wrapper', 'accumulative_counts'), 1),
+        (('default_hooks', 'checkpoint', 'by_epoch'), True),
+        (('default_hooks', 'checkpoint', 'rule'), None),
+        (('log_processor', 'by_epoch'), True),
+        (('default_hooks', 'logger', 'log_metric_by_epoch'), True),
+        (('starts_from',), None),
+        (('work_dir',), None),
+    ):
+        if editor.get(path, default) != default:
+            settings[path] = default
+    for path, value in settings.items():
+        editor.set(path, value, WHY)
+    start = 'from trained weights' if trained else 'from scratch'
+    return f'{epochs} epochs of {steps} steps {start}, at batch {batch} and learning rate {rate:g}'

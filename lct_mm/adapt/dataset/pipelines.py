@@ -1,0 +1,62 @@
+"""Each task's pipelines and evaluator for a user's dataset."""
+
+from ...datasets.custom.statistics import DatasetStatistics
+from ...errors import InputError
+from ...tasks import CLASSIFICATION, DETECTION, SEGMENTATION
+
+#: Random crops keep at least this fraction of a classifier's image, since the run is short.
+MIN_CROP = 0.3
+
+
+Pipelines = tuple[list[dict], list[dict]]
+
+
+def _classification(pipelines: Pipelines, stats: DatasetStatistics, _: int) -> dict:
+    for step in pipelines[0]:
+        if step['type'] == 'RandomResizedCrop':
+            step['crop_ratio_range'] = (MIN_CROP, 1.0)
+    for pipeline in pipelines:
+        if pipeline[0]['type'] != 'LoadImageFromFile':
+            raise InputError('This config reads no image files. Start from an ImageNet config.')
+    return dict(type='Accuracy', topk=(1, 5) if len(stats.classes) > 5 else (1,))
+
+
+def _detection(pipelines: Pipelines, stats: DatasetStatistics, _: int) -> dict:
+    masks = any(step.get('with_mask') for step in pipelines[0])
+    if any(step.get('with_seg') or 'Panoptic' in step['type'] for step in pipelines[0]):
+        raise InputError('This model also needs semantic masks. Start from one such as Mask R-CNN.')
+    if masks and (
+        bare := [i for i in stats.annotations.items if not all(e.outline for e in i.instances)]
+    ):
+        raise InputError(
+            f'This model learns instance masks, and objects in {bare[0].image.name} have only a '
+            'box. Export polygons as COCO JSON, or start from a model for boxes.'
+        )
+    # With no JSON of its own, the metric takes the truth from each sample.
+    keys = ('img_id', 'img_path', 'ori_shape', 'img_shape', 'scale_factor')
+    pack = pipelines[1][-1]
+    pack['meta_keys'] = tuple(dict.fromkeys([*pack.get('meta_keys', keys), 'instances']))
+    return dict(type='CocoMetric', metric=['bbox', 'segm'] if masks else 'bbox')
+
+
+def _segmentation(pipelines: Pipelines, stats: DatasetStatistics, crop: int) -> dict:
+    side = round(crop * 4 / 3)
+    image, mask = dict(type='LoadImageFromFile'), dict(type='LcTLoadMask')
+    resize = dict(scale=(4 * side, side), keep_ratio=True)
+    pipelines[0][:] = [
+        *(image, mask),
+        dict(type='RandomResize', ratio_range=(0.75, 1.5), **resize),
+        dict(type='RandomCrop', crop_size=(crop, crop), cat_max_ratio=0.75),
+        dict(type='RandomFlip', prob=0.5),
+        *(dict(type='PhotoMetricDistortion'), dict(type='PackSegInputs')),
+    ]
+    pipelines[1][:] = [image, dict(type='Resize', **resize), mask, dict(type='PackSegInputs')]
+    return dict(type='IoUMetric', iou_metrics=['mIoU'])
+
+
+#: Each edits the training and test pipelines for an input side, and returns the evaluator.
+FIT_PIPELINES = {
+    CLASSIFICATION: _classification,
+    DETECTION: _detection,
+    SEGMENTATION: _segmentation,
+}

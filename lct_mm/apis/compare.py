@@ -1,0 +1,73 @@
+"""Trains several backbones or configs under one recipe, and ranks them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from ..bench.compare import plots, tables
+from ..bench.compare.planning import plan_runs
+from ..bench.compare.ranking import Ranking, train_and_rank
+from ..bench.speed import measure
+from ..configuration.options import TrainOptions
+from ..devices import default_device
+from ..errors import InputError, abbreviate
+from ..out_of_memory import diagnose
+
+MARKER = '.lct-mm-comparison'
+
+
+@dataclass(frozen=True)
+class Comparison:
+    rankings: list[Ranking]
+    #: How the latencies were measured.
+    timing: str
+    runs: int
+    #: A line for each run that failed.
+    failures: list[str]
+
+
+def compare(
+    models: Sequence[str],
+    *,
+    backbones: Sequence[str] = (),
+    seeds: Sequence[int] = (0, 1, 2),
+    out_dir: str | Path = 'work_dirs/compare',
+    announce: Callable[[int, int, Path], None] = lambda *_: None,
+    **flags: Any,
+) -> Comparison:
+    """``flags`` are fields of :class:`TrainOptions`, and apply to every run.
+
+    ``announce`` gets each run's number, the number of runs, and its work directory.
+    """
+    folder = Path(out_dir)
+    if folder.exists() and any(folder.iterdir()) and not (folder / MARKER).exists():
+        raise InputError(f'{folder} holds other files than a comparison. Give a new --out-dir.')
+    runs = plan_runs(models, backbones, seeds, folder, TrainOptions(**flags))
+    if dropped := tables.listed_models(folder) - {each.name for each in runs}:
+        raise InputError(
+            f'The tables in {folder} would lose {abbreviate(sorted(dropped))}. Give those too, or '
+            'another --out-dir.'
+        )
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / MARKER).touch()
+
+    device, numbers = default_device(), count(1)
+    rankings, errors = train_and_rank(
+        runs, device, lambda run: announce(next(numbers), len(runs), run.work_dir)
+    )
+    failures = [f'{run.work_dir} failed: {_reason(error)}' for run, error in errors]
+    timing = f'Latency is for one image in deploy mode, on {measure.machine(device)}.'
+    if rankings:
+        tables.write_tables(rankings, timing, failures, folder)
+        for earlier in folder.glob('comparison_[0-9]*.png'):
+            earlier.unlink()
+        for number, ranking in enumerate(rankings, 1):
+            plots.draw_ranking(ranking, folder / f'comparison_{number}.png')
+    return Comparison(rankings, timing, len(runs), failures)
+
+
+def _reason(error: Exception) -> str:
+    text = str(error) if isinstance(error, InputError) else repr(error)
+    return diagnose(error) or ' '.join(text.split())[-400:]

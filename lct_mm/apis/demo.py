@@ -1,0 +1,83 @@
+"""The demo: the paper's whole chain of trainings, on generated data, as any run does them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from PIL import Image
+
+from ..configuration.options import TrainOptions
+from ..datasets.prepare_voc_aug import Preparation
+from ..datasets.synthetic import layouts
+from ..engine.launch import training_runner
+from ..inference.loading import open_model
+from ..inference.predictor import Predictor
+from .train import configure_run
+
+ROWS, COLUMNS, TILE = 2, 4, 256
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    config: str
+    #: The dataset's folder, and the stage whose weights this one starts from.
+    data: str
+    after: str | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+
+STAGES = (
+    Stage('classifier', 'lct_tiny_shapes', 'folders'),
+    Stage('detector', 'ssdlite_lct_tiny_shapes', 'coco', after='classifier'),
+    Stage('segmenter_coco', 'deeplabv3_lct_tiny_shapes_coco', 'coco', after='classifier'),
+    Stage('segmenter_voc', 'deeplabv3_lct_tiny_shapes_vocaug', 'vocaug', after='segmenter_coco'),
+)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    stage: Stage
+    #: On held-out images.
+    scores: dict[str, float]
+    picture: Path
+
+
+def run_demo(
+    work_dir: Path, stages: Sequence[Stage] = STAGES, train: int = 640, val: int = 100
+) -> Iterator[Outcome]:
+    """Generate sets of ``train`` and ``val`` images, then train or resume each stage in turn."""
+    data = work_dir / 'shapes'
+    layouts.write_class_folders(data / 'folders', train, val)
+    layouts.write_coco(data / 'coco', train, val)
+    layouts.write_voc_and_sbd(data, train, val)
+    list(Preparation(data, data, data / 'vocaug').run())
+
+    weights: dict[str | None, str] = {}
+    for stage in stages:
+        options = TrainOptions(
+            data_root=data / stage.data,
+            cfg_options=stage.options,
+            pretrained=weights.get(stage.after),
+        )
+        cfg, _ = configure_run(stage.config, options, work_dir / stage.name, 'auto')
+        runner = training_runner(cfg, 'auto')
+        runner.train()
+        weights[stage.name] = str(runner.last_checkpoint)
+        held_out = runner.val_dataloader.dataset
+        spread = range(0, len(held_out), max(1, len(held_out) // (ROWS * COLUMNS)))
+        images = [Path(held_out.get_data_info(i)['img_path']) for i in spread][: ROWS * COLUMNS]
+        picture = work_dir / f'{stage.name}.png'
+        predictor = Predictor(open_model(weights[stage.name]), score_thr=0.5)
+        _contact_sheet(predictor, images, work_dir / stage.name / 'predictions').save(picture)
+        yield Outcome(stage, runner.scores('val'), picture)
+
+
+def _contact_sheet(predictor: Predictor, images: Sequence[Path], out_dir: Path) -> Image.Image:
+    sheet = Image.new('RGB', (COLUMNS * TILE, ROWS * TILE))
+    for index, record in enumerate(predictor.run(images, out_dir)):
+        row, column = divmod(index, COLUMNS)
+        with Image.open(out_dir / record['picture']) as picture:
+            sheet.paste(picture.resize((TILE, TILE)), (column * TILE, row * TILE))
+    return sheet

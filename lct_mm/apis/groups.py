@@ -1,0 +1,23 @@
+"""Draws a trained model's focus groups."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ..files import check_output_path
+from ..inference.group_maps import GroupMap, draw_group_maps, group_maps
+from ..inference.loading import ModelSource, open_model
+
+
+def draw_groups(
+    model: ModelSource,
+    out: str | Path,
+    *,
+    size: tuple[int, int] | None = None,
+    cfg_options: Mapping[str, Any] | None = None,
+    overwrite: bool = False,
+) -> list[GroupMap]:
+    out = check_output_path(Path(out), ('.png', '.pdf', '.svg'), overwrite)
+    maps = group_maps(open_model(model, cfg_options=cfg_options), size)
+    draw_group_maps(maps, out)
+    return maps

@@ -1,0 +1,38 @@
+"""Scores a trained model."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ..configuration.options import require_gpu_for_amp
+from ..engine.launch import evaluation_runner
+from ..inference.loading import ModelSource, open_model
+from ..inference.outputs import OutputHook
+
+
+def test(
+    model: ModelSource,
+    *,
+    data_root: str | Path | None = None,
+    work_dir: str | Path | None = None,
+    cfg_options: Mapping[str, Any] | None = None,
+    image_size: int | None = None,
+    out: str | Path | None = None,
+    show_dir: str | Path | None = None,
+    amp: bool | None = None,
+    launcher: str = 'none',
+) -> dict[str, float]:
+    """The scores on the model's test set. ``out`` gets the predictions, ``show_dir`` pictures."""
+    trained = open_model(model, cfg_options=cfg_options, data_root=data_root, image_size=image_size)
+    trained.require_test_set()
+    cfg = trained.cfg
+    cfg.work_dir = str(work_dir or cfg.work_dir)
+    if amp:
+        require_gpu_for_amp()
+        cfg.test_cfg.fp16 = True
+    outputs = OutputHook(trained.task, *(Path(each) if each else None for each in (out, show_dir)))
+    runner = evaluation_runner(cfg, str(trained.source), launcher)
+    if out or show_dir:
+        runner.register_hook(outputs)
+    runner.test()
+    return runner.scores('test')

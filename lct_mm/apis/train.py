@@ -1,0 +1,144 @@
+"""Trains a config, or resumes its run with the options that the run had."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from mmengine import Config
+
+from ..adapt.backbone.swap import swap_backbone
+from ..config_tree import differences, dotted
+from ..configuration.options import OPTIONS_KEY, TrainOptions, apply_options
+from ..configuration.overrides import SETTINGS
+from ..configuration.reading import default_work_dir, is_config, read_config
+from ..configuration.saved import find_saved_config, read_work_dir
+from ..engine.launch import training_runner
+from ..errors import InputError, abbreviate
+
+#: Settings that say where and how a run is started, and not what it learns.
+LAUNCH_KEYS = ('work_dir', 'resume', 'load_from', 'launcher', OPTIONS_KEY)
+
+
+@dataclass(frozen=True)
+class TrainResult:
+    work_dir: Path
+    last_checkpoint: Path | None
+    #: Of the last validation.
+    scores: dict[str, float]
+
+
+def train(
+    config: str | Path,
+    *,
+    work_dir: str | Path | None = None,
+    resume: bool | str | Path | None = None,
+    launcher: str = 'none',
+    **flags: Any,
+) -> TrainResult:
+    """Train a config, or a work directory's.
+
+    ``resume`` is a checkpoint, or True for the work directory's newest. ``flags`` are the fields
+    of :class:`TrainOptions`.
+    """
+    resume = 'auto' if resume is True else resume or None
+    cfg, notes = configure_run(config, TrainOptions(**flags), work_dir, resume)
+    runner = training_runner(cfg, resume, launcher)
+    if notes:
+        runner.logger.info('\n'.join(notes))
+    runner.train()
+    return TrainResult(Path(cfg.work_dir), runner.last_checkpoint, runner.scores('val'))
+
+
+def configure_run(
+    config: str | Path,
+    options: TrainOptions,
+    work_dir: str | Path | None = None,
+    resume: str | Path | None = None,
+) -> tuple[Config, list[str]]:
+    """The run's resolved config, and what to tell the user about it."""
+    if options.keep_optimizer and not options.backbone:
+        raise InputError('--keep-optimizer belongs to --backbone. Add that, or leave it out.')
+    is_folder = not is_config(config) and Path(config).expanduser().is_dir()
+    source = read_work_dir(Path(config).expanduser())[0] if is_folder else read_config(config)
+    settings = options.cfg_options or {}
+    folder = Path(
+        work_dir or settings.get('work_dir') or default_work_dir(source, options.backbone)
+    )
+    if not (resume or options.pretrained or options.from_scratch):
+        resume = 'auto' if settings.get('resume', source.get('resume')) else None
+    previous = _previous_run(folder, resume) if resume else None
+
+    notes, applied, stored = [], options, options
+    if previous:
+        own = previous.get(OPTIONS_KEY)
+        notes += _describe_options(TrainOptions(**own or {}), options)
+        applied = stored = TrainOptions(**own or {}).updated(options)
+        if own is None or Path(source.filename).samefile(previous.filename):
+            # The saved config has the run's options applied. Format 1 kept no other trace of them.
+            if ignored := _changed_settings(previous, source):
+                notes.append(
+                    f'Resuming with the settings in {previous.filename}, which differ from '
+                    f'{source.filename} in {ignored}. To change them, pass flags or edit that file.'
+                )
+            source, applied = previous, replace(options, backbone=None)
+
+    changes = []
+    if applied.backbone:
+        keep = bool(applied.keep_optimizer)
+        swapped = swap_backbone(source, applied.backbone, applied.pretrained, keep)
+        source, changes = swapped.cfg, swapped.changes
+    editor = apply_options(source, applied)
+    cfg = editor.cfg
+    cfg.work_dir = str(folder)
+    if not previous or OPTIONS_KEY in previous:
+        cfg[OPTIONS_KEY] = _to_store(stored)
+    if not previous:
+        return cfg, [str(change) for change in changes + editor.changes]
+    if changed := _changed_settings(previous, cfg):
+        notes.append(f'Changed since the run was saved: {changed}.')
+    return cfg, notes
+
+
+def _previous_run(work_dir: Path, resume: str | Path) -> Config | None:
+    """The saved config of the run that is to be continued, if there is one."""
+    for folder in [work_dir] if resume == 'auto' else [Path(resume).parent, work_dir]:
+        if find_saved_config(folder):
+            cfg, checkpoints = read_work_dir(folder)
+            if not checkpoints.is_empty():
+                return cfg
+    return None
+
+
+def _to_store(options: TrainOptions) -> dict[str, Any]:
+    settings = {
+        k: v for k, v in (options.cfg_options or {}).items() if k not in ('work_dir', 'resume')
+    }
+    return replace(options, cfg_options=settings or None).given()
+
+
+def _describe_options(own: TrainOptions, given: TrainOptions) -> list[str]:
+    old, new, merged = _flags(own), _flags(given), _flags(own.updated(given))
+    kept = [text for name, text in old.items() if name not in new and name in merged]
+    notes = [f"Resuming with the run's own {' '.join(kept)}."] if kept else []
+    return notes + [
+        f"{text} replaces the run's {old[name]}."
+        for name, text in new.items()
+        if old.get(name, text) != text
+    ]
+
+
+def _flags(options: TrainOptions) -> dict[str, str]:
+    """Each option as it is typed."""
+    values = options.given()
+    typed = {key: f'--cfg-options {key}={v}' for key, v in values.pop('cfg_options', {}).items()}
+    for name, value in values.items():
+        flag = name.replace('_', '-')
+        switches = {True: f'--{flag}', False: f'--no-{flag}'}
+        typed[name] = switches[value] if isinstance(value, bool) else f'--{flag} {value}'
+    return typed
+
+
+def _changed_settings(old: Config, new: Config) -> str:
+    keys = [key for key in SETTINGS if key not in LAUNCH_KEYS]
+    paths = (path for key in keys for path in differences(old.get(key), new.get(key), (key,)))
+    return abbreviate([dotted(path) for path in paths], 6)

@@ -1,0 +1,46 @@
+"""The backbones that commands take by name: ours and their peers."""
+
+from typing import Any
+
+SIZES = ('tiny', 'small', 'base')
+
+#: Each name's type and ``arch``.
+BACKBONES = {
+    **{f'lct_{arch}': ('LcT', arch) for arch in SIZES},
+    **{f'focus_lct_{arch}': ('FocusLcT', arch) for arch in SIZES},
+    'focus_swin_tiny': ('FocusSwin', 'tiny'),
+}
+
+
+#: mmpretrain's backbones that ours are compared with. The outputs are at strides 4 to 32.
+PEERS: dict[str, dict[str, Any]] = {
+    **{
+        f'mobilevit_{size}': dict(type='mmpretrain.MobileViT', arch=arch, out_indices=(1, 2, 3, 4))
+        for size, arch in (('xxs', 'xx_small'), ('xs', 'x_small'), ('s', 'small'))
+    },
+    'mobilenet_v2': dict(type='mmpretrain.MobileNetV2', out_indices=(1, 2, 4, 7)),
+}
+
+
+#: The published classifiers that `benchmark` takes, each with its input side.
+MMPRETRAIN_PEERS = {
+    'mobilevit_xxs': ('mobilevit/mobilevit-xxsmall_8xb128_in1k', 256),
+    'mobilevit_xs': ('mobilevit/mobilevit-xsmall_8xb128_in1k', 256),
+    'mobilevit_s': ('mobilevit/mobilevit-small_8xb128_in1k', 256),
+    'mobilenet_v2': ('mobilenet_v2/mobilenet-v2_8xb32_in1k', 224),
+    'edgenext_xxs': ('edgenext/edgenext-xxsmall_8xb256_in1k', 256),
+    'edgenext_xs': ('edgenext/edgenext-xsmall_8xb256_in1k', 256),
+    'edgenext_s': ('edgenext/edgenext-small_8xb256_in1k', 256),
+}
+
+
+TIMM_PEERS: dict[str, tuple[dict[str, Any], int]] = {
+    **{name: ({}, 224) for name in ('pvt_v2_b0', 'pvt_v2_b1', 'coat_lite_tiny', 'coat_lite_mini')},
+    'convit_tiny': ({}, 224),
+    'convit_tiny_plus': (dict(model_name='convit_tiny', embed_dim=64), 224),  # for each head
+    **{name: ({}, 256) for name in ('fastvit_t8', 'fastvit_t12')},
+    **{name: ({}, 224) for name in ('repvit_m0_9', 'repvit_m1_1')},
+}
+
+
+CLASSIFIERS = (*BACKBONES, *MMPRETRAIN_PEERS, *TIMM_PEERS)

@@ -1,0 +1,1 @@
+"""Training several models under one recipe, and ranking them."""

@@ -1,0 +1,49 @@
+"""The models that can be measured: ours, their peers, and any config."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mmengine import Config
+
+from ...backbone_names import BACKBONES, MMPRETRAIN_PEERS, TIMM_PEERS
+from ...configuration.reading import read_config
+from ...errors import InputError
+from ...inference.loading import TrainedModel, open_model
+from ...inference.pipeline import ImagePipeline
+from ...tasks import CLASSIFICATION
+from ...upstream import installed
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    model: TrainedModel
+    #: The height and width at which it was published, if its pipeline does not tell.
+    size: tuple[int, int] | None = None
+
+    def own_size(self, built: Any) -> tuple[int, int]:
+        return self.size or ImagePipeline(self.model.cfg).input_size(built)
+
+
+def resolve_candidate(
+    name: str, cfg_options: Mapping[str, Any] | None = None, checkpoint: str | None = None
+) -> Candidate:
+    """A backbone's name stands for its published ImageNet classifier. Any other word is a model."""
+    source: str | Config = f'{name}_imagenet' if name in BACKBONES else name
+    side = None
+    if name in MMPRETRAIN_PEERS:
+        path, side = MMPRETRAIN_PEERS[name]
+        source = f'mmpretrain::{path}.py'
+    elif name in TIMM_PEERS:
+        if not installed('timm'):
+            raise InputError(f'{name} comes from timm. Run `pip install timm`.')
+        arguments, side = TIMM_PEERS[name]
+        source = read_config(CLASSIFICATION.paper_config)
+        preprocessor = source.model.data_preprocessor
+        source.model = dict(type='TimmClassifier', data_preprocessor=preprocessor, model_name=name)
+        source.model.update(arguments)
+    words = [source, checkpoint] if checkpoint else [source]
+    model = open_model(words, cfg_options=cfg_options, allow_untrained=True)
+    return Candidate(Path(name).stem, model, (side, side) if side else None)

@@ -1,0 +1,149 @@
+"""The arguments that several commands share."""
+
+import os
+import re
+from argparse import (
+    SUPPRESS,
+    Action,
+    ArgumentParser,
+    ArgumentTypeError,
+    BooleanOptionalAction,
+    Namespace,
+)
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ..backbone_names import BACKBONES
+
+CONFIG_HELP = "a path, a shipped config's bare name, or such as mmdet::retinanet/NAME.py"
+MODEL_HELP = 'a work directory, a checkpoint, or a config followed by its checkpoint'
+MIN_SIDE, MAX_SIDE, MAX_COUNT = 32, 4096, 100_000
+
+
+class _Options(Action):
+    """mmengine's ``KEY=VALUE`` parser, with a plain error."""
+
+    def __call__(self, parser: ArgumentParser, namespace: Namespace, values: Any, *_: Any) -> None:
+        from mmengine import DictAction
+
+        for value in values:
+            try:
+                DictAction(self.option_strings, self.dest)(parser, namespace, [value])
+            except (ValueError, AssertionError):
+                parser.error(
+                    f'--cfg-options takes KEY=VALUE, with balanced brackets, not {value!r}'
+                )
+
+
+class _LocalRank(Action):
+    """``torch.distributed.launch`` passes as a flag what mmengine reads from the environment."""
+
+    def __call__(self, _parser: ArgumentParser, _namespace: Namespace, rank: Any, *_: Any) -> None:
+        os.environ.setdefault('LOCAL_RANK', rank)
+
+
+def image_size(text: str) -> tuple[int, int]:
+    """Read ``512`` or ``512x1024``, which is height by width."""
+    match = re.fullmatch(r'([0-9]{1,9})(?:[xX×]([0-9]{1,9}))?', text.strip())
+    sides = (int(match[1]), int(match[2] or match[1])) if match else (0, 0)
+    if not all(1 <= side <= MAX_SIDE for side in sides):
+        raise ArgumentTypeError(f'give SIDE or HEIGHTxWIDTH, from 1 to {MAX_SIDE}, not {text!r}')
+    return sides
+
+
+def natural(text: str, least: int = 0) -> int:
+    if not (text.isascii() and text.isdigit() and least <= int(text) <= MAX_COUNT):
+        raise ArgumentTypeError(f'give a whole number from {least} to {MAX_COUNT:,}, not {text!r}')
+    return int(text)
+
+
+def count(text: str) -> int:
+    return natural(text, least=1)
+
+
+def _learning_rate(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < float(text) <= 10:
+            return float(text)
+    raise ArgumentTypeError(f'give a learning rate above 0, such as 1e-3, not {text!r}')
+
+
+def _side(text: str) -> int:
+    height, width = image_size(text)
+    if height != width or height < MIN_SIDE:
+        raise ArgumentTypeError(f'give one side of at least {MIN_SIDE} pixels, not {text!r}')
+    return height
+
+
+def add_output_arguments(parser: ArgumentParser, what: str, default: str | None = None) -> None:
+    about = f'{what} (default: {default})' if default else what
+    parser.add_argument(
+        '-o', '--out', type=Path, default=default, required=not default, help=about, metavar='FILE'
+    )
+    parser.add_argument('--overwrite', action='store_true', help='replace that file if it exists')
+
+
+def add_swap_arguments(parser: ArgumentParser, required: bool) -> None:
+    parser.add_argument(
+        '--backbone',
+        choices=BACKBONES,
+        required=required,
+        metavar='NAME',
+        help=f"put this in place of the config's own: {', '.join(BACKBONES)}",
+    )
+    parser.add_argument(
+        '--keep-optimizer',
+        action='store_true',
+        default=None,
+        help="with --backbone, keep the config's optimiser and learning rate",
+    )
+
+
+def add_recipe_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument('--epochs', type=count, help='the schedule stretches with it')
+    parser.add_argument(
+        '--batch-size',
+        type=count,
+        help='for each process; the schedule follows, and so does the default learning rate',
+    )
+    parser.add_argument('--lr', type=_learning_rate, help='the peak learning rate')
+    parser.add_argument(
+        '--image-size', type=_side, metavar='SIDE', help="to train on; SSD's anchors follow"
+    )
+
+
+def add_options_argument(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        '--cfg-options',
+        nargs='+',
+        action=_Options,
+        metavar='KEY=VALUE',
+        help='override settings, as in train_dataloader.batch_size=8',
+    )
+
+
+def add_run_arguments(parser: ArgumentParser) -> None:
+    add_options_argument(parser)
+    parser.add_argument('--data-root', type=Path, help="the dataset's folder")
+    parser.add_argument('--work-dir', type=Path, help='for logs and checkpoints (work_dirs/CONFIG)')
+    parser.add_argument('--amp', action=BooleanOptionalAction, help='use mixed precision, on a GPU')
+    parser.add_argument(
+        '--launcher',
+        choices=('none', 'pytorch', 'slurm', 'mpi'),
+        default='none',
+        help='what started the processes of a distributed run',
+    )
+    parser.add_argument(
+        '--local-rank', '--local_rank', action=_LocalRank, default=SUPPRESS, help=SUPPRESS
+    )
+
+
+def add_model_arguments(parser: ArgumentParser, about: str = MODEL_HELP) -> None:
+    parser.add_argument('model', nargs='+', metavar='MODEL', help=about)
+
+
+def add_input_size_argument(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        '--image-size', type=_side, metavar='SIDE', help="as train's (default: the trained size)"
+    )

@@ -1,0 +1,105 @@
+"""Changes the size of a model's input, with all that is tied to it."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from mmengine import Config
+
+from ..config_tree import SPLITS, walk
+from ..console import silence
+from ..errors import InputError, library_errors
+from .building import build_inference_model
+from .dummy_data import input_channels
+from .editor import ConfigEditor
+
+#: The settings, of transforms and preprocessors, that are lengths in pixels.
+LENGTHS = ('scale', 'scales', 'img_scale', 'crop_size', 'size', 'random_size_range')
+#: These scale too, but do not tell the input's size.
+MARGINS = ('border',)
+ANCHORS = ('model', 'bbox_head', 'anchor_generator')
+
+
+def input_side(part: Any) -> int | None:
+    """The short side of what a data loader or pipeline yields: the last length that it names."""
+    lengths = [node[key] for node in walk(part) for key in LENGTHS if _is_length(node.get(key))]
+    if not lengths:
+        return None
+    last = lengths[-1]
+    sizes = last if isinstance(last, Sequence) and isinstance(last[0], Sequence) else [last]
+    return max(min(size) if isinstance(size, Sequence) else size for size in sizes)
+
+
+def training_side(cfg: Config) -> int:
+    if not (side := input_side(cfg.get('train_dataloader'))):
+        raise InputError("The config's training pipeline sets no size. Add a Resize to it.")
+    return side
+
+
+def rescaled(part: Any, ratio: float) -> Any:
+    """A copy of a pipeline or preprocessor, with each length multiplied."""
+    part = copy.deepcopy(part)
+    for node in {id(each): each for each in walk(part)}.values():
+        keys = (key for key in (*LENGTHS, *MARGINS) if _is_length(node.get(key)))
+        node.update({key: _times(node[key], ratio) for key in keys})
+    return part
+
+
+def rescale_model(editor: ConfigEditor, ratio: float, side: int, trained: bool = False) -> None:
+    """Scale what lies outside the datasets. Anchors other than SSD's follow their strides."""
+    reason = f'for images of {side} pixels'
+    for part in ('data_preprocessor', 'test_cfg'):
+        for path, node in list(editor.nodes(('model', part))):
+            for key in (*LENGTHS, 'stride'):
+                if _is_length(node.get(key)):
+                    editor.set((*path, key), _times(node[key], ratio), reason)
+    for path, hook in list(editor.nodes(('custom_hooks',))):
+        if pipeline := hook.get('switch_pipeline'):
+            editor.set((*path, 'switch_pipeline'), rescaled(pipeline, ratio), reason)
+    anchors = editor.get(ANCHORS, {})
+    if ratio == 1 or 'SSD' not in anchors.get('type', ''):
+        return
+    if not anchors.get('min_sizes'):
+        raise InputError(
+            "This SSD's anchors exist for one input size only. Give its anchor_generator "
+            'min_sizes and max_sizes, or keep the size.'
+        )
+    for key in () if trained else ('min_sizes', 'max_sizes'):
+        editor.set((*ANCHORS, key), _times(anchors[key], ratio), reason)
+    model: Any = build_inference_model(editor.reread() if editor.variables else editor.cfg)
+    with (
+        library_errors(f'The model does not run at {side} pixels', 'Choose a larger size.'),
+        torch.no_grad(),
+    ):
+        maps = model.extract_feat(torch.zeros(1, input_channels(model), side, side))
+    strides = [round(side / each.shape[-1]) for each in maps]
+    editor.set((*ANCHORS, 'strides'), strides, 'so that the anchors span each map')
+
+
+def _is_length(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return bool(value) and all(map(_is_length, value))
+    return type(value) is int
+
+
+def _times(value: Any, ratio: float) -> Any:
+    if isinstance(value, list | tuple):
+        return type(value)(_times(each, ratio) for each in value)
+    if value in (0, -1):  # -1 stands for "keep the ratio"
+        return value
+    return round(value * ratio) or 1
+
+
+def set_image_size(
+    editor: ConfigEditor, side: int, old_side: int | None = None, trained: bool = False
+) -> None:
+    """Scale every pipeline, and the model. A ``trained`` SSD keeps the sizes of its anchors."""
+    ratio = side / (old_side or training_side(editor.cfg))
+    for split in SPLITS:
+        for path, node in list(editor.nodes((f'{split}_dataloader', 'dataset'))):
+            if 'pipeline' in node:
+                pipeline = rescaled(node['pipeline'], ratio)
+                editor.set((*path, 'pipeline'), pipeline, f'for images of {side} pixels')
+    with silence():
+        rescale_model(editor, ratio, side, trained)

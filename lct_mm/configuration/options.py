@@ -1,0 +1,115 @@
+"""The options of a training run: one record, applied to the config in one place."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mmengine import Config
+from mmengine.device import get_device
+
+from ..errors import InputError
+from ..upstream import installed
+from .editor import ConfigEditor
+from .image_size import set_image_size
+from .overrides import apply_overrides
+from .pretrained import remove_pretrained, unfreeze
+from .schedule import scale_recipe
+
+#: The key under which a run's saved config holds its options.
+OPTIONS_KEY = 'train_options'
+
+#: For each option, the settings through which ``cfg_options`` can say the same.
+EQUIVALENT_SETTINGS = {
+    'epochs': ('train_cfg.max_epochs', 'train_cfg.max_iters'),
+    'batch_size': ('train_dataloader.batch_size',),
+    'lr': ('optim_wrapper.optimizer.lr',),
+}
+
+
+@dataclass(frozen=True)
+class TrainOptions:
+    """What ``train``'s flags of the same names ask for. None stands for a flag not given."""
+
+    backbone: str | None = None
+    keep_optimizer: bool | None = None
+    data_root: str | Path | None = None
+    cfg_options: Mapping[str, Any] | None = None
+    batch_size: int | None = None
+    epochs: int | None = None
+    lr: float | None = None
+    image_size: int | None = None
+    pretrained: str | None = None
+    from_scratch: bool | None = None
+    amp: bool | None = None
+    auto_scale_lr: bool | None = None
+    tensorboard: bool | None = None
+
+    def given(self) -> dict[str, Any]:
+        values = {name: value for name, value in vars(self).items() if value is not None}
+        return {name: str(v) if isinstance(v, Path) else v for name, v in values.items()}
+
+    def updated(self, newer: 'TrainOptions') -> 'TrainOptions':
+        """These options, with each that ``newer`` gives or contradicts taken from there."""
+        values, settings = self.given(), newer.cfg_options or {}
+        for name, keys in EQUIVALENT_SETTINGS.items():
+            if any(key in settings for key in keys):
+                values.pop(name, None)
+        if newer.pretrained or newer.from_scratch:
+            values.update(pretrained=None, from_scratch=None)
+        merged = {**(self.cfg_options or {}), **settings} or None
+        return TrainOptions(**{**values, **newer.given(), 'cfg_options': merged})
+
+
+def apply_options(cfg: Config, options: TrainOptions) -> ConfigEditor:
+    """A copy of the config under all options but the backbone, which is swapped beforehand."""
+    cfg = copy.deepcopy(cfg)
+    apply_overrides(cfg, options.cfg_options, options.data_root)
+    if not cfg.get('train_dataloader'):
+        raise InputError(f'{cfg.filename} has no train_dataloader. Add one.')
+    if options.pretrained or options.from_scratch:
+        _replace_weights(cfg, options.pretrained)
+    if options.amp is not None:
+        _set_amp(cfg, options.amp)
+    if options.auto_scale_lr is not None:
+        cfg.merge_from_dict({'auto_scale_lr.enable': options.auto_scale_lr})
+    if options.tensorboard:
+        _add_tensorboard(cfg)
+    editor = ConfigEditor(cfg)
+    scale_recipe(editor, batch_size=options.batch_size, epochs=options.epochs, lr=options.lr)
+    if options.image_size:
+        set_image_size(editor, options.image_size)
+    return editor
+
+
+def require_gpu_for_amp() -> None:
+    if get_device() == 'cpu':
+        raise InputError('--amp needs a GPU, and PyTorch sees none. Pass --no-amp.')
+
+
+def _replace_weights(cfg: Config, checkpoint: str | None) -> None:
+    cfg.load_from, cfg.resume = checkpoint and str(checkpoint), False
+    cfg.pop('starts_from', None)
+    remove_pretrained(cfg.model.get('backbone') if checkpoint else cfg.model)
+    if not checkpoint:
+        unfreeze(cfg.model)
+
+
+def _set_amp(cfg: Config, amp: bool) -> None:
+    if amp:
+        require_gpu_for_amp()
+        cfg.optim_wrapper.type = 'AmpOptimWrapper'
+    elif cfg.optim_wrapper.get('type') == 'AmpOptimWrapper':
+        own = ('loss_scale', 'dtype', 'use_fsdp')
+        rest = {key: value for key, value in cfg.optim_wrapper.items() if key not in own}
+        cfg.optim_wrapper = dict(rest, type='OptimWrapper')
+
+
+def _add_tensorboard(cfg: Config) -> None:
+    if not installed('tensorboard'):
+        raise InputError('--tensorboard needs that package. Run `pip install tensorboard`.')
+    backends = [dict(type='LocalVisBackend'), dict(type='TensorboardVisBackend')]
+    others = (cfg.get('visualizer') or {}).get('vis_backends') or []
+    backends += [each for each in others if not each['type'].startswith(('Local', 'Tensorb'))]
+    cfg.merge_from_dict({'visualizer.vis_backends': backends})

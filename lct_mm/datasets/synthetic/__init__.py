@@ -1,0 +1,1 @@
+"""Generated shapes, for the demo and the tests."""

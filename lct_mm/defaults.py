@@ -1,0 +1,4 @@
+"""Defaults that both the commands' help and the Python API state."""
+
+#: Detections that score no more than this are neither drawn nor written.
+DEFAULT_SCORE_THR = 0.3

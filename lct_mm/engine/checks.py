@@ -1,0 +1,71 @@
+"""Checks that a model, its data and its checkpoint fit one another."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from torch import nn
+from torch.utils.data import DataLoader
+
+from ..checkpoints.metadata import dataset_meta
+from ..configuration.building import HEADS
+from ..datasets.masks import check_masks
+from ..errors import InputError, abbreviate
+from ..upstream.batch_norm import BatchNorm
+
+
+def dataset_classes(dataset: Any) -> list[str]:
+    return list(getattr(dataset, 'metainfo', {}).get('classes') or ())
+
+
+def check_labels(model: nn.Module, dataset: Any) -> None:
+    """Check that the heads predict the dataset's classes, and that its masks hold no others."""
+    count = len(dataset_classes(dataset))
+    heads = _class_counts(model)
+    if count and (wrong := [name for name, outputs in heads.items() if outputs != count]):
+        remedy = ' '.join(f'model.{name}.num_classes={count}' for name in wrong)
+        raise InputError(
+            f'The dataset has {count} classes and the head {heads[wrong[0]]}. '
+            f'Pass --cfg-options {remedy}, or set that in the config.'
+        )
+    if 'decode_head' in heads:
+        head: Any = model.decode_head
+        check_masks(dataset, head.num_classes, head.ignore_index)
+
+
+def check_class_names(checkpoint: Mapping, dataset: Any) -> None:
+    learned = dataset_meta(checkpoint).get('classes')
+    if learned and (wanted := dataset_classes(dataset)) and list(learned) != wanted:
+        raise InputError(
+            f"The checkpoint's classes ({abbreviate(learned)}) are not the dataset's "
+            f'({abbreviate(wanted)}). Use the config that it was trained with.'
+        )
+
+
+def check_batch_norm(model: nn.Module, loader: DataLoader, pass_size: int) -> None:
+    """DeepLabV3 pools an image to one pixel, and BatchNorm cannot train on a single value."""
+    pool = getattr(getattr(model, 'decode_head', None), 'image_pool', nn.Identity())
+    if not any(
+        isinstance(module, BatchNorm) and not isinstance(module, nn.SyncBatchNorm)
+        for module in pool.modules()
+    ):
+        return
+    batches: Any = loader.batch_sampler
+    endless = hasattr(batches.sampler, 'indices') or batches.drop_last
+    if pass_size == 1 or (not endless and len(batches.sampler) % batches.batch_size == 1):
+        raise InputError(
+            "DeepLabV3's BatchNorm cannot train on a batch of one image. Set "
+            'train_dataloader.batch_size to 2 or more, and train_dataloader.drop_last=True.'
+        )
+
+
+def limit_top_k(evaluator: Any, model: nn.Module) -> None:
+    """Drop top-5 accuracy where there are fewer classes than that."""
+    classes = _class_counts(model).get('head')
+    for metric in evaluator.metrics:
+        if classes and isinstance(getattr(metric, 'topk', None), tuple):
+            metric.topk = tuple(k for k in metric.topk if k <= classes) or (1,)
+
+
+def _class_counts(model: nn.Module) -> dict[str, int]:
+    counts = {name: getattr(getattr(model, name, None), 'num_classes', None) for name in HEADS}
+    return {name: count for name, count in counts.items() if isinstance(count, int)}

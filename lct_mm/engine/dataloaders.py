@@ -1,0 +1,45 @@
+"""Builds a data loader that is known to work, or says why there can be none."""
+
+import os
+from typing import Any
+
+from mmengine.runner import Runner
+from torch.utils.data import DataLoader
+
+from ..datasets import checks
+from ..errors import InputError, library_errors
+
+NO_IMAGES = (
+    'The {} set has no usable image. Check that its annotations list images, and that a training '
+    "set's images have labels of the config's classes: those without are left out."
+)
+
+
+def build_loader(loader_cfg: dict[str, Any], training: bool, **seeding: Any) -> DataLoader:
+    name = 'training' if training else 'evaluation'
+    with library_errors(
+        f'The {name} set cannot be loaded', 'Check its annotations and its config.'
+    ):
+        workers = min(loader_cfg.get('num_workers', 0), _usable_cores())
+        persistent = loader_cfg.get('persistent_workers', False) and workers > 0
+        loader_cfg = {**loader_cfg, 'num_workers': workers, 'persistent_workers': persistent}
+        checks.check_categories(loader_cfg['dataset'])
+        try:
+            loader = Runner.build_dataloader(loader_cfg, **seeding)
+        except ValueError as error:
+            if 'at least one array' in str(error):  # how mmengine meets an empty dataset
+                raise InputError(NO_IMAGES.format(name)) from error
+            raise
+    if not (images := len(loader.dataset)):
+        raise InputError(NO_IMAGES.format(name))
+    if not len(loader):
+        raise InputError(
+            f'The {name} set has {images} images, less than one batch, and drop_last would leave '
+            'no step. Lower batch_size, or set drop_last=False.'
+        )
+    checks.guard_images(loader.dataset, training)
+    return loader
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, 'sched_getaffinity') else os.cpu_count() or 1

@@ -1,0 +1,1 @@
+"""The hooks that every training run gets."""

@@ -1,0 +1,60 @@
+"""What happens just before the first step, and before each validation."""
+
+import os
+from pathlib import Path
+
+from mmengine.device import get_device
+from mmengine.dist import broadcast
+from mmengine.hooks import Hook
+from mmengine.runner import EpochBasedTrainLoop, Runner
+
+from ...configuration.batch import BatchPlan
+from ...errors import InputError
+
+
+class StartupHook(Hook):
+    """Says what is about to run, and scores a resumed checkpoint if it was due a score.
+
+    A checkpoint is saved before its validation, so a kill may have come between the two.
+    """
+
+    def __init__(self, plan: BatchPlan) -> None:
+        self.plan = plan
+
+    def before_train(self, runner: Runner) -> None:
+        if runner.max_iters < 1:
+            raise InputError('There is no step to take. Raise train_cfg.max_epochs or max_iters.')
+        loop, plan = runner.train_loop, self.plan
+        if runner.val_loop is not None and loop.val_interval < 1:
+            raise InputError('train_cfg.val_interval must be at least 1. Raise it.')
+        hidden = 'CUDA_VISIBLE_DEVICES' in os.environ
+        if get_device() == 'cpu' and Path('/dev/nvidia0').exists() and not hidden:
+            runner.logger.warning(
+                'This machine has an NVIDIA GPU that PyTorch cannot use. '
+                'Install a PyTorch built for its driver (see docs/install.md).'
+            )
+        runner.logger.info(
+            f'Training on {get_device()}: {len(loop.dataloader.dataset):,} images, '
+            f'{runner.max_iters:,} iterations, {loop.dataloader.num_workers} data workers. '
+            f'The log is {runner.logger.log_file}'
+        )
+        if rate := runner.cfg.optim_wrapper.get('optimizer', {}).get('lr'):
+            runner.logger.info(
+                f'Total batch {plan.total} ({plan.size} at a time × {plan.passes} accumulated × '
+                f'{plan.processes} in parallel), learning rate {rate * plan.lr_factor:.4g}.'
+            )
+        if runner.iter > 0 and runner.val_loop is not None:
+            done = runner.epoch if isinstance(loop, EpochBasedTrainLoop) else runner.iter
+            due = done >= loop.val_begin and done % loop.val_interval == 0
+            if due or runner.iter >= runner.max_iters:
+                runner.val_loop.run()
+
+
+class SyncStatisticsHook(Hook):
+    """Validates with the first process's BatchNorm statistics, which are the ones it saves."""
+
+    def before_val(self, runner: Runner) -> None:
+        averages = [hook.ema_model for hook in runner.hooks if hasattr(hook, 'ema_model')]
+        for model in (runner.model, *averages):
+            for buffer in model.buffers():
+                broadcast(buffer)

@@ -1,0 +1,1 @@
+"""Loading a trained model, running it on images, and drawing the results."""

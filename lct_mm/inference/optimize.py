@@ -1,0 +1,31 @@
+"""Makes a whole model fast for inference, without changing its results."""
+
+from typing import Any
+
+import torch
+from mmcv.cnn import ConvModule
+
+from ..models.backbone import Backbone
+from ..models.layers.norms import fold_conv_module
+from .ssd import FastSSDDecoder, is_ssd
+
+#: Parts that take maps with their channels last. Some others call `view` on them.
+ANY_LAYOUT = ('LcTPoolingNeck', 'GlobalAveragePooling', 'SSDNeck', 'SSDHead', 'ASPPHead', 'FCNHead')
+
+
+def optimize_for_inference(model: Any) -> Any:
+    """Switch one of our backbones to deploy, and do the same for the neck and heads."""
+    model.eval()
+    backbone = getattr(model, 'backbone', None)
+    if isinstance(backbone, Backbone):
+        backbone.switch_to_deploy()
+    for module in model.modules():
+        if type(module) is ConvModule:
+            fold_conv_module(module)
+    parts = [part for name, part in model.named_children() if name.endswith(('neck', '_head'))]
+    if isinstance(backbone, Backbone) and all(type(each).__name__ in ANY_LAYOUT for each in parts):
+        backbone.output_format = torch.channels_last
+        model.to(memory_format=torch.channels_last)
+    if is_ssd(head := getattr(model, 'bbox_head', None)):
+        head.predict_by_feat = FastSSDDecoder(head)  # type: ignore[union-attr]
+    return model

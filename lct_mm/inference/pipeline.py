@@ -1,0 +1,48 @@
+"""Prepares an image without labels as a config's test pipeline would."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from mmengine import Config
+from mmengine.dataset import Compose, pseudo_collate
+
+from ..config_tree import sources
+from ..configuration.dummy_data import input_channels
+from ..datasets.images import read_image
+from ..errors import InputError, library_errors
+
+#: The height and width of an ordinary photo.
+PHOTO = (480, 640)
+
+
+class ImagePipeline:
+    """Build it in the config's scope."""
+
+    def __init__(self, cfg: Config) -> None:
+        loader = cfg.get('test_dataloader') or cfg.get('val_dataloader')
+        if not loader:
+            raise InputError(f'{cfg.filename} has no test_dataloader, with a pipeline. Add one.')
+        self.dataset = next(sources(loader['dataset']))
+        steps = self.dataset.get('pipeline', [])
+        loading = [step for step in steps if 'Load' in str(step['type'])]
+        self.color_type = next((s['color_type'] for s in loading if 'color_type' in s), 'color')
+        with library_errors("The config's test pipeline cannot be built", 'Correct it there.'):
+            self.steps = Compose([step for step in steps if step not in loading])
+
+    def read(self, path: Path) -> np.ndarray:
+        """An image with the channels that the pipeline would load."""
+        return read_image(path, color_type=self.color_type)
+
+    def __call__(self, image: np.ndarray, path: Path | str = '') -> dict[str, Any]:
+        """A batch of one such image, for the model's preprocessor."""
+        size = image.shape[:2]
+        given = dict(img=image, img_path=str(path), img_id=0, img_shape=size, ori_shape=size)
+        return pseudo_collate([self.steps(given)])
+
+    def input_size(self, model: Any) -> tuple[int, int]:
+        """The height and width at which the model sees an ordinary photo."""
+        channels = 3 if self.color_type.startswith('color') else input_channels(model)
+        photo = np.zeros((*PHOTO, channels), np.uint8).squeeze()
+        inputs = model.data_preprocessor(self(photo), False)['inputs']
+        return inputs.shape[2], inputs.shape[3]
