@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from . import registration
 from .configuration.shipped import config
 from .errors import InputError
+from .process import limit_spinning
 
 if TYPE_CHECKING:
     from .adapt.backbone.swap import adapt_config
@@ -48,4 +49,5 @@ def __dir__() -> list[str]:
     return sorted({*globals(), *__all__})
 
 
+limit_spinning()
 registration.install()

@@ -1,8 +1,10 @@
 """The devices that models run on."""
 
 import torch
+from mmengine.device import get_device
 
 from .errors import as_input_error
+from .process import cpu_has_bf16, usable_cores
 
 
 def check_device(name: str) -> torch.device:
@@ -12,4 +14,17 @@ def check_device(name: str) -> torch.device:
 
 
 def default_device() -> str:
-    return 'cuda' if torch.cuda.is_available() else 'cpu'
+    """mmengine's choice, except for Apple's MPS, on which detection fails."""
+    return 'cpu' if get_device() == 'mps' else get_device()
+
+
+def limit_threads() -> None:
+    """PyTorch counts the machine's cores, also in a container that may use few."""
+    torch.set_num_threads(min(torch.get_num_threads(), usable_cores()))
+
+
+def supports_bf16(device: str) -> bool:
+    """Whether the hardware computes in bf16. PyTorch would emulate it elsewhere, slowly."""
+    if device.startswith('cuda'):
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    return device == 'cpu' and cpu_has_bf16()

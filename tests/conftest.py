@@ -1,8 +1,10 @@
 import functools
 import gc
+import http.server
 import io
 import os
 import shutil
+import threading
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
@@ -162,3 +164,16 @@ def sample_data():
     if not (folder := os.environ.get('LCT_SAMPLE_DATA')):
         pytest.skip('LCT_SAMPLE_DATA is not set')
     return Path(folder)
+
+
+@pytest.fixture
+def url(tmp_path, monkeypatch):
+    """Where a server on loopback offers ``weights.pth``."""
+    path = tmp_path / 'weights.pth'
+    monkeypatch.setenv('TORCH_HOME', str(path.parent / 'cache'))
+    monkeypatch.setenv('no_proxy', '127.0.0.1')
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=path.parent)
+    with http.server.HTTPServer(('127.0.0.1', 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield f'http://127.0.0.1:{server.server_port}/{path.name}'
+        server.shutdown()

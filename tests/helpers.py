@@ -142,6 +142,7 @@ def start_forked(function, **environment):
 
     def run():
         os.environ.update(environment)
+        sys.modules['hotcoco'] = None  # its threads do not survive a fork
         function()
 
     (process := multiprocessing.get_context('fork').Process(target=run)).start()
@@ -150,7 +151,7 @@ def start_forked(function, **environment):
 
 def exit_codes(*processes):
     for process in processes:
-        process.join(300)
+        process.join(120)
         process.kill()
     return [process.exitcode for process in processes]
 

@@ -45,7 +45,12 @@ class Outcome:
 
 
 def run_demo(
-    work_dir: Path, stages: Sequence[Stage] = STAGES, train: int = 640, val: int = 100
+    work_dir: Path,
+    stages: Sequence[Stage] = STAGES,
+    train: int = 640,
+    val: int = 100,
+    device: str | None = None,
+    precision: str | None = None,
 ) -> Iterator[Outcome]:
     """Generate sets of ``train`` and ``val`` images, then train or resume each stage in turn."""
     data = work_dir / 'shapes'
@@ -59,17 +64,18 @@ def run_demo(
         options = TrainOptions(
             data_root=data / stage.data,
             cfg_options=stage.options,
+            precision=precision,
             pretrained=weights.get(stage.after),
         )
         cfg, _ = configure_run(stage.config, options, work_dir / stage.name, 'auto')
-        runner = training_runner(cfg, 'auto')
+        runner = training_runner(cfg, 'auto', device=device)
         runner.train()
         weights[stage.name] = str(runner.last_checkpoint)
         held_out = runner.val_dataloader.dataset
         spread = range(0, len(held_out), max(1, len(held_out) // (ROWS * COLUMNS)))
         images = [Path(held_out.get_data_info(i)['img_path']) for i in spread][: ROWS * COLUMNS]
         picture = work_dir / f'{stage.name}.png'
-        predictor = Predictor(open_model(weights[stage.name]), score_thr=0.5)
+        predictor = Predictor(open_model(weights[stage.name]), device, score_thr=0.5)
         _contact_sheet(predictor, images, work_dir / stage.name / 'predictions').save(picture)
         yield Outcome(stage, runner.scores('val'), picture)
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ..configuration.options import require_gpu_for_amp
+from ..engine.acceleration import set_inference_precision
 from ..engine.launch import evaluation_runner
 from ..inference.loading import ModelSource, open_model
 from ..inference.outputs import OutputHook
@@ -20,6 +20,8 @@ def test(
     out: str | Path | None = None,
     show_dir: str | Path | None = None,
     amp: bool | None = None,
+    precision: str | None = None,
+    device: str | None = None,
     launcher: str = 'none',
 ) -> dict[str, float]:
     """The scores on the model's test set. ``out`` gets the predictions, ``show_dir`` pictures."""
@@ -27,11 +29,10 @@ def test(
     trained.require_test_set()
     cfg = trained.cfg
     cfg.work_dir = str(work_dir or cfg.work_dir)
-    if amp:
-        require_gpu_for_amp()
-        cfg.test_cfg.fp16 = True
     outputs = OutputHook(trained.task, *(Path(each) if each else None for each in (out, show_dir)))
-    runner = evaluation_runner(cfg, str(trained.source), launcher)
+    runner = evaluation_runner(cfg, str(trained.source), launcher, device)
+    half = 'bf16' if runner.device == 'cpu' else 'fp16'
+    set_inference_precision(runner.bare_model, precision or (half if amp else 'fp32'))
     if out or show_dir:
         runner.register_hook(outputs)
     runner.test()

@@ -33,6 +33,7 @@ def train(
     work_dir: str | Path | None = None,
     resume: bool | str | Path | None = None,
     launcher: str = 'none',
+    device: str | None = None,
     **flags: Any,
 ) -> TrainResult:
     """Train a config, or a work directory's.
@@ -42,7 +43,7 @@ def train(
     """
     resume = 'auto' if resume is True else resume or None
     cfg, notes = configure_run(config, TrainOptions(**flags), work_dir, resume)
-    runner = training_runner(cfg, resume, launcher)
+    runner = training_runner(cfg, resume, launcher, device)
     if notes:
         runner.logger.info('\n'.join(notes))
     runner.train()

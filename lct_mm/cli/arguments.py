@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from ..backbone_names import BACKBONES
+from ..defaults import PRECISIONS
 
 CONFIG_HELP = "a path, a shipped config's bare name, or such as mmdet::retinanet/NAME.py"
 MODEL_HELP = 'a work directory, a checkpoint, or a config followed by its checkpoint'
@@ -127,7 +128,9 @@ def add_run_arguments(parser: ArgumentParser) -> None:
     add_options_argument(parser)
     parser.add_argument('--data-root', type=Path, help="the dataset's folder")
     parser.add_argument('--work-dir', type=Path, help='for logs and checkpoints (work_dirs/CONFIG)')
-    parser.add_argument('--amp', action=BooleanOptionalAction, help='use mixed precision, on a GPU')
+    add_device_argument(parser)
+    add_precision_argument(parser, 'to train, bf16 where it is faster; otherwise fp32')
+    parser.add_argument('--amp', action=BooleanOptionalAction, help='on a GPU, --precision fp16')
     parser.add_argument(
         '--launcher',
         choices=('none', 'pytorch', 'slurm', 'mpi'),
@@ -147,3 +150,11 @@ def add_input_size_argument(parser: ArgumentParser) -> None:
     parser.add_argument(
         '--image-size', type=_side, metavar='SIDE', help="as train's (default: the trained size)"
     )
+
+
+def add_device_argument(parser: ArgumentParser) -> None:
+    parser.add_argument('--device', help='such as cpu or cuda:1 (default: a GPU if there is one)')
+
+
+def add_precision_argument(parser: ArgumentParser, default: str = 'fp32') -> None:
+    parser.add_argument('--precision', choices=PRECISIONS, help=f'default: {default}')

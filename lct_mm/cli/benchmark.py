@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from ..backbone_names import CLASSIFIERS
-from ..bench.speed.options import MODES, PRECISIONS
+from ..bench.speed.options import MODES
+from ..defaults import PRECISIONS
 from . import arguments
 from .printing import print_table, progress_bar
 

@@ -7,6 +7,8 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from . import arguments
+
 LABELS = {
     'accuracy/top1': 'top-1 {:.1f}',
     'coco/bbox_mAP': 'mAP {:.3f}',
@@ -22,13 +24,15 @@ def add_arguments(parser: ArgumentParser) -> None:
         default='work_dirs/demo',
         help='a demo that was started there is continued (default: %(default)s)',
     )
+    arguments.add_device_argument(parser)
+    arguments.add_precision_argument(parser, 'bf16 where it is faster')
 
 
 def run(args: Namespace) -> None:
     from ..apis.demo import run_demo
 
     table = Table('model', 'held-out score', Column('picture', overflow='fold'))
-    for outcome in run_demo(args.work_dir):
+    for outcome in run_demo(**vars(args)):
         scores = [LABELS[name].format(v) for name, v in outcome.scores.items() if name in LABELS]
         table.add_row(outcome.stage.name, '\n'.join(scores), Text(str(outcome.picture)))
     Console().print(table)

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from mmengine import Config
-from mmengine.device import get_device
 
 from ..errors import InputError
 from ..upstream import installed
@@ -42,6 +41,7 @@ class TrainOptions:
     image_size: int | None = None
     pretrained: str | None = None
     from_scratch: bool | None = None
+    precision: str | None = None
     amp: bool | None = None
     auto_scale_lr: bool | None = None
     tensorboard: bool | None = None
@@ -58,6 +58,8 @@ class TrainOptions:
                 values.pop(name, None)
         if newer.pretrained or newer.from_scratch:
             values.update(pretrained=None, from_scratch=None)
+        if newer.precision or newer.amp is not None:
+            values.update(precision=None, amp=None)
         merged = {**(self.cfg_options or {}), **settings} or None
         return TrainOptions(**{**values, **newer.given(), 'cfg_options': merged})
 
@@ -70,8 +72,10 @@ def apply_options(cfg: Config, options: TrainOptions) -> ConfigEditor:
         raise InputError(f'{cfg.filename} has no train_dataloader. Add one.')
     if options.pretrained or options.from_scratch:
         _replace_weights(cfg, options.pretrained)
-    if options.amp is not None:
-        _set_amp(cfg, options.amp)
+    if options.amp:
+        cfg.optim_wrapper.type = 'AmpOptimWrapper'
+    if options.precision or options.amp is not None:
+        cfg.precision = options.precision or (None if options.amp else 'fp32')
     if options.auto_scale_lr is not None:
         cfg.merge_from_dict({'auto_scale_lr.enable': options.auto_scale_lr})
     if options.tensorboard:
@@ -83,27 +87,12 @@ def apply_options(cfg: Config, options: TrainOptions) -> ConfigEditor:
     return editor
 
 
-def require_gpu_for_amp() -> None:
-    if get_device() == 'cpu':
-        raise InputError('--amp needs a GPU, and PyTorch sees none. Pass --no-amp.')
-
-
 def _replace_weights(cfg: Config, checkpoint: str | None) -> None:
     cfg.load_from, cfg.resume = checkpoint and str(checkpoint), False
     cfg.pop('starts_from', None)
     remove_pretrained(cfg.model.get('backbone') if checkpoint else cfg.model)
     if not checkpoint:
         unfreeze(cfg.model)
-
-
-def _set_amp(cfg: Config, amp: bool) -> None:
-    if amp:
-        require_gpu_for_amp()
-        cfg.optim_wrapper.type = 'AmpOptimWrapper'
-    elif cfg.optim_wrapper.get('type') == 'AmpOptimWrapper':
-        own = ('loss_scale', 'dtype', 'use_fsdp')
-        rest = {key: value for key, value in cfg.optim_wrapper.items() if key not in own}
-        cfg.optim_wrapper = dict(rest, type='OptimWrapper')
 
 
 def _add_tensorboard(cfg: Config) -> None:

@@ -28,6 +28,7 @@ def save_config(cfg: Config, folder: Path) -> None:
     while path.exists() and not _is_saved_config(path):
         path = path.with_stem(f'{path.stem}_resolved')
     settings = dict(cfg.to_dict(), resume=False)
+    settings.pop('device', None)  # the run may go on elsewhere
     if cfg.get('resume') is True:
         settings['load_from'] = None
     with atomic_write(path) as partial:

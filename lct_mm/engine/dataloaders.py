@@ -1,13 +1,14 @@
 """Builds a data loader that is known to work, or says why there can be none."""
 
-import os
 from typing import Any
 
 from mmengine.runner import Runner
 from torch.utils.data import DataLoader
 
 from ..datasets import checks
+from ..datasets.transforms import speed_up_pipelines
 from ..errors import InputError, library_errors
+from ..process import usable_cores
 
 NO_IMAGES = (
     'The {} set has no usable image. Check that its annotations list images, and that a training '
@@ -20,7 +21,7 @@ def build_loader(loader_cfg: dict[str, Any], training: bool, **seeding: Any) -> 
     with library_errors(
         f'The {name} set cannot be loaded', 'Check its annotations and its config.'
     ):
-        workers = min(loader_cfg.get('num_workers', 0), _usable_cores())
+        workers = min(loader_cfg.get('num_workers', 0), usable_cores())
         persistent = loader_cfg.get('persistent_workers', False) and workers > 0
         loader_cfg = {**loader_cfg, 'num_workers': workers, 'persistent_workers': persistent}
         checks.check_categories(loader_cfg['dataset'])
@@ -38,8 +39,5 @@ def build_loader(loader_cfg: dict[str, Any], training: bool, **seeding: Any) -> 
             'no step. Lower batch_size, or set drop_last=False.'
         )
     checks.guard_images(loader.dataset, training)
+    speed_up_pipelines(loader.dataset)
     return loader
-
-
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, 'sched_getaffinity') else os.cpu_count() or 1

@@ -8,11 +8,14 @@ from mmengine import Config
 
 from ..checkpoints.io import read_checkpoint
 from ..configuration.validation import check_split
+from ..devices import check_device
 from ..errors import InputError, library_errors
 from .runner import LcTRunner
 
 
-def build_runner(cfg: Config, splits: tuple[str, ...], launcher: str = 'none') -> LcTRunner:
+def build_runner(
+    cfg: Config, splits: tuple[str, ...], launcher: str, device: str | None
+) -> LcTRunner:
     """A Runner for these splits, after the checks that need none."""
     if not cfg.get(f'{splits[0]}_dataloader'):
         raise InputError(f'{cfg.filename} has no {splits[0]}_dataloader. Add one.')
@@ -24,12 +27,14 @@ def build_runner(cfg: Config, splits: tuple[str, ...], launcher: str = 'none') -
         raise InputError('Several processes were started. Add --launcher pytorch to join them.')
     for split in splits:
         check_split(cfg, split)  # before the Runner makes any folder
-    cfg.launcher = launcher
+    cfg.launcher, cfg.device = launcher, device and str(check_device(device))
     with library_errors('The run cannot be set up', 'Check the config, --work-dir and --launcher.'):
         return LcTRunner.from_cfg(cfg)
 
 
-def training_runner(cfg: Config, resume: str | Path | None, launcher: str = 'none') -> LcTRunner:
+def training_runner(
+    cfg: Config, resume: str | Path | None, launcher: str = 'none', device: str | None = None
+) -> LcTRunner:
     """``resume`` is a checkpoint, or ``'auto'`` for the work directory's newest."""
     cfg = copy.deepcopy(cfg)
     if resume == 'auto':
@@ -38,10 +43,12 @@ def training_runner(cfg: Config, resume: str | Path | None, launcher: str = 'non
         cfg.resume, cfg.load_from = True, str(resume)
     if cfg.get('load_from') and resume != 'auto':
         read_checkpoint(cfg.load_from)  # fail now, not after a minute of indexing COCO
-    return build_runner(cfg, ('train', 'val'), launcher)
+    return build_runner(cfg, ('train', 'val'), launcher, device)
 
 
-def evaluation_runner(cfg: Config, checkpoint: str | Path, launcher: str = 'none') -> LcTRunner:
+def evaluation_runner(
+    cfg: Config, checkpoint: str | Path, launcher: str = 'none', device: str | None = None
+) -> LcTRunner:
     cfg = copy.deepcopy(cfg)
     cfg.resume, cfg.load_from = False, str(checkpoint)
-    return build_runner(cfg, ('test',), launcher)
+    return build_runner(cfg, ('test',), launcher, device)

@@ -8,11 +8,12 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+import torch
 from mmengine import Config
-from mmengine.device import get_device
 from mmengine.dist import barrier, is_main_process, master_only
 from mmengine.hooks import CheckpointHook, Hook
 from mmengine.logging import MMLogger
+from mmengine.model import revert_sync_batchnorm
 from mmengine.registry import RUNNERS
 from mmengine.runner import Runner
 from torch import nn
@@ -31,18 +32,22 @@ from ..configuration.reading import uses_lct_runner
 from ..configuration.saved import LiteralConfig, save_config
 from ..configuration.validation import check_split
 from ..configuration.warm_up import has_room, shorten_warm_up
+from ..devices import check_device, default_device, limit_threads
 from ..errors import InputError, library_errors
 from ..files import atomic_write, lock_work_dir
+from ..models.layout import keep_channels_last
 from ..upstream import cpu_ddp, iter_resume
 from ..upstream.data_workers import stop_workers
 from ..upstream.runner import BaseRunner
 from . import checks, dataloaders
+from .acceleration import accelerate
 from .accumulation import accumulated_train_step
 from .hooks.checkpoint import LcTCheckpointHook
 from .hooks.finite_loss import FiniteLossHook, check_weights
 from .hooks.focus_log import FocusLogHook
 from .hooks.memory import CpuMemoryHook
 from .hooks.startup import StartupHook, SyncStatisticsHook
+from .precision import choose_precision, wrapper_for
 from .resume import apply_changed_schedule
 
 
@@ -69,9 +74,10 @@ class LcTRunner(BaseRunner):
     build_test_loop = _explained(Runner.build_test_loop, 'test_cfg')
 
     #: The checkpoint that this run continues from, and the iterations that it had done.
-    resumed_from: Path | None = None
+    resumed_from: str | Path | None = None
     resumed_at = 0
 
+    optim_wrapper: Any
     _config_saved = False
     #: The weights that a new run starts from.
     _pretrained: str | Path | None = None
@@ -89,6 +95,15 @@ class LcTRunner(BaseRunner):
         return self.model.module if self.distributed else self.model
 
     @cached_property
+    def device(self) -> str:
+        return str(check_device(name)) if (name := self.cfg.get('device')) else default_device()
+
+    @cached_property
+    def precision(self) -> str:
+        """Of training."""
+        return choose_precision(self.cfg, self.bare_model, self.device)
+
+    @cached_property
     def batch_plan(self) -> BatchPlan:
         return plan_batch(self.cfg, self.world_size)
 
@@ -96,7 +111,8 @@ class LcTRunner(BaseRunner):
     def last_checkpoint(self) -> Path | None:
         """The newest checkpoint that this run has saved or resumed from."""
         saved = self._checkpoint_hook and self._checkpoint_hook.last_ckpt
-        return Path(saved) if isinstance(saved, str) else self.resumed_from
+        path = saved if isinstance(saved, str) else self.resumed_from
+        return Path(path) if path else None
 
     @property
     def _checkpoint_hook(self) -> LcTCheckpointHook | None:
@@ -113,6 +129,9 @@ class LcTRunner(BaseRunner):
     def train(self) -> nn.Module:
         for split in ('train', 'val'):
             check_split(self.cfg, split)
+        accelerate(self.bare_model, self.precision)
+        if isinstance(self.optim_wrapper, dict):
+            self.optim_wrapper = wrapper_for(self.optim_wrapper, self.precision)
         plan = self.batch_plan
         if plan.passes > 1 and uses_lct_runner(self.cfg):
             self.optim_wrapper['accumulative_counts'] = plan.passes
@@ -125,7 +144,7 @@ class LcTRunner(BaseRunner):
         self.register_hook(FocusLogHook())
         self.register_hook(SyncStatisticsHook())
         self.register_hook(StartupHook(plan), 'LOWEST')
-        if get_device() == 'cpu':
+        if self.device == 'cpu':
             self.register_hook(CpuMemoryHook(plan.size))
 
         if hook := self._checkpoint_hook:
@@ -138,6 +157,7 @@ class LcTRunner(BaseRunner):
 
     def test(self) -> dict:
         check_split(self.cfg, 'test')
+        keep_channels_last(self.bare_model)
         with self._stopping_workers():
             return super().test()
 
@@ -152,7 +172,7 @@ class LcTRunner(BaseRunner):
     # Loading
 
     def _choose_start(self, hook: LcTCheckpointHook | None) -> None:
-        given = Path(self.load_from) if self.resume_setting is True and self.load_from else None
+        given = self.load_from if self.resume_setting is True else None
         self.resumed_from = hook.starting_point(self.resume_setting, given) if hook else given
         if not self.resumed_from:
             self._pretrained = self.load_from or pretrained.previous_stage_checkpoint(self.cfg)
@@ -238,16 +258,21 @@ class LcTRunner(BaseRunner):
     # Building
 
     def setup_env(self, env_cfg: dict) -> None:
-        if cpu_ddp.applies(self.launcher):
+        if cpu_ddp.applies(self.launcher, self.device):
             cpu_ddp.start_group(self.launcher)
+        elif self.device.startswith('cuda:') and not self.distributed:
+            torch.cuda.set_device(self.device)
         super().setup_env(env_cfg)
+        limit_threads()
 
     def build_model(self, model: nn.Module | dict) -> nn.Module:
         return build_model(model) if isinstance(model, dict) else model
 
     def wrap_model(self, model_wrapper_cfg: dict | None, model: nn.Module) -> nn.Module:
-        if cpu_ddp.applies(self.launcher):
+        if cpu_ddp.applies(self.launcher, self.device):
             return cpu_ddp.wrap(model, self.cfg.get('find_unused_parameters', False))
+        if not self.distributed:
+            return revert_sync_batchnorm(model).to(self.device)
         return super().wrap_model(model_wrapper_cfg, model)
 
     def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:

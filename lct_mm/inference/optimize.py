@@ -7,10 +7,8 @@ from mmcv.cnn import ConvModule
 
 from ..models.backbone import Backbone
 from ..models.layers.norms import fold_conv_module
+from ..models.layout import keep_channels_last
 from .ssd import FastSSDDecoder, is_ssd
-
-#: Parts that take maps with their channels last. Some others call `view` on them.
-ANY_LAYOUT = ('LcTPoolingNeck', 'GlobalAveragePooling', 'SSDNeck', 'SSDHead', 'ASPPHead', 'FCNHead')
 
 
 def optimize_for_inference(model: Any) -> Any:
@@ -22,9 +20,7 @@ def optimize_for_inference(model: Any) -> Any:
     for module in model.modules():
         if type(module) is ConvModule:
             fold_conv_module(module)
-    parts = [part for name, part in model.named_children() if name.endswith(('neck', '_head'))]
-    if isinstance(backbone, Backbone) and all(type(each).__name__ in ANY_LAYOUT for each in parts):
-        backbone.output_format = torch.channels_last
+    if keep_channels_last(model):
         model.to(memory_format=torch.channels_last)
     if is_ssd(head := getattr(model, 'bbox_head', None)):
         head.predict_by_feat = FastSSDDecoder(head)  # type: ignore[union-attr]

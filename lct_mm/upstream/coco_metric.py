@@ -3,7 +3,9 @@
 from functools import wraps
 from typing import Any
 
-DEFAULT_ITEMS = ('mAP', 'mAP_50', 'mAP_75', 'mAP_s', 'mAP_m', 'mAP_l')
+import numpy as np
+
+from .fast_coco import DEFAULT_ITEMS, can_score, score_boxes
 
 
 def repair(module: Any) -> None:
@@ -11,7 +13,8 @@ def repair(module: Any) -> None:
 
     @wraps(compute)
     def compute_or_zero(self: Any, results: list) -> dict[str, float]:
-        scores = compute(self, results)
+        self.iou_thrs = np.asarray(self.iou_thrs)  # pycocotools fails on a list
+        scores = score_boxes(self, results) if can_score(self) else compute(self, results)
         if scores or self.format_only:
             return scores
         return {

@@ -6,13 +6,12 @@ import subprocess
 import time
 
 import torch.distributed
-from mmengine.device import get_device
 from mmengine.model import MMDistributedDataParallel, revert_sync_batchnorm
 from torch import nn
 
 
-def applies(launcher: str) -> bool:
-    return launcher in ('pytorch', 'slurm') and get_device() == 'cpu'
+def applies(launcher: str, device: str) -> bool:
+    return launcher in ('pytorch', 'slurm') and device == 'cpu'
 
 
 def start_group(launcher: str) -> None:

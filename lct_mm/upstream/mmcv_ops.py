@@ -14,6 +14,7 @@ import torchvision
 from torch import Tensor
 
 from ..errors import InputError
+from .import_hooks import when_imported
 
 NAME = 'mmcv._ext'
 AVERAGE = 1  # RoIAlign's pool_mode
@@ -109,3 +110,9 @@ def repair(_mmcv: ModuleType) -> None:
     # Without a loader, mmengine's `mmcv_full_available()` rightly stays False.
     stand_in.__spec__ = ModuleSpec(NAME, loader=None)
     sys.modules[NAME] = stand_in
+    when_imported('mmcv.ops.multi_scale_deform_attn', _use_pytorch_attention)
+
+
+def _use_pytorch_attention(module: Any) -> None:
+    """Deformable attention would pick its compiled op wherever there is a GPU."""
+    module.IS_CUDA_AVAILABLE = False

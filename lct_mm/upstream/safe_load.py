@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlparse
 
 import numpy as np
 import torch
@@ -26,9 +27,25 @@ def load(path: Path) -> Any:
 
 
 def repair(module: Any) -> None:
-    """Let mmengine's own loader, and so the libraries' tools and APIs, read such checkpoints."""
+    """Let mmengine's own loader, and so the libraries' tools and APIs, read such checkpoints.
+
+    For a URL, they would turn the safe unpickler off.
+    """
     if not HAS_SAFE_UNPICKLER:
         return
+
+    download = module.load_url
+
+    def load_url(url: str, *args: Any, **kwargs: Any) -> Any:
+        try:
+            with _runner_types():
+                return download(url, *args, **kwargs, weights_only=True)
+        except (pickle.UnpicklingError, RuntimeError, EOFError):
+            folder = kwargs.get('model_dir') or Path(torch.hub.get_dir(), 'checkpoints')
+            Path(folder, Path(urlparse(url).path).name).unlink(missing_ok=True)  # to fetch it anew
+            raise
+
+    module.load_url = load_url  # behind every scheme that downloads
 
     @module.CheckpointLoader.register_scheme(prefixes='', force=True)
     def load_local(filename: str, map_location: Any) -> Any:

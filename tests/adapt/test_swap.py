@@ -303,3 +303,8 @@ def test_adapting_leaves_the_callers_random_numbers_alone(adapted):
     cfg = adapted(RESNET)
     assert torch.equal(torch.get_rng_state(), before)
     assert isinstance(MODELS.build(cfg.model).backbone, lct_mm.LcT)
+
+
+def test_mmcvs_compiled_sync_bn_becomes_pytorchs(adapted):
+    child = "model = dict(neck=dict(norm_cfg=dict(type='MMSyncBN', stats_mode='N')))"
+    assert adapted(RETINANET, child=child).model.neck.norm_cfg == dict(type='SyncBN')

@@ -1,5 +1,7 @@
 """A resumed run keeps its own options, and names what has changed."""
 
+import shutil
+
 import pytest
 from mmengine import Config
 
@@ -69,3 +71,8 @@ def test_checkpoints_are_found_under_any_name_and_folder(option, project, cli, m
 def test_a_name_without_the_step_is_refused_before_training(project):
     result = project.train(options=['default_hooks.checkpoint.filename_tmpl=last.pth'])
     assert 'Training on' not in result.refused('filename_tmpl').out
+
+
+def test_resuming_from_a_url(url, tmp_path, first_run, project):
+    shutil.copy(first_run[0].work / 'epoch_1.pth', tmp_path / 'weights.pth')
+    assert 'resumed epoch: 1' in project.train('--resume', url).ok().out

@@ -1,6 +1,3 @@
-import functools
-import http.server
-import threading
 from importlib import import_module
 
 import pytest
@@ -128,18 +125,6 @@ def test_a_missing_file_a_wrong_prefix_and_a_leftover_zoo_name(path):
         micro(init_cfg=pretrained(path, prefix='backbone.')).init_weights()
     with pytest.raises(InputError, match='init_cfg=None'):
         micro(init_cfg=pretrained('torchvision://resnet50')).init_weights()
-
-
-@pytest.fixture
-def url(path, monkeypatch):
-    """Where a server on loopback offers ``path``."""
-    monkeypatch.setenv('TORCH_HOME', str(path.parent / 'cache'))
-    monkeypatch.setenv('no_proxy', '127.0.0.1')
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=path.parent)
-    with http.server.HTTPServer(('127.0.0.1', 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield f'http://127.0.0.1:{server.server_port}/{path.name}'
-        server.shutdown()
 
 
 def test_a_url(path, url):

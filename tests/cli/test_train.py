@@ -106,12 +106,10 @@ def test_auto_scale_lr(project):
     assert group['initial_lr'] == pytest.approx(2e-3 * 2 / 8)
 
 
-def test_amp_trains_on_a_gpu_and_is_refused_without(project):
-    result = project.train('--amp')
-    if torch.cuda.is_available():
-        assert 'loss_scaler' in read_checkpoint(project.last)['optimizer']
-    else:
-        result.refused('--amp needs a GPU')
+def test_amp_scales_the_loss_on_a_gpu_and_needs_none(project):
+    project.train('--amp').ok()
+    scales = 'loss_scaler' in read_checkpoint(project.last)['optimizer']
+    assert scales == torch.cuda.is_available()
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 import itertools
 from collections import defaultdict
+from unittest import mock
 
 import pytest
 import torch
@@ -11,6 +12,7 @@ from torch.testing import assert_close
 from lct_mm import LcT
 from lct_mm.models.layers import attention
 from lct_mm.models.layers.attention import GroupedAttention
+from lct_mm.models.layers.groupings import CrossWindows
 from lct_mm.models.lct import GROUPINGS
 
 GROUP_OF = {
@@ -123,3 +125,20 @@ def test_a_large_image_stores_no_score_matrix(size):
         model(torch.randn(1, 3, *size))
     assert kernels.fused
     assert kernels.largest_bytes < 100e6  # stage 1's scores would take 3.2 GB
+
+
+@pytest.mark.parametrize('side', [9, 23, 40])  # groups that are short, middling and long
+@pytest.mark.parametrize(('bf16', 'tolerance'), [(False, 1e-4), (True, 0.05)])
+def test_training_on_a_cpu_gives_the_fused_kernels_outputs_and_gradients(side, bf16, tolerance):
+    layer = randomize_weights(GroupedAttention(24, 2, CrossWindows(2), qkv_bias=True))
+    x, push = torch.randn(2, 24, side, side, requires_grad=True), torch.randn(2, 24, side, side)
+
+    def run():
+        out = layer(x).float()
+        return out, *torch.autograd.grad(out, [x, *layer.parameters()], push)
+
+    with torch.autocast('cpu', torch.bfloat16, enabled=bf16):
+        found = run()
+    with mock.patch.object(attention, '_trains_on_cpu', lambda _: False):
+        for ours, fused in zip(found, run(), strict=True):
+            assert (ours - fused).norm() < tolerance * fused.norm()

@@ -218,3 +218,11 @@ def test_focus_swin_is_swin_t_but_for_its_attention_and_position():
 def test_bad_input_is_explained(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+def test_evaluation_chooses_the_groups_again_only_when_w_has_changed():
+    layer = FocusGroups(4, (4, 4), 'partition', 'random').eval()
+    first = layer.members(4, 4)
+    assert layer.members(4, 4) is first
+    layer.focus_weight.data.copy_(layer.pattern('cross'))  # as an average is swapped in
+    assert layer.members(4, 4).tokens[0].tolist() == [0, 2, 8, 10]

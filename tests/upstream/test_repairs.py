@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import shutil
 import sys
 from pathlib import Path
 from unittest import mock
@@ -19,6 +20,7 @@ from torch.testing import assert_close
 
 from lct_mm import InputError
 from lct_mm.checkpoints.io import read_checkpoint
+from lct_mm.devices import default_device
 from lct_mm.upstream import cpu_ddp, safe_load
 from lct_mm.upstream.mmcv_ops import StandIn
 
@@ -145,8 +147,8 @@ def test_mmengine_cannot_start_cpu_processes_itself():
     env = {**os.environ, 'RANK': '0', 'LOCAL_RANK': '0', 'WORLD_SIZE': '1'}
     start = "from mmengine.dist import init_dist; init_dist('pytorch', 'gloo')"
     assert 'torch.cuda.set_device' in python(start, env=env).stderr
-    assert cpu_ddp.applies('pytorch')
-    assert not cpu_ddp.applies('none')
+    assert cpu_ddp.applies('pytorch', 'cpu')
+    assert not cpu_ddp.applies('none', 'cpu')
 
 
 @safe_only
@@ -190,3 +192,30 @@ def test_a_pickle_that_calls_a_function_is_refused(payload, tmp_path):
     with pytest.raises(pickle.UnpicklingError):
         CheckpointLoader.load_checkpoint(str(path), 'cpu')
     assert not marker.exists()
+
+
+@safe_only
+def test_a_url_gets_the_safe_unpickler_too(url, tmp_path, first_run):
+    marker, path = tmp_path / 'ran', tmp_path / 'weights.pth'
+    torch.save({'meta': Calls(os.mkdir, str(marker))}, path)
+    with pytest.raises(pickle.UnpicklingError):
+        CheckpointLoader.load_checkpoint(url, 'cpu')
+    assert not marker.exists()
+    shutil.copy(first_run[0].last, path)
+    assert 'optimizer' in CheckpointLoader.load_checkpoint(url, 'cpu')
+
+
+@lite_only
+def test_deformable_attention_takes_its_pytorch_path_beside_a_gpu():
+    result = python("""
+import lct_mm, mmcv.utils, sys
+mmcv.utils.IS_CUDA_AVAILABLE = True
+import mmcv.ops
+assert sys.modules['mmcv.ops.multi_scale_deform_attn'].IS_CUDA_AVAILABLE is False
+""")
+    assert result.returncode == 0, result.stderr
+
+
+def test_apples_gpu_is_taken_only_when_asked(monkeypatch):
+    monkeypatch.setattr('mmengine.device.utils.DEVICE', 'mps')
+    assert default_device() == 'cpu'

@@ -88,3 +88,10 @@ def normalize(
         editor.set((*path, flag), wanted['rgb'], reason)
         if editor.get((*path, 'rgb_to_bgr')):
             editor.set((*path, 'rgb_to_bgr'), False, reason)
+
+
+def replace_compiled_norms(editor: ConfigEditor) -> None:
+    for path, node in list(editor.nodes(('model',))):
+        if node.get('type') == 'MMSyncBN' and path[1] != 'backbone':
+            kept = {key: node[key] for key in ('requires_grad', 'eps', 'momentum') if key in node}
+            editor.set(path, dict(type='SyncBN', **kept), "PyTorch's own needs no compiled mmcv")

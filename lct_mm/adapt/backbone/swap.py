@@ -92,6 +92,7 @@ def swap_model(
     new_maps = shapes.backbone_outputs(new_shape, shapes.build_on_meta_device(new_shape)) or []
     add_custom_import(editor)
     initialization.remove_old_weights(editor)
+    initialization.replace_compiled_norms(editor)
     strides = tuple(each.stride for each in new_maps)
     state = 'it starts from the checkpoint' if pretrained else 'it starts random, and is not frozen'
     reason = f'its maps have the strides that the old ones had, {strides}; {state}'

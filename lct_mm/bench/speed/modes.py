@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from ...configuration.dummy_data import dummy_batch
+from ...defaults import PRECISIONS
 from ...deploy import require_onnx
 from ...deploy.graphs import GRAPHS
 from ...deploy.int8 import quantize
@@ -19,7 +20,7 @@ from ...errors import InputError
 from ...upstream.dynamo import lift_recompile_limit
 from . import preparation
 from .candidates import Candidate
-from .options import EXPORTED, PRECISIONS
+from .options import EXPORTED
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,3 @@ MODES = {
 
 
 EXPORTED = ('onnx', 'int8')
-
-
-#: Each precision's type in PyTorch.
-PRECISIONS = {'fp32': 'float32', 'fp16': 'float16', 'bf16': 'bfloat16'}

@@ -30,7 +30,7 @@ class LcTCheckpointHook(BaseCheckpointHook):
         """To be called before training starts."""
         self.folder = CheckpointFolder.of_run(runner.work_dir, self.out_dir, self.filename_tmpl)
 
-    def starting_point(self, resume: bool | str, given: Path | None) -> Path | None:
+    def starting_point(self, resume: bool | str, given: str | Path | None) -> str | Path | None:
         """The checkpoint to resume from, if any. Refuses a start that would overwrite one."""
         used = not self.folder.is_empty()
         if not resume:
@@ -41,7 +41,7 @@ class LcTCheckpointHook(BaseCheckpointHook):
                 )
             return None
         newest = self.folder.newest()
-        if given and used and not (newest and given.exists() and given.samefile(newest)):
+        if given and used and not (newest and Path(given).exists() and newest.samefile(given)):
             raise InputError(
                 f'Resuming from {given} would overwrite the checkpoints in {self.folder.path}. '
                 'Use --resume alone, or choose another --work-dir.'

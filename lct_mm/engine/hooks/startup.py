@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from mmengine.device import get_device
+import torch
 from mmengine.dist import broadcast
 from mmengine.hooks import Hook
 from mmengine.runner import EpochBasedTrainLoop, Runner
@@ -28,14 +28,15 @@ class StartupHook(Hook):
         if runner.val_loop is not None and loop.val_interval < 1:
             raise InputError('train_cfg.val_interval must be at least 1. Raise it.')
         hidden = 'CUDA_VISIBLE_DEVICES' in os.environ
-        if get_device() == 'cpu' and Path('/dev/nvidia0').exists() and not hidden:
+        if not torch.cuda.is_available() and Path('/dev/nvidia0').exists() and not hidden:
             runner.logger.warning(
                 'This machine has an NVIDIA GPU that PyTorch cannot use. '
                 'Install a PyTorch built for its driver (see docs/install.md).'
             )
         runner.logger.info(
-            f'Training on {get_device()}: {len(loop.dataloader.dataset):,} images, '
-            f'{runner.max_iters:,} iterations, {loop.dataloader.num_workers} data workers. '
+            f'Training on {runner.device} in {runner.precision}, with {torch.get_num_threads()} '
+            f'threads and {loop.dataloader.num_workers} data workers: '
+            f'{len(loop.dataloader.dataset):,} images, {runner.max_iters:,} iterations. '
             f'The log is {runner.logger.log_file}'
         )
         if rate := runner.cfg.optim_wrapper.get('optimizer', {}).get('lr'):

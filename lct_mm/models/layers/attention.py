@@ -16,21 +16,56 @@ WIDTH_MULTIPLE = {'cuda': 8}
 MASK_VALUE = 4096.0
 
 
+#: To train on a CPU, plain matrix products beat the fused kernel for groups up to the one length.
+#: In bf16 they always do, and the other length bounds their memory.
+SHORT, LONG = 32, 256
+
+
 def spare_channels(width: int, padded: bool, device: torch.device) -> int:
     """How many zero channels :func:`attend` needs behind each head's own."""
     return padded + -(width + padded) % WIDTH_MULTIPLE.get(device.type, 1)
 
 
 def attend(qkv: Tensor, width: int, padding: Tensor | None) -> Tensor:
-    """Attention that never stores the score matrix.
+    """Attention that stores no score matrix, but that of short groups in training on a CPU.
 
     Takes (batch, length, 3, heads, width + spare) and returns (batch, length, heads, width).
     ``padding`` marks, as (batch, length) booleans, the keys that get no weight. It travels in a
     spare channel of q and k, because a real mask makes torch 2.1 fall back to quadratic memory.
     """
     if padding is not None:
-        qkv[:, :, 0, :, width] = MASK_VALUE
-        qkv[:, :, 1, :, width] = padding[:, :, None] * -MASK_VALUE
+        # Recording these writes costs two copies. Only fp16, which could overflow, needs it.
+        spare = qkv.detach() if _trains_on_cpu(qkv) and qkv.dtype != torch.float16 else qkv
+        spare[:, :, 0, :, width] = MASK_VALUE
+        spare[:, :, 1, :, width] = padding[:, :, None] * -MASK_VALUE
+    if not _trains_on_cpu(qkv):
+        return _fused(qkv, width)
+    if qkv.dtype == torch.bfloat16 and SHORT < qkv.shape[1] <= LONG:
+        return _explicit(qkv, width)
+    with torch.autocast('cpu', enabled=False):  # the other cases are much slower in bf16
+        kernel = _explicit if qkv.shape[1] <= SHORT else _fused
+        return kernel(qkv.to(torch.promote_types(qkv.dtype, torch.float32)), width).to(qkv.dtype)
+
+
+def _trains_on_cpu(x: Tensor) -> bool:
+    return x.device.type == 'cpu' and x.requires_grad
+
+
+def _explicit(qkv: Tensor, width: int) -> Tensor:
+    q, k, v = qkv.permute(2, 0, 3, 1, 4).contiguous().unbind()
+    weights = ((q * width**-0.5) @ k.mT).softmax(dim=-1)
+    return (weights @ v).transpose(1, 2)[..., :width]
+
+
+def _project(tokens: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """A linear layer on (batch, length, C). On AMD processors oneDNN is twice as fast as MKL."""
+    if not _trains_on_cpu(tokens) or tokens.dtype != torch.float32:
+        return F.linear(tokens, weight, bias)
+    as_map = tokens.unsqueeze(1).permute(0, 3, 1, 2)
+    return F.conv2d(as_map, weight[:, :, None, None], bias).permute(0, 2, 3, 1).squeeze(1)
+
+
+def _fused(qkv: Tensor, width: int) -> Tensor:
     q, k, v = qkv.permute(2, 0, 3, 1, 4).unbind()
     fused = partial(F.scaled_dot_product_attention, scale=width**-0.5)
     if q.shape[0] <= MAX_KERNEL_BATCH:
@@ -61,15 +96,17 @@ class GroupedAttention(nn.Module):
             padding = padding.repeat(x.shape[0], 1)
         spare = spare_channels(self.head_width, padding is not None, x.device)
         out = attend(self._qkv(groups.flatten(0, 1), spare), self.head_width, padding)
-        return put_back(self.proj(out.reshape(groups.shape))).permute(0, 3, 1, 2)
+        out = _project(out.flatten(2), self.proj.weight, self.proj.bias)
+        return put_back(out.reshape(groups.shape)).permute(0, 3, 1, 2)
 
     def _qkv(self, tokens: Tensor, spare: int) -> Tensor:
         """Spare channels come from zero rows in the weight. Padding the result would copy it."""
-        if not spare:
-            return self.qkv(tokens).unflatten(-1, (3, self.num_heads, -1))
-        weight = self.qkv.weight.unflatten(0, (-1, self.head_width))
+        weight: Tensor = self.qkv.weight
         bias: Tensor | None = self.qkv.bias
-        if bias is not None:
+        if spare:
+            weight = F.pad(weight.unflatten(0, (-1, self.head_width)), (0, 0, 0, spare)).flatten(
+                0, 1
+            )
+        if spare and bias is not None:
             bias = F.pad(bias.view(-1, self.head_width), (0, spare)).flatten()
-        qkv = F.linear(tokens, F.pad(weight, (0, 0, 0, spare)).flatten(0, 1), bias)
-        return qkv.unflatten(-1, (3, self.num_heads, -1))
+        return _project(tokens, weight, bias).unflatten(-1, (3, self.num_heads, -1))

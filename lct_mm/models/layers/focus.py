@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from ...errors import InputError
+from ...upstream.dynamo import is_compiling
 from .. import arguments
 from .attention import GroupedAttention
 from .groupings import Grouping, Groups
@@ -48,6 +49,8 @@ class FocusGroups(Grouping):
         self.assignment = arguments.one_of('assignment', assignment, ASSIGNMENTS)
         self.focus_weight = nn.Parameter(self.pattern(arguments.one_of('start', start, STARTS)))
         self._fixed: dict[tuple[int, int], Members] | None = None
+        #: In evaluation mode: the last map's size, W at that time, and its groups.
+        self._last: tuple[tuple[int, int], Tensor, Members] | None = None
 
     def extra_repr(self) -> str:
         return f'count={self.count}, grid={self.grid}, assignment={self.assignment!r}'
@@ -71,7 +74,14 @@ class FocusGroups(Grouping):
     def members(self, height: int, width: int) -> Members:
         """The groups on a map of this size."""
         if self._fixed is None:
-            return self._choose(height, width)
+            # On a GPU, comparing W would wait for the device.
+            if self.training or not self.focus_weight.is_cpu or is_compiling():
+                return self._choose(height, width)
+            last, weight = self._last, self.focus_weight.detach()
+            if not (last and last[0] == (height, width) and torch.equal(last[1], weight)):
+                with torch.inference_mode(False):
+                    last = self._last = (height, width), weight.clone(), self._choose(height, width)
+            return last[2]
         if (height, width) not in self._fixed:
             if len(self._fixed) == CACHED_SIZES:
                 self._fixed.clear()

@@ -1,0 +1,51 @@
+"""Chooses the precision of a training run."""
+
+from collections.abc import Mapping
+
+from mmengine import Config
+from torch import nn
+
+from ..defaults import PRECISIONS
+from ..devices import supports_bf16
+from ..errors import InputError
+from ..models.backbone import Backbone
+
+AMP_KEYS = ('loss_scale', 'dtype', 'use_fsdp')
+
+
+def choose_precision(cfg: Config, model: nn.Module, device: str) -> str:
+    """The config's ``precision``, or else the fastest that is safe on this machine.
+
+    ``'amp'`` stands for mmengine's mixed precision with loss scaling, which needs a GPU.
+    """
+    wanted = cfg.get('precision')
+    if wanted not in (None, *PRECISIONS):
+        raise InputError(f'precision must be one of {", ".join(PRECISIONS)}, not {wanted!r}.')
+    if wanted == 'fp16' and device == 'cpu':
+        raise InputError('Training in fp16 needs a GPU. Pass --precision bf16 or fp32.')
+    asks_for_amp = (cfg.get('optim_wrapper') or {}).get('type') == 'AmpOptimWrapper'
+    if wanted == 'fp16' or (not wanted and asks_for_amp and device != 'cpu'):
+        return 'amp'
+    return wanted or ('bf16' if _gains_from_bf16(model, device) else 'fp32')
+
+
+def wrapper_for(optim_wrapper: Mapping, precision: str) -> dict:
+    """A config's ``optim_wrapper``, with loss scaling exactly if ``precision`` needs it."""
+    if precision == 'amp':
+        return dict(optim_wrapper, type='AmpOptimWrapper')
+    if optim_wrapper.get('type') != 'AmpOptimWrapper':
+        return dict(optim_wrapper)
+    rest = {key: value for key, value in optim_wrapper.items() if key not in AMP_KEYS}
+    return dict(rest, type='OptimWrapper')
+
+
+def _gains_from_bf16(model: nn.Module, device: str) -> bool:
+    backbone = getattr(model, 'backbone', None)
+    if backbone is None or not supports_bf16(device):
+        return False
+    layers = list(backbone.modules())
+    if any(type(each).__module__.startswith('mmcv.ops') for each in layers):
+        return False
+    # On a CPU, the backward pass of PyTorch's own attention is several times as slow in bf16.
+    attends = any('Attention' in type(each).__name__ for each in layers)
+    return isinstance(backbone, Backbone) or device != 'cpu' or not attends

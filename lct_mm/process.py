@@ -1,0 +1,48 @@
+"""How this process uses the machine's cores and memory. It imports no library."""
+
+import ctypes
+import math
+import os
+import platform
+import re
+from pathlib import Path
+
+CPU_INFO = Path('/proc/cpuinfo')
+CPU_QUOTA = Path('/sys/fs/cgroup/cpu.max')
+#: glibc's `mallopt` parameters.
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
+
+
+def limit_spinning() -> None:
+    """To be called before PyTorch is imported.
+
+    OpenMP's idle threads spin for milliseconds. On a busy machine they then take the core from
+    the very thread that they wait for.
+    """
+    if 'OMP_WAIT_POLICY' not in os.environ:
+        os.environ.setdefault('GOMP_SPINCOUNT', '3000')
+        os.environ.setdefault('KMP_BLOCKTIME', '0')
+
+
+def keep_freed_memory() -> None:
+    """glibc returns each step's activations to the system, which clears them again for the next."""
+    if platform.libc_ver()[0] == 'glibc':
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
+        libc.mallopt(M_MMAP_MAX, 0)
+
+
+def usable_cores() -> int:
+    """This process's part of the cores that the machine, its affinity and a container allow."""
+    cores = (
+        len(os.sched_getaffinity(0)) if hasattr(os, 'sched_getaffinity') else os.cpu_count() or 1
+    )
+    quota, period = CPU_QUOTA.read_text().split() if CPU_QUOTA.exists() else ('max', '')
+    if quota != 'max':
+        cores = min(cores, math.ceil(int(quota) / int(period)))
+    return max(1, cores // int(os.environ.get('LOCAL_WORLD_SIZE', 1)))
+
+
+def cpu_has_bf16() -> bool:
+    """Known on x86 Linux only."""
+    return CPU_INFO.exists() and bool(re.search(r'\b(avx512|amx)_bf16\b', CPU_INFO.read_text()))

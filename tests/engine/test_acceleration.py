@@ -1,0 +1,163 @@
+"""What makes training faster changes no loss, gradient or score."""
+
+import copy
+import pickle
+from unittest import mock
+
+import pytest
+import torch
+from helpers import micro_model
+from hypothesis import given
+from hypothesis import strategies as st
+from mmengine import ConfigDict
+from mmengine.registry import MODELS, init_default_scope
+from mmengine.structures import InstanceData, PixelData
+from torch.testing import assert_close
+
+from lct_mm.bench.speed.candidates import resolve_candidate
+from lct_mm.checkpoints.io import read_checkpoint
+from lct_mm.configuration.dummy_data import dummy_batch
+from lct_mm.configuration.reading import paper_config
+from lct_mm.engine.acceleration import accelerate
+from lct_mm.engine.precision import choose_precision
+from lct_mm.engine.segmentation_loss import FastSegmentationLoss, has_standard_segmentation_loss
+from lct_mm.engine.ssd_loss import BatchedSSDLoss, has_standard_ssd_loss
+from lct_mm.tasks import DETECTION, get_task
+
+each_task = pytest.mark.parametrize('task', ['cls', 'det', 'seg'])
+
+
+def losses_and_gradients(model, batch):
+    torch.manual_seed(0)
+    data = model.train().data_preprocessor(copy.deepcopy(batch), True)
+    total, losses = model.parse_losses(model(**data, mode='loss'))
+    gradients = torch.autograd.grad(total, list(model.parameters()), allow_unused=True)
+    flat = torch.cat([each.flatten() for each in gradients if each is not None])
+    return {name: value for name, value in losses.items() if 'loss' in name}, flat
+
+
+@each_task
+@pytest.mark.parametrize(
+    ('precision', 'tolerance', 'cosine'), [('fp32', 1e-4, 0.9999), ('bf16', 0.05, 0.6)]
+)
+def test_a_step_is_the_libraries_own_and_evaluation_stays_in_fp32(
+    task, precision, tolerance, cosine, tmp_path
+):
+    if precision == 'bf16' and not torch.ops.mkldnn._is_mkldnn_bf16_supported():
+        pytest.skip('this processor cannot even emulate bf16')
+    cfg, stock = micro_model(task, tmp_path)
+    accelerate(fast := copy.deepcopy(stock), precision)
+    fast = copy.deepcopy(fast)  # as the average and the memory check do
+    batch = dummy_batch(get_task(cfg), stock, 4, (160, 160))
+    image = torch.randn(2, 3, 64, 64)
+    with torch.no_grad():
+        assert_close(fast(image), stock(image), atol=1e-4, rtol=1e-4)
+    seen = set()
+    fast.backbone.stem.register_forward_hook(lambda *call: seen.add(call[2].dtype))
+    (ours, our_gradient), (theirs, gradient) = (
+        losses_and_gradients(m, batch) for m in (fast, stock)
+    )
+    assert seen == {dict(fp32=torch.float32, bf16=torch.bfloat16)[precision]}
+    assert_close(ours, theirs, rtol=tolerance, atol=0)
+    assert (
+        torch.cosine_similarity(our_gradient, gradient, dim=0) > cosine
+    )  # rounding moves SSD's negatives
+    assert fast.state_dict().keys() == stock.state_dict().keys()
+
+
+@given(st.lists(st.integers(0, 6), min_size=1, max_size=4), st.integers(0, 99), st.booleans())
+def test_the_ssd_loss_and_its_gradients_are_mmdets(counts, seed, one_chunk):
+    torch.manual_seed(seed)
+    init_default_scope('mmdet')
+    anchors = dict(strides=[8, 16], ratios=[[2], [2]], min_sizes=[12, 24], max_sizes=[24, 48])
+    head = dict(type='SSDHead', num_classes=3, in_channels=[4, 4])
+    head.update(anchor_generator=dict(anchors, type='SSDAnchorGenerator'))
+    head = MODELS.build(ConfigDict(head, train_cfg=paper_config(DETECTION).model.train_cfg))
+    assert has_standard_ssd_loss(head)
+    outputs = head([torch.randn(len(counts), 4, side, side) for side in (8, 4)])
+    objects = []
+    for count in counts:
+        # On a coarse grid, so that boxes tie and compete for anchors.
+        corners, sides = 8.0 * torch.randint(6, (count, 2)), 4.0 * torch.randint(1, 8, (count, 2))
+        boxes = torch.cat([corners, corners + sides], dim=1)
+        objects.append(InstanceData(bboxes=boxes, labels=torch.randint(3, (count,))))
+    metas = [dict(img_shape=(64, 64), pad_shape=(64 - 16 * i, 64)) for i in range(len(counts))]
+    results = []
+    with mock.patch.dict('lct_mm.engine.ssd_loss.CHUNK', cpu=10**9 if one_chunk else 100):
+        for loss in (BatchedSSDLoss(head), head.loss_by_feat):
+            parts = loss(*outputs, objects, metas).values()
+            sums = [sum(each).sum() if isinstance(each, list) else each for each in parts]
+            results.append((sums, torch.autograd.grad(sum(sums), [*outputs[0], *outputs[1]])))
+    assert_close(*results)
+
+
+def test_other_ssd_settings_keep_mmdets_loss(tmp_path):
+    extra = "model['train_cfg'] = dict(assigner=dict(neg_iou_thr=0.4))"
+    assert not has_standard_ssd_loss(micro_model('det', tmp_path, extra)[1].bbox_head)
+
+
+def test_the_ssd_loss_waits_for_the_device_no_more_in_a_larger_batch(tmp_path):
+    cfg, model = micro_model('det', tmp_path)
+    accelerate(model.train(), 'fp32')
+    waits = []
+    for size in (2, 8):
+        data = model.data_preprocessor(dummy_batch(get_task(cfg), model, size, (160, 160)), True)
+        with torch.autograd.profiler.profile() as profile:
+            model(**data, mode='loss')
+        names = [
+            event.name
+            for event in profile.function_events
+            if not event.cpu_parent or 'where' in event.cpu_parent.name
+        ]
+        waits.append(names.count('aten::nonzero') + names.count('aten::item'))
+    assert 0 < waits[1] == waits[0] < 20
+
+
+@pytest.mark.parametrize('corners', [False, True])
+def test_the_segmentation_loss_its_gradient_and_the_accuracy_are_mmsegs(corners):
+    from mmseg.structures import SegDataSample
+
+    init_default_scope('mmseg')
+    criteria = [dict(type='CrossEntropyLoss', avg_non_ignore=True), dict(type='DiceLoss')]
+    head = dict(type='FCNHead', in_channels=4, channels=4, num_classes=5, align_corners=corners)
+    head = MODELS.build(dict(head, loss_decode=criteria))
+    assert has_standard_segmentation_loss(head)
+    logits, masks = torch.randn(2, 5, 5, 7, requires_grad=True), torch.randint(6, (2, 1, 37, 50))
+    samples = [SegDataSample(gt_sem_seg=PixelData(data=m.masked_fill(m == 5, 255))) for m in masks]
+    results = []
+    for loss in (FastSegmentationLoss(head), head.loss_by_feat):
+        found = {name: value.sum() for name, value in loss(logits, samples).items()}
+        results.append((found, torch.autograd.grad(found['loss_ce'] + found['loss_dice'], logits)))
+    assert_close(*results)
+
+
+def test_the_choice_is_said_can_be_overridden_and_leaves_fp32_checkpoints(project, monkeypatch):
+    monkeypatch.setattr('lct_mm.engine.precision.supports_bf16', lambda _: False)
+    cpu = ('--device', 'cpu', '--resume', '--epochs')
+    assert 'on cpu in fp32, with 1 threads' in project.train(*cpu, 1, '--amp').ok().out
+    assert 'on cpu in bf16' in project.train(*cpu, 2, '--precision', 'bf16').ok().out
+    state = read_checkpoint(project.last)['state_dict']
+    assert {each.dtype for each in state.values()} == {torch.float32, torch.int64}
+    assert 'in fp32' in project.train(*cpu, 3, '--no-amp').ok().out
+    project.train(*cpu, 4, '--precision', 'fp16').refused('needs a GPU')
+    project.train('--device', 'tpu', '--resume').refused('--device')
+
+
+def test_bf16_is_the_default_only_where_it_is_faster(monkeypatch):
+    monkeypatch.setattr('lct_mm.engine.precision.supports_bf16', lambda _: True)
+    for name, expected in (
+        ('lct_tiny', 'bf16'),
+        ('mobilenet_v2', 'bf16'),
+        ('mobilevit_xxs', 'fp32'),
+    ):
+        model = resolve_candidate(name).model
+        assert choose_precision(model.cfg, model.build(), 'cpu') == expected
+
+
+def test_a_test_is_in_fp32_unless_told(finished, project_of):
+    checkpoint, project, found = finished('cls')[0].last, project_of('cls'), []
+    for flags in ((), ('--precision', 'fp32'), ('--precision', 'bf16')):
+        project.test(checkpoint, '--out', out := project.root / 'out.pkl', *flags).ok()
+        found.append(torch.stack([each['pred_score'] for each in pickle.loads(out.read_bytes())]))
+    assert torch.equal(found[0], found[1])
+    assert 0 < (found[0] - found[2]).abs().max() < 0.05
