@@ -28,6 +28,7 @@ MMPRETRAIN_PEERS = {
     'mobilevit_xs': ('mobilevit/mobilevit-xsmall_8xb128_in1k', 256),
     'mobilevit_s': ('mobilevit/mobilevit-small_8xb128_in1k', 256),
     'mobilenet_v2': ('mobilenet_v2/mobilenet-v2_8xb32_in1k', 224),
+    't2t_vit_t_14': ('t2t_vit/t2t-vit-t-14_8xb64_in1k', 224),
     'edgenext_xxs': ('edgenext/edgenext-xxsmall_8xb256_in1k', 256),
     'edgenext_xs': ('edgenext/edgenext-xsmall_8xb256_in1k', 256),
     'edgenext_s': ('edgenext/edgenext-small_8xb256_in1k', 256),
@@ -36,6 +37,9 @@ MMPRETRAIN_PEERS = {
 
 TIMM_PEERS: dict[str, tuple[dict[str, Any], int]] = {
     **{name: ({}, 224) for name in ('pvt_v2_b0', 'pvt_v2_b1', 'coat_lite_tiny', 'coat_lite_mini')},
+    'mobilenetv4_conv_small': ({}, 224),
+    'mobilenetv4_conv_medium': ({}, 256),
+    'mobilenetv4_hybrid_medium': ({}, 224),
     'convit_tiny': ({}, 224),
     'convit_tiny_plus': (dict(model_name='convit_tiny', embed_dim=64), 224),  # for each head
     **{name: ({}, 256) for name in ('fastvit_t8', 'fastvit_t12')},

@@ -26,7 +26,8 @@ def benchmark(
     train: bool = False,
     size: Sequence[tuple[int, int]] | None = None,
     batch_size: int | None = None,
-    precision: str = 'fp32',
+    precision: str | None = None,
+    data_root: str | Path | None = None,
     device: str | None = None,
     threads: int | None = None,
     rounds: int = 20,
@@ -42,18 +43,25 @@ def benchmark(
         check_output_path(Path(out), ('.json',), overwrite)
     if rounds < 3:
         raise InputError('A spread needs at least 3 --rounds.')
+    if data_root and (size or not train):
+        raise InputError("--data-root is for --train, at the config's own size. Leave it out.")
     if threads:
         torch.set_num_threads(threads)
     device = device or default_device()
-    timing = TimingOptions(device, batch_size or (8 if train else 1), precision, train)
+    timing = TimingOptions(
+        device, batch_size or (8 if train else 1), precision, train, bool(data_root)
+    )
     modes = list(modes or ['plain', 'eager' if train else 'deploy'])
-    candidates = [resolve_candidate(name, cfg_options, checkpoint) for name in models]
+    candidates = [resolve_candidate(name, cfg_options, checkpoint, data_root) for name in models]
     entries = measure.benchmark(candidates, size or [None], modes, timing, rounds, progress)
     rows = [asdict(row) for row, _ in entries]
-    for (_, run), row in zip(entries, rows, strict=True) if profile else ():
-        row['parts'] = profiling.by_part(run, device)
-        row['operations'] = profiling.by_operation(run, device)
+    for (_, run), row in zip(entries, rows, strict=True):
+        if profile or train:
+            row['parts'] = profiling.by_part(run, device)
+        if profile:
+            row['operations'] = profiling.by_operation(run, device)
     about = dict(machine=measure.machine(device), torch=str(torch.__version__), **asdict(timing))
+    about['precision'] = precision or ('auto' if train else 'fp32')
     figures = dict(format_version=FORMAT_VERSION, **about, rows=rows)
     if out:
         with atomic_write(Path(out)) as partial:

@@ -6,7 +6,6 @@ from typing import Any
 
 from ..backbone_names import CLASSIFIERS
 from ..bench.speed.options import MODES
-from ..defaults import PRECISIONS
 from . import arguments
 from .printing import print_table, progress_bar
 
@@ -28,7 +27,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar='MODE',
         help=f'{modes} (default: plain and deploy, or to train, plain and eager)',
     )
-    parser.add_argument('--train', action='store_true', help='time a training step')
+    parser.add_argument('--train', action='store_true', help="time train's step, by phase")
     parser.add_argument(
         '--size',
         nargs='+',
@@ -36,8 +35,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="as 320 or 800x1344 (default: each one's)",
     )
     parser.add_argument('--batch-size', type=arguments.count, help='default: 1, or to train, 8')
-    parser.add_argument('--precision', choices=PRECISIONS, default='fp32')
-    parser.add_argument('--device', help='such as cpu or cuda:1 (default: a GPU if there is one)')
+    parser.add_argument('--data-root', type=Path, help='with --train, load real batches from there')
+    arguments.add_precision_argument(parser, 'fp32, or with --train as train chooses')
+    arguments.add_device_argument(parser)
     parser.add_argument('--threads', type=arguments.count, help='on a CPU (default: one a core)')
     parser.add_argument('--rounds', type=arguments.count, default=20, help='default: %(default)s')
     parser.add_argument('--checkpoint', help="weights, on which a detector's decoding time depends")
@@ -55,16 +55,17 @@ def run(args: Namespace) -> None:
     figures = benchmark(**vars(args), progress=progress_bar)
     rows = figures['rows']
     has_plain = any(row['mode'] == 'plain' for row in rows)
-    note = ' (plain in fp32)' if has_plain and args.precision != 'fp32' else ''
+    precision = rows[-1]['precision'] or figures['precision']
+    note = ' (plain in fp32)' if has_plain and figures['precision'] != 'fp32' else ''
     print(
         f'{"A training step" if args.train else "Inference"} at batch {figures["batch"]} in '
-        f'{args.precision}{note}, {args.rounds} rounds. {figures["machine"]}; '
+        f'{precision}{note}, {args.rounds} rounds. {figures["machine"]}; '
         f'PyTorch {figures["torch"]}.'
     )
     print_table([_cells(row) for row in rows])
-    for row in rows if args.profile else ():
+    for row in rows if args.profile or args.train else ():
         print(f'\n{row["model"]}, {row["mode"]}')
-        operations = list(row['operations'].items())[:LISTED_OPERATIONS]
+        operations = list(row.get('operations', {}).items())[:LISTED_OPERATIONS]
         for fractions in filter(None, (row['parts'].items(), operations)):
             print(*(f'  {fraction:6.1%}  {name}' for name, fraction in fractions), '', sep='\n')
 

@@ -1,5 +1,6 @@
 import copy
 import json
+import sys
 
 import pytest
 import torch
@@ -11,6 +12,7 @@ from lct_mm.bench.speed import measure, preparation
 from lct_mm.bench.speed.candidates import Candidate, resolve_candidate
 from lct_mm.bench.speed.modes import TimingOptions, prepare
 from lct_mm.inference.loading import TrainedModel
+from lct_mm.upstream import installed
 
 
 def test_the_table_and_json_have_the_published_sizes(cli, tmp_path):
@@ -97,3 +99,24 @@ def test_a_training_step_moves_the_weights(task, tmp_path):
 )
 def test_what_cannot_be_measured_is_refused(flags, words, cli):
     cli('benchmark', 'lct_tiny', '--device', 'cpu', *flags).refused(words)
+
+
+def test_the_training_step_is_trains_own_and_is_split_into_phases(project, cli, monkeypatch):
+    monkeypatch.setattr('lct_mm.engine.precision.supports_bf16', lambda _: True)
+    flags = ('--train', '--batch-size', 2, '--rounds', 3, '--data-root', project.data)
+    cli('benchmark', project.config, *flags, '--json', path := project.root / 'a.json').ok()
+    plain, eager = json.loads(path.read_text())['rows']
+    assert (plain['precision'], eager['precision']) == ('fp32', 'bf16')
+    assert list(eager['parts']) == ['data', 'forward', 'loss', 'backward', 'optimiser']
+    assert min(eager['parts'].values()) > 0
+    assert sum(eager['parts'].values()) == pytest.approx(1)
+
+
+def test_openvino_computes_the_same_and_reports_nothing(tmp_path):
+    if not installed('openvino'):
+        pytest.skip('needs the openvino extra')
+    cfg, model = micro_model('cls', tmp_path)
+    run = prepare(Candidate('a', TrainedModel(cfg)), model, (64, 64), 'openvino', TimingOptions())
+    expected = model.test_step(dict(inputs=[run.image[0].flip(0)]))[0].pred_score
+    assert_close(run.call()[0][0], expected, atol=1e-4, rtol=0)
+    assert sys.modules['openvino.tools.ovc.telemetry_utils'].tm.__name__.endswith('stub')

@@ -28,7 +28,10 @@ class Candidate:
 
 
 def resolve_candidate(
-    name: str, cfg_options: Mapping[str, Any] | None = None, checkpoint: str | None = None
+    name: str,
+    cfg_options: Mapping[str, Any] | None = None,
+    checkpoint: str | None = None,
+    data_root: str | Path | None = None,
 ) -> Candidate:
     """A backbone's name stands for its published ImageNet classifier. Any other word is a model."""
     source: str | Config = f'{name}_imagenet' if name in BACKBONES else name
@@ -45,5 +48,5 @@ def resolve_candidate(
         source.model = dict(type='TimmClassifier', data_preprocessor=preprocessor, model_name=name)
         source.model.update(arguments)
     words = [source, checkpoint] if checkpoint else [source]
-    model = open_model(words, cfg_options=cfg_options, allow_untrained=True)
+    model = open_model(words, cfg_options=cfg_options, data_root=data_root, allow_untrained=True)
     return Candidate(Path(name).stem, model, (side, side) if side else None)

@@ -40,6 +40,8 @@ class Row:
     times_plain: float | None = None
     #: The most that a call's tensors take, beyond weights and input. None where they are pooled.
     peak_bytes: int | None = None
+    #: Of a training step.
+    precision: str | None = None
 
 
 def benchmark(
@@ -64,7 +66,8 @@ def benchmark(
                     run.call()
                 if mode == modes[0]:
                     counts = sum(each.numel() for each in model.parameters()), macs(model, size)
-            entries.append((Row(candidate.name, mode, size, *counts), run))
+            precision = run.step.precision if run.step else None
+            entries.append((Row(candidate.name, mode, size, *counts, precision=precision), run))
 
     times: list[list[float]] = [[] for _ in entries]
     for _ in progress(range(rounds), 'Timing', rounds):

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +13,7 @@ from ...defaults import PRECISIONS
 from ...deploy import require_onnx
 from ...deploy.graphs import GRAPHS
 from ...deploy.int8 import quantize
+from ...deploy.openvino import OpenVINOSession, import_openvino
 from ...deploy.runtime import Session, to_onnx, without_raw
 from ...devices import check_device
 from ...errors import InputError
@@ -21,15 +21,18 @@ from ...upstream.dynamo import lift_recompile_limit
 from . import preparation
 from .candidates import Candidate
 from .options import EXPORTED
+from .training_step import TrainingStep
 
 
 @dataclass(frozen=True)
 class TimingOptions:
     device: str = 'cpu'
     batch: int = 1
-    #: Of the PyTorch modes but plain. Training in half precision means autocast.
-    precision: str = 'fp32'
+    #: Of the PyTorch modes but plain. None stands for fp32, or in training for `train`'s choice.
+    precision: str | None = None
     train: bool = False
+    #: Whether a training step loads its batch from the config's dataset.
+    real_data: bool = False
 
     def check(self, modes: list[str]) -> None:
         kind = check_device(self.device).type
@@ -40,10 +43,10 @@ class TimingOptions:
                 raise InputError(f'Mode {mode} cannot train. Choose plain, eager or compiled.')
             if mode == 'graphs' and kind != 'cuda':
                 raise InputError('Mode graphs needs a GPU. Pass --device cuda.')
-            if mode in EXPORTED and (kind, self.precision) != ('cpu', 'fp32'):
+            if mode in EXPORTED and (kind, self.precision or 'fp32') != ('cpu', 'fp32'):
                 raise InputError(f'Mode {mode} takes only --device cpu and --precision fp32.')
             if mode in EXPORTED:
-                require_onnx()
+                import_openvino() if mode.startswith('openvino') else require_onnx()
         if self.train and self.batch < 2:
             raise InputError('BatchNorm cannot train on one image. Pass --batch-size 2 or more.')
 
@@ -51,9 +54,10 @@ class TimingOptions:
 @dataclass
 class Run:
     call: Callable[[], Any]
-    #: The PyTorch model, or the ONNX one with its input.
+    #: The PyTorch model, or ONNX Runtime's with its input. OpenVINO's is not kept.
     model: Any
     image: Tensor | None = None
+    step: TrainingStep | None = None
 
 
 def prepare(
@@ -68,49 +72,54 @@ def prepare(
     if mode in EXPORTED:
         image = torch.stack(batch['inputs']).float()
         exported = without_raw(to_onnx(GRAPHS[task](model, size), image))
-        exported = quantize(exported, [image]) if mode == 'int8' else exported
+        exported = quantize(exported, [image]) if mode.endswith('int8') else exported
+        if mode.startswith('openvino'):
+            compiled = OpenVINOSession(exported, 'bf16' if mode.endswith('bf16') else 'fp32')
+            return Run(lambda: compiled(image), None, image)
         session = Session(exported)
         return Run(lambda: session(image), exported, image)
+    if timing.train:
+        return _training_run(candidate, model.to(timing.device), batch, mode, timing)
 
     data = model.to(timing.device).data_preprocessor(batch, False)
     inputs, samples = data['inputs'], data['data_samples']
-    dtype = torch.float32 if mode == 'plain' else getattr(torch, PRECISIONS[timing.precision])
-    if mode != 'plain' and (timing.train or mode != 'eager'):
+    dtype = (
+        torch.float32 if mode == 'plain' else getattr(torch, PRECISIONS[timing.precision or 'fp32'])
+    )
+    if mode not in ('plain', 'eager'):
         inputs = inputs.contiguous(memory_format=torch.channels_last)
         model.to(memory_format=torch.channels_last)
-    if mode in ('compiled', 'graphs'):
-        lift_recompile_limit()
-        for part in model.children():
-            if part is not model.data_preprocessor:
-                options = 'reduce-overhead' if mode == 'graphs' else 'default'
-                part.forward = torch.compile(part.forward, mode=options, dynamic=False)
-    if timing.train:
-        call = _training_step(model, inputs, samples, dtype)
-    else:
-        call = _inference(model.to(dtype), inputs.to(dtype), samples, task.decodes)
+    call = _inference(model.to(dtype), inputs.to(dtype), samples, task.decodes)
+    return Run(_in_mode(call, model, mode), model)
+
+
+def _training_run(
+    candidate: Candidate, model: Any, batch: dict, mode: str, timing: TimingOptions
+) -> Run:
+    cfg = copy.deepcopy(candidate.model.cfg)
+    cfg.precision = 'fp32' if mode == 'plain' else timing.precision or cfg.get('precision')
+    step = TrainingStep(cfg, model, batch, timing.device, timing.real_data, mode != 'plain')
+    return Run(_in_mode(step, model, mode), model, step=step)
+
+
+def _in_mode(call: Callable[[], Any], model: Any, mode: str) -> Callable[[], Any]:
     if mode == 'plain':
-        call = _explicitly(call, preparation.kernel_holders(model))
-    return Run(_as_one_step(call) if mode == 'graphs' else call, model)
+        return _explicitly(call, preparation.kernel_holders(model))
+    if mode not in ('compiled', 'graphs'):
+        return call
+    call()  # what is cached on the first call, as focus groups are, must outlive a CUDA graph
+    lift_recompile_limit()
+    for part in model.children():
+        if part is not model.data_preprocessor:
+            options = 'reduce-overhead' if mode == 'graphs' else 'default'
+            part.forward = torch.compile(part.forward, mode=options, dynamic=False)
+    return _as_one_step(call) if mode == 'graphs' else call
 
 
 def _inference(model: Any, inputs: Tensor, samples: list, decodes: bool) -> Callable[[], Any]:
     mode = 'predict' if decodes else 'tensor'
     # A prediction is written into its sample, where it would outlive the call.
     return torch.no_grad()(lambda: model(inputs, [each.new() for each in samples], mode=mode))
-
-
-def _training_step(model: Any, inputs: Tensor, samples: list, dtype: torch.dtype) -> Callable:
-    model.train()
-    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-5)
-
-    def step() -> None:
-        with nullcontext() if dtype == torch.float32 else torch.autocast(inputs.device.type, dtype):
-            loss, _ = model.parse_losses(model(inputs, samples, mode='loss'))
-        loss.backward()
-        optimizer.step()
-        optimizer.zero_grad()
-
-    return step
 
 
 def _explicitly(call: Callable[[], Any], holders: list[Any]) -> Callable[[], Any]:

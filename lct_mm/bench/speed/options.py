@@ -8,7 +8,10 @@ MODES = {
     'graphs': 'compiled, under CUDA graphs',
     'onnx': 'exported, in ONNX Runtime on the CPU',
     'int8': 'the same, quantised',
+    'openvino': 'exported, in OpenVINO on the CPU',
+    'openvino-bf16': 'the same, in bf16',
+    'openvino-int8': 'the same, quantised',
 }
 
 
-EXPORTED = ('onnx', 'int8')
+EXPORTED = ('onnx', 'int8', 'openvino', 'openvino-bf16', 'openvino-int8')

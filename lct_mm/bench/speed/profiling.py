@@ -3,8 +3,10 @@
 import json
 import tempfile
 from collections import Counter, defaultdict
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 from torch.autograd import DeviceType
 
@@ -13,11 +15,11 @@ from .measure import now, profiler, seconds
 from .modes import Run
 
 CALLS = 5
-REST = 'the rest: decoding and NMS, or the loss and backward pass'
+PHASES = ('data', 'forward', 'loss', 'backward', 'optimiser')
 
 
 def by_part(run: Run, device: str) -> dict[str, float]:
-    """Each part's fraction of the time. ONNX has no parts."""
+    """Each part's fraction of the time, or each phase's of a training step. A file has no parts."""
     if run.image is not None:
         return {}
     spent: dict[str, float] = defaultdict(float)
@@ -31,14 +33,15 @@ def by_part(run: Run, device: str) -> dict[str, float]:
 
         return call
 
-    originals = {part: part.forward for part in run.model.children()}
-    for name, part in run.model.named_children():
-        part.forward = timed(name, part.forward)  # some heads bypass hooks
-    total = sum(seconds(run.call, device) for _ in range(CALLS))
-    for part, forward in originals.items():
-        part.forward = forward
-    spent[REST] = total - sum(spent.values())
-    return {name: each / total for name, each in spent.items()}
+    parts = [(name, part, 'forward') for name, part in run.model.named_children()]
+    with ExitStack() as patches:  # some heads bypass hooks
+        for name, owner, method in run.step.methods_by_phase() if run.step else parts:
+            patches.enter_context(
+                mock.patch.object(owner, method, timed(name, getattr(owner, method)))
+            )
+        total = sum(seconds(run.call, device) for _ in range(CALLS))
+    spent['loss' if run.step else 'the rest: decoding and NMS'] = total - sum(spent.values())
+    return {name: spent[name] / total for name in (PHASES if run.step else spent)}
 
 
 def by_operation(run: Run, device: str) -> dict[str, float]:
@@ -53,7 +56,7 @@ def by_operation(run: Run, device: str) -> dict[str, float]:
                 spent[event.key] = event.self_cpu_time_total
             elif event.device_type == DeviceType.CUDA:  # the kernels, not also the ops above them
                 spent[event.key] = event.self_device_time_total
-    else:
+    elif run.model is not None:
         with tempfile.TemporaryDirectory() as folder:
             session = Session(run.model, Path(folder, 'profile'))
             for _ in range(CALLS):
