@@ -10,6 +10,7 @@ from mmengine import Config
 
 from ..checkpoints.metadata import read_metadata
 from ..config_tree import sources, walk
+from ..errors import InputError
 from ..tasks import TASKS
 from .image_size import input_side
 from .literals import parse_assignments
@@ -47,7 +48,10 @@ def read_spec(checkpoint: Mapping[str, Any], source: str | Path) -> dict[str, An
     ):
         with suppress(ValueError, SyntaxError):
             return to_spec(parse_assignments(text))
-    return metadata.get('spec')
+    match spec := metadata.get('spec'):
+        case None | {'image_size': int() | None}:
+            return spec
+    raise InputError(f"{source}'s description of its model is damaged. Copy the file again.")
 
 
 def from_spec(spec: Mapping[str, Any], source: str | Path) -> Config:

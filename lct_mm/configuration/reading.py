@@ -17,6 +17,7 @@ from . import shipped
 from .pure_python import to_registry_names
 
 WORK_DIRS = 'work_dirs'
+SAVED_HEADER = '# The settings of the run in this folder. Training here again rewrites this file.'
 
 
 #: Top-level keys of mmdet 2.x, mmseg 0.x and mmcls, which today's libraries ignore.
@@ -79,13 +80,26 @@ def _check_kind(cfg: Config, path: Path) -> None:
         raise _other_library(path, scope)
     # Today's configs may use such a name for a variable, and its value then stands elsewhere too.
     used = [node for key in cfg if key not in LEGACY_KEYS for node in walk(cfg[key])]
-    legacy = [key for key in LEGACY_KEYS if cfg.get(key) and not _is_used(cfg[key], used)]
-    if legacy:
+    unused = [key for key in LEGACY_KEYS if cfg.get(key) and not _is_used(cfg[key], used)]
+    if legacy := [key for key in unused if _is_users_key(cfg, key)]:
         raise InputError(
             f'{path} has keys of mmdet 2.x, mmseg 0.x or mmcls, which change nothing here: '
             f'{", ".join(legacy)}. Migrate them to train_dataloader, train_cfg, optim_wrapper, '
             "param_scheduler and default_hooks, as the library's migration guide shows."
         )
+
+
+def _is_users_key(cfg: Config, key: str) -> bool:
+    """A few of the libraries' own configs have such leftovers, and so have their runs'."""
+    # mmengine joins the texts of a config's files, each under its path.
+    _, *parts = re.split(r'^((?:/|\w:).*\.(?:py|json|ya?ml))$', cfg.text, flags=re.MULTILINE)
+    folders = shipped.library_configs().values()
+    return not parts or any(
+        re.search(rf'^\s*"?{key}"?\s*[=:]', text, re.MULTILINE)
+        and SAVED_HEADER not in text
+        and not any(Path(name).resolve().is_relative_to(each) for each in folders)
+        for name, text in zip(parts[::2], parts[1::2], strict=True)
+    )
 
 
 def _is_used(value: Any, nodes: list[Mapping]) -> bool:

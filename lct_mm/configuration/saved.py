@@ -9,9 +9,7 @@ from ..checkpoints.folder import CheckpointFolder
 from ..errors import InputError
 from ..files import atomic_write
 from .literals import assignment
-from .reading import read_config
-
-HEADER = '# The settings of the run in this folder. Training here again rewrites this file.'
+from .reading import SAVED_HEADER, read_config
 
 
 class LiteralConfig(Config):
@@ -32,7 +30,7 @@ def save_config(cfg: Config, folder: Path) -> None:
     if cfg.get('resume') is True:
         settings['load_from'] = None
     with atomic_write(path) as partial:
-        partial.write_text(f'{HEADER}\n{_as_text(settings)}', 'utf-8')
+        partial.write_text(f'{SAVED_HEADER}\n{_as_text(settings)}', 'utf-8')
 
 
 def find_saved_config(folder: Path) -> Path | None:
@@ -58,4 +56,4 @@ def _as_text(settings: dict[str, Any]) -> str:
 
 
 def _is_saved_config(path: Path) -> bool:
-    return path.is_file() and path.read_bytes().startswith(HEADER.encode())
+    return path.is_file() and path.read_bytes().startswith(SAVED_HEADER.encode())

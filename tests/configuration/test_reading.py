@@ -5,6 +5,7 @@ import pytest
 from lct_mm import InputError
 from lct_mm.config_tree import walk
 from lct_mm.configuration.overrides import load_config
+from lct_mm.configuration.saved import save_config
 
 BASE = "_base_ = __import__('lct_mm').config('ssdlite_lct_tiny_coco')\n"
 
@@ -107,3 +108,11 @@ def test_a_missing_data_folder_is_named(name, cli, tmp_path):
     gone = tmp_path / 'gone'
     flags = ('--data-root', gone, '--work-dir', tmp_path / 'work')
     cli('train', name, *flags).refused(f'no dataset folder {gone}', '--data-root')
+
+
+def test_leftovers_in_a_librarys_own_config_are_not_the_users(tmp_path):
+    stock = 'mmseg::mobilenet_v3/mobilenet-v3-d8_lraspp_4xb4-320k_cityscapes-512x1024.py'
+    save_config(load_config(child(tmp_path, f'_base_ = {stock!r}')), tmp_path / 'run')
+    assert load_config(tmp_path / 'run/my.py').runner.max_iters == 320_000
+    with pytest.raises(InputError, match='runner'):
+        load_config(child(tmp_path, f'_base_ = {stock!r}\nrunner = dict(max_iters=5)'))

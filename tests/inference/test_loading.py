@@ -14,8 +14,7 @@ from lct_mm import InputError
 from lct_mm.checkpoints.io import read_checkpoint
 from lct_mm.configuration.image_size import input_side
 from lct_mm.configuration.model_spec import from_spec, to_spec
-from lct_mm.configuration.reading import read_config
-from lct_mm.configuration.saved import HEADER
+from lct_mm.configuration.reading import SAVED_HEADER, read_config
 from lct_mm.inference.loading import open_model
 from lct_mm.inference.predictor import Predictor
 
@@ -132,7 +131,7 @@ def test_a_strangers_checkpoint_builds_only_registered_types(
 
 def test_neither_config_text_nor_a_config_beside_a_checkpoint_is_run(first_run, tmp_path):
     attack = "__import__('os').mkdir('ran')"
-    (tmp_path / 'my.py').write_text(f'{HEADER}\n{attack}')
+    (tmp_path / 'my.py').write_text(f'{SAVED_HEADER}\n{attack}')
     checkpoint = read_checkpoint(first_run[0].last)
     checkpoint['meta']['lct_mm']['spec']['custom_imports'] = dict(imports=['planted'])
     torch.save(checkpoint, 'theirs.pth')
