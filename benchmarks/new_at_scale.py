@@ -1,11 +1,9 @@
-"""Time and peak memory of `lct-mm new` on generated COCO sets of growing size.
+"""Times `lct-mm new` on generated photos of 640×480 with YOLO labels, and again with its cache.
 
-    python benchmarks/new_at_scale.py
-
-The images are small, so that the bookkeeping is measured and not the JPEG decoder.
+python benchmarks/new_at_scale.py PHOTOS SCRATCH 1000 10000
 """
 
-import json
+import argparse
 import os
 import subprocess
 import sys
@@ -13,45 +11,66 @@ import tempfile
 import time
 from pathlib import Path
 
+import cv2
 import numpy as np
-from PIL import Image
 
-COUNTS = (120, 12_000, 120_000)
-SIDE, BOXES, CLASSES = 64, 7, 20
+from lct_mm.datasets.images import images_under, read_image
+
+HEIGHT, WIDTH = 480, 640
 
 
-def write_set(root: Path, count: int) -> None:
-    random = np.random.default_rng(0)
-    root.mkdir()
-    for index in range(count):
-        pixels = random.integers(256, size=(4, 4, 3), dtype=np.uint8)
-        Image.fromarray(pixels).resize((SIDE, SIDE)).save(root / f'{index}.jpg')
-    boxes = random.integers(4, SIDE // 2, size=(count * BOXES, 4)).tolist()
-    content = dict(
-        images=[dict(id=i, file_name=f'{i}.jpg', width=SIDE, height=SIDE) for i in range(count)],
-        categories=[dict(id=i, name=f'class {i}') for i in range(CLASSES)],
-        annotations=[
-            dict(id=i, image_id=i // BOXES, category_id=i % CLASSES, bbox=box)
-            for i, box in enumerate(boxes)
-        ],
+def extend_dataset(photos: list[np.ndarray], root: Path, count: int) -> None:
+    """Each image is a crop of a mosaic of real photos, so that it costs as much to decode."""
+    for folder in ('images', 'labels'):
+        (root / folder).mkdir(parents=True, exist_ok=True)
+    for index in range(len(list((root / 'labels').iterdir())), count):
+        rng = np.random.default_rng(index)
+        a, b, c, d = (photos[each] for each in rng.integers(len(photos), size=4))
+        y, x = rng.integers(HEIGHT), rng.integers(WIDTH)
+        rows = [np.hstack([a[y:, x:], b[y:, :x]]), np.hstack([c[:y, x:], d[:y, :x]])]
+        cv2.imwrite(
+            str(root / f'images/{index}.jpg'), np.vstack(rows), [cv2.IMWRITE_JPEG_QUALITY, 85]
+        )
+        boxes = (' '.join(f'{v:.4f}' for v in rng.uniform(0.2, 0.4, 4)) for _ in range(5))
+        text = ''.join(f'{rng.integers(10)} {box}\n' for box in boxes)
+        (root / f'labels/{index}.txt').write_text(text)
+
+
+def time_new(root: Path, folder: str) -> str:
+    command = [
+        'new',
+        'ssdlite_lct_tiny_coco',
+        '--data',
+        root,
+        '-o',
+        f'{folder}/my.py',
+        '--overwrite',
+    ]
+    start = time.perf_counter()
+    process = subprocess.Popen(
+        [sys.executable, '-m', 'lct_mm', *map(str, command)],
+        stdout=subprocess.DEVNULL,
+        env={**os.environ, 'XDG_CACHE_HOME': folder},
     )
-    (root / 'labels.json').write_text(json.dumps(content))
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit('`new` failed.')
+    cpu, wall = usage.ru_utime + usage.ru_stime, time.perf_counter() - start
+    return f'{cpu:.0f} s of CPU, {wall:.0f} s in all, {usage.ru_maxrss / 2**20:.2f} GB'
 
 
 def main() -> None:
-    for count in COUNTS:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument('photos', type=Path, help='a folder of a few dozen real photos')
+    parser.add_argument('scratch', type=Path, help='a folder for the dataset')
+    parser.add_argument('counts', type=int, nargs='+')
+    args = parser.parse_args()
+    photos = [cv2.resize(read_image(each), (WIDTH, HEIGHT)) for each in images_under(args.photos)]
+    for count in sorted(args.counts):
+        extend_dataset(photos, args.scratch, count)
         with tempfile.TemporaryDirectory() as folder:
-            write_set(Path(folder, 'data'), count)
-            command = ['new', 'ssdlite_lct_tiny_coco', '--data', 'data', '-o', 'my.py']
-            start = time.perf_counter()
-            child = subprocess.Popen(
-                [sys.executable, '-m', 'lct_mm', *command], cwd=folder, stdout=subprocess.DEVNULL
-            )
-            _, status, usage = os.wait4(child.pid, 0)
-            if status:
-                sys.exit('lct-mm new failed.')
-            seconds, gigabytes = time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9
-            print(f'{count:>7,} images  {seconds:6.1f} s  {gigabytes:.2f} GB', flush=True)
+            for run in ('first', 'again'):
+                print(f'{count:,} photos, {run}: {time_new(args.scratch, folder)}', flush=True)
 
 
 if __name__ == '__main__':

@@ -102,7 +102,7 @@ def new_project(root, task='det'):
 
 
 @pytest.fixture(autouse=True, scope='session')
-def _quick_runs():
+def _quick_runs(tmp_path_factory):
     """Take out of each micro run what is the same for all: most of its time."""
     gc.freeze()  # the libraries' millions of objects need no collecting
     with pytest.MonkeyPatch.context() as patch:
@@ -111,6 +111,8 @@ def _quick_runs():
             patch.setattr(module, name, functools.cache(getattr(module, name)))
         patch.setattr('torch.utils.data._utils.MP_STATUS_CHECK_INTERVAL', 0.2)  # for dead workers
         patch.setattr(os, 'fsync', lambda _descriptor: None)
+        for name in ('XDG_CACHE_HOME', 'XDG_DATA_HOME'):  # nothing is left in the user's folders
+            patch.setenv(name, str(tmp_path_factory.mktemp(name)))
         yield
 
 

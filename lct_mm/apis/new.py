@@ -2,15 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from ..adapt.dataset.config import fit_to_data
 from ..configuration.editor import ConfigEditor
+from ..configuration.literals import Expression, literal
 from ..datasets.custom.contact_sheet import draw_contact_sheet
-from ..datasets.custom.reading import check, read_dataset
+from ..datasets.custom.reading import check, list_dataset, open_dataset
+from ..datasets.custom.split_file import SUFFIX, SplitFile
 from ..datasets.custom.statistics import DatasetStatistics, compute_statistics
-from ..datasets.formats import FORMATS
+from ..datasets.formats import formats_for
 from ..datasets.formats.annotations import IGNORED
-from ..datasets.formats.file_tree import SHEET, read_lines
+from ..datasets.formats.file_tree import SHEET, FileTree, read_lines
 from ..errors import InputError
 from ..files import check_output_path
 from ..progress import Progress, no_progress
@@ -29,18 +32,22 @@ def new_config(
     classes: Sequence[str] | None = None,
     ignore_label: int | None = None,
     mask_values: Sequence[int] | None = None,
+    train: Sequence[str] | None = None,
+    val: Sequence[str] | None = None,
+    test: Sequence[str] | None = None,
+    skip: Sequence[str] | None = None,
     overwrite: bool = False,
     progress: Progress = no_progress,
     report: Callable[[DatasetStatistics, str, Path | None], None] = lambda *_: None,
 ) -> str:
-    """Write ``out`` and a contact sheet beside it. Returns the recipe in words.
+    """Write ``out``, a contact sheet and the record of the splits. Returns the recipe in words.
 
     ``report`` gets the statistics, the format and the sheet, also if the data is then refused.
     """
     out = check_output_path(Path(out), ('.py',), overwrite)
     editor = ConfigEditor(config)
     task = get_task(editor.cfg)
-    formats = [name for name, each in FORMATS.items() if each.task is task]
+    formats = formats_for(task)
     if format and format not in formats:
         raise InputError(f'This config takes --format {" or ".join(formats)}, not {format}.')
     if task is not SEGMENTATION and (ignore_label is not None or mask_values):
@@ -49,23 +56,54 @@ def new_config(
         classes = read_lines(Path(classes[0]))
 
     root = Path(data).expanduser()
-    format, annotations = read_dataset(root, [format] if format else formats, labels, classes)
-    stats = compute_statistics(annotations, mask_values, ignore_label, progress)
+    named = dict(train=train, val=val, test=test, skip=skip)
+    splits = {
+        name: [_inside(root, each) for each in paths] for name, paths in named.items() if paths
+    }
+    tree = FileTree(root, labels, splits)
+    listing = list_dataset(tree, [format] if format else formats, task is SEGMENTATION)
+    format, annotations = listing.format, listing.annotations
+    if listing.paints and (ignore_label is not None or mask_values):
+        raise InputError('--ignore-label and --mask-values are not for polygons. Leave them out.')
+    record = SplitFile.read(out.with_name(out.stem + SUFFIX))
+    had_record = bool(record.entries)
+    contents = open_dataset(listing, record, classes, mask_values, progress)
+    if annotations.questions:
+        raise InputError(annotations.questions[0])
+    stats = compute_statistics(contents, mask_values, ignore_label)
     # After a refusal there is a sheet and no config, and the next try replaces that sheet.
-    sheet = out.with_name(out.stem + SHEET) if stats.sizes else None
+    sheet = out.with_name(out.stem + SHEET) if annotations.items else None
     if sheet:
         draw_contact_sheet(stats, sheet)
     report(stats, format, sheet)
     check(annotations)
+    if not annotations.of('train') or not annotations.of('val'):
+        anew = f', or delete {record.path} to split them anew' if had_record else ''
+        raise InputError(
+            f'There are too few distinct images to train and validate. Add more{anew}.'
+        )
     _check_learnable(stats, task)
 
     usual = [n for n in range(len(stats.classes) + 1) if n != ignore_label]
     values = None if annotations.values == usual[: len(stats.classes)] else annotations.values
-    arguments = dict(format=format, labels=labels, mask_values=values, ignore_label=ignore_label)
+    arguments: dict[str, Any] = dict(format=format, labels=labels)
+    arguments |= dict(mask_values=values, ignore_label=ignore_label)
+    arguments |= dict(as_masks=listing.paints or None, splits=splits or None)
+    # mmengine fills in the config's folder, so the two files can move together.
+    arguments['split_file'] = Expression(f'"{{{{ fileDirname }}}}/" + {literal(record.path.name)}')
     arguments = {name: value for name, value in arguments.items() if value is not None}
     recipe = fit_to_data(editor, stats, root, arguments, pretrained)
+    record.save()
     editor.save(out, 'Its base, on a dataset of your own. The schedule follows max_epochs.')
     return recipe
+
+
+def _inside(root: Path, path: str) -> str:
+    """A path from the dataset's folder, given from there or from here."""
+    for each in (root / path, Path(path).expanduser()):
+        if each.exists() and each.absolute().is_relative_to(root.absolute()):
+            return each.absolute().relative_to(root.absolute()).as_posix()
+    raise InputError(f'There is no {path} in {root}. Give a folder or file from there.')
 
 
 def _check_learnable(stats: DatasetStatistics, task: Task) -> None:
@@ -77,7 +115,7 @@ def _check_learnable(stats: DatasetStatistics, task: Task) -> None:
         )
     if not learned:
         raise InputError('No training image has a label. Export the labels again.')
-    if task is SEGMENTATION and len(learned) == 1:
+    if task is SEGMENTATION and len(learned) == 1 and not stats.contents.listing.paints:
         raise InputError(
             f'The training masks hold only {learned.pop()!r}. Save the classes as pixel values, '
             'not as transparency, and check --mask-values.'

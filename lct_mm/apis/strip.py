@@ -19,7 +19,9 @@ def strip_checkpoint(source: str | Path, out: str | Path) -> None:
     kept = {key: meta[key] for key in (metadata.KEY, 'dataset_meta') if key in meta}
     if spec := read_spec(checkpoint, source):
         if spec.get('test_set'):
-            spec['test_set']['dataset'].pop('data_root', None)
+            (dataset := spec['test_set']['dataset']).pop('data_root', None)
+            if 'split_file' in dataset:
+                dataset['split_file'] = Path(dataset['split_file']).name
         current = dict(format_version=metadata.FORMAT_VERSION, spec=spec)
         kept[metadata.KEY] = {'scores': {}, **kept[metadata.KEY], **current}
     write_checkpoint(dict(state_dict=checkpoint['state_dict'], meta=kept), out)

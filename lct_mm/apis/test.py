@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from ..configuration.scored_split import choose_split
 from ..engine.acceleration import set_inference_precision
 from ..engine.launch import evaluation_runner
 from ..inference.loading import ModelSource, open_model
@@ -14,6 +15,7 @@ def test(
     model: ModelSource,
     *,
     data_root: str | Path | None = None,
+    split: str | None = None,
     work_dir: str | Path | None = None,
     cfg_options: Mapping[str, Any] | None = None,
     image_size: int | None = None,
@@ -28,6 +30,7 @@ def test(
     trained = open_model(model, cfg_options=cfg_options, data_root=data_root, image_size=image_size)
     trained.require_test_set()
     cfg = trained.cfg
+    choose_split(cfg, split, is_other_folder=data_root is not None)
     cfg.work_dir = str(work_dir or cfg.work_dir)
     outputs = OutputHook(trained.task, *(Path(each) if each else None for each in (out, show_dir)))
     runner = evaluation_runner(cfg, str(trained.source), launcher, device)

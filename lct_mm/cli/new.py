@@ -13,6 +13,12 @@ if TYPE_CHECKING:
     from ..datasets.custom.statistics import DatasetStatistics
 
 LISTED = 10
+SPLIT_FLAGS = dict(
+    train='to train on, where the dataset leaves that in doubt',
+    val='to validate on',
+    test='to keep for `test --split test`',
+    skip='to leave out',
+)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -20,7 +26,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument('--data', type=Path, required=True, help="the dataset's folder")
     arguments.add_output_arguments(parser, 'the config to write, with a contact sheet beside it')
     parser.add_argument('--pretrained', metavar='CHECKPOINT', help='start from these weights')
-    parser.add_argument('--format', help='such as coco or voc, where the folder holds several')
+    parser.add_argument('--format', help='such as coco or yolo, where the folder holds several')
     parser.add_argument(
         '--labels',
         nargs='+',
@@ -40,6 +46,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar='VALUE',
         help="each class's value in the masks, if not 0, 1, 2...",
     )
+    for name, meaning in SPLIT_FLAGS.items():
+        text = f'the folders, lists or label files {meaning}'
+        parser.add_argument(f'--{name}', nargs='+', metavar='PATH', help=text)
 
 
 def run(args: Namespace) -> None:
@@ -54,24 +63,25 @@ def _report(stats: 'DatasetStatistics', kind: str, sheet: Path | None) -> None:
 
     annotations = stats.annotations
     train, val = (len(annotations.of(split)) for split in ('train', 'val'))
-    how = ' (a seeded split, as the data has none)' if annotations.split_is_ours else ''
-    print(
-        f'Found {FORMATS[kind].description}: {train:,} training and {val:,} validation images{how}.'
-    )
+    print(f'Found {FORMATS[kind].description}: {train:,} training and {val:,} validation images.')
+    splits = [split for split, origins in stats.contents.origins.items() if origins]
+    for split in splits:
+        origins = abbreviate(stats.contents.origins[split])
+        print(f'  {split:<5} {len(annotations.of(split)):>7,} from {origins}')
     if stats.sizes:
         ends = (pick(stats.sizes, key=lambda size: size[0] * size[1]) for pick in (min, max))
         sizes = ' to '.join(dict.fromkeys(f'{width}×{height}' for height, width in ends))
         print('Sizes: {}; the median sides are {} and {}.\n'.format(sizes, *stats.median_size))
     amount = {'segmentation': 'pixels', 'detection': 'instances'}.get(FORMATS[kind].task.name)
     rows = [
-        {'class': name}
+        {'#': str(label), 'class': name}
         | {
             f'{split} {title}': f'{counts[split, name]:,}'
-            for split in ('train', 'val')
+            for split in splits
             for title, counts in (('images', stats.images), (amount, stats.amounts))
             if title
         }
-        for name in stats.classes
+        for label, name in enumerate(stats.classes)
     ]
     if rows:
         print_table(rows)

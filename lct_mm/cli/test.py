@@ -10,6 +10,7 @@ from .printing import print_scores
 def add_arguments(parser: ArgumentParser) -> None:
     arguments.add_model_arguments(parser)
     arguments.add_run_arguments(parser)
+    parser.add_argument('--split', choices=('val', 'test', 'all'), help='the images to score')
     arguments.add_input_size_argument(parser)
     parser.add_argument(
         '--out', type=Path, help='save the predictions: a .pkl file, or a folder for masks'

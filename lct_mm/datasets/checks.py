@@ -82,6 +82,19 @@ def guard_images(dataset: Any, training: bool) -> None:
                 steps[index] = CheckedLoader(step, len(source), training)
 
 
+def check_channels(dataset: Any, channels: int) -> None:
+    """Check that the pipelines load as many bands as the model takes."""
+    for source in sources(dataset):
+        for step in getattr(getattr(source, 'pipeline', None), 'transforms', ()):
+            kind = step.stock.color_type if isinstance(step, CheckedLoader) else ''
+            if kind.startswith('color') and channels != 3:
+                remedy = 'grayscale' if channels == 1 else 'unchanged'
+                raise InputError(
+                    f'The backbone has in_channels={channels}, and images are loaded with 3. Give '
+                    f"the pipelines' LoadImageFromFile color_type={remedy!r}."
+                )
+
+
 def _check_images_exist(dataset: BaseDataset) -> None:
     paths = (dataset.get_data_info(i)['img_path'] for i in range(len(dataset)))
     if missing := [path for path in paths if '://' not in path and not Path(path).is_file()]:

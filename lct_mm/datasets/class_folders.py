@@ -8,7 +8,8 @@ from mmengine.logging import MMLogger
 from mmengine.registry import DATASETS
 
 from ..errors import InputError, abbreviate
-from .images import DATA_ROOT_REMEDY, images_under
+from .images import DATA_ROOT_REMEDY, images_under, warn_of_passed_over
+from .listing import is_hidden
 
 IMAGENET_FIRST_AND_LAST = ('n01440764', 'n15075141')
 
@@ -53,7 +54,9 @@ class LcTClassFolders(BaseDataset):
                 f'({abbreviate(names)}). Correct it, or leave it out.'
             )
         self._metainfo['classes'] = tuple(given or _readable(names))
-        images = {name: images_under(self.folder / name) for name in names}
+        others: list[Path] = []
+        images = {name: images_under(self.folder / name, passed_over=others) for name in names}
+        warn_of_passed_over(others)
         if self.folder == self.classes_folder and (empty := [n for n in names if not images[n]]):
             message = f'{self.folder} has no image of {abbreviate(empty)}, which cannot be learned.'
             MMLogger.get_current_instance().warning(message)
@@ -68,9 +71,7 @@ def _class_folders(split: Path) -> list[str]:
     if not split.is_dir():
         raise InputError(f'There is no folder {split}. {DATA_ROOT_REMEDY}')
     names = sorted(
-        path.name
-        for path in split.iterdir()
-        if path.is_dir() and not path.name.startswith(('.', '__MACOSX'))
+        path.name for path in split.iterdir() if path.is_dir() and not is_hidden(path.name)
     )
     if not names:
         raise InputError(f'{split} has no class folders. Sort its images into one for each class.')

@@ -7,14 +7,13 @@ import json
 from array import array
 from collections import defaultdict
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from mmcv.transforms import BaseTransform
 from mmengine.registry import DATASETS, TRANSFORMS
-from pycocotools import mask as coco_mask
 
 from ..errors import MALFORMED, InputError, abbreviate, as_input_error
+from .formats.shapes import to_mask
 from .voc import CLASSES, IGNORE, VOCClassesDataset
 
 #: Where COCO's name for a class is not VOC's.
@@ -98,25 +97,13 @@ class LcTLoadCocoMask(BaseTransform):
             with as_input_error(
                 MALFORMED, f'A mask of {results["img_path"]} cannot be painted', 'Correct its JSON.'
             ):
-                inside = _decode(segmentation, *size)
+                inside = to_mask(segmentation, *size)
                 mask[inside] = label
                 mask[inside & covered] = IGNORE
                 covered |= inside
         results['gt_seg_map'] = np.ascontiguousarray(mask)
         results['seg_fields'].append('gt_seg_map')
         return results
-
-
-def _decode(segmentation: Any, height: int, width: int) -> np.ndarray:
-    if isinstance(segmentation, list):
-        # pycocotools would take two points for a box.
-        polygons = [polygon.tolist() for polygon in segmentation if len(polygon) >= 6]
-        if not polygons:
-            return np.zeros((height, width), bool)
-        segmentation = coco_mask.merge(coco_mask.frPyObjects(polygons, height, width))
-    elif isinstance(segmentation['counts'], list):  # a crowd
-        segmentation = coco_mask.frPyObjects(segmentation, height, width)
-    return coco_mask.decode(segmentation).view(bool)
 
 
 def _compact(entry: dict) -> dict:

@@ -1,57 +1,99 @@
 """Loads an image in the frame that its labels were drawn in, or says why it cannot."""
 
-import copy
 import logging
-import os
 from pathlib import Path
 
 import cv2
 import numpy as np
 import torch
 from mmcv.transforms import LoadImageFromFile
+from mmengine import fileio
 from mmengine.dist import is_main_process
-from mmengine.logging import MMLogger
-from PIL import Image
+from mmengine.logging import MMLogger, print_log
 
-from ..errors import InputError, as_input_error
+from ..errors import InputError, abbreviate
+from .decoding import IMAGE_ERRORS as IMAGE_ERRORS
+from .decoding import READABLE_SUFFIXES, all_bands, frames, open_image, render
+from .listing import PASSED_OVER, suffix_of, walk
 
+#: The formats that OpenCV also writes.
 IMAGE_SUFFIXES = ('.jpg', '.jpeg', '.png', '.bmp', '.tif', '.tiff', '.webp')
 
 DATA_ROOT_REMEDY = "Pass the dataset's folder as --data-root, or correct the path in the config."
-
-#: What Pillow raises for a file that is cut short, is no image, or is implausibly large.
-IMAGE_ERRORS = (OSError, SyntaxError, ValueError, Image.DecompressionBombError)
-
-#: For each way of decoding, the one that treats the EXIF orientation the other way.
-OTHER_FRAME = {
-    'color': 'color_ignore_orientation',
-    'color_ignore_orientation': 'color',
-    'grayscale': 'grayscale_ignore_orientation',
-    'grayscale_ignore_orientation': 'grayscale',
-}
 
 #: Training skips this many unreadable images, or this fraction of the set if that is more.
 MAX_SKIPPED, MAX_SKIPPED_FRACTION = 3, 0.01
 
 
-def images_under(folder: Path) -> list[Path]:
-    """The images in a folder and below, sorted, without hidden and stray files."""
-    found = []
-    for parent, folders, files in os.walk(folder):
-        folders[:] = [name for name in folders if not name.startswith('.')]
-        found += [
-            Path(parent, name)
-            for name in files
-            if name.lower().endswith(IMAGE_SUFFIXES) and not name.startswith('.')
-        ]
+def images_under(
+    folder: Path, suffixes: tuple[str, ...] = (), passed_over: list[Path] | None = None
+) -> list[Path]:
+    """The images in a folder and below, and the files with these other ``suffixes``, sorted.
+
+    What else may have been an image is named in the log, or added to ``passed_over``.
+    """
+    wanted, others = READABLE_SUFFIXES.union(suffixes), list[Path]()
+    listed = walk(folder, others)
+    found = [
+        parent / name for parent, names in listed for name in names if suffix_of(name) in wanted
+    ]
+    others = [each for each in others if each.suffix.lower() not in wanted]
+    if passed_over is None:
+        warn_of_passed_over(others)
+    else:
+        passed_over += others
     return sorted(found, key=str)
 
 
+def warn_of_passed_over(paths: list[Path]) -> None:
+    if paths:
+        message = f'{len(paths):,} {PASSED_OVER}: {abbreviate(paths, 10)}.'
+        print_log(message, 'current', logging.WARNING)
+
+
 def read_image(
-    path: str | Path, size: tuple[int, int] | None = None, color_type: str = 'color'
+    path: str | Path,
+    size: tuple[int, int] | None = None,
+    color_type: str = 'color',
+    *,
+    max_side: int | None = None,
+    content: bytes | None = None,
 ) -> np.ndarray:
-    """An image as BGR: upright, unless only its stored pixels have the (height, width) given."""
-    return _load(LoadImageFromFile(color_type=color_type), {'img_path': str(path)}, size)['img']
+    """An image as BGR: upright, unless only its stored pixels have the (height, width) given.
+
+    ``color_type`` is mmcv's. An image longer than ``max_side`` is shrunk to that as it is decoded.
+    """
+    with open_image(path, content) as image:
+        if color_type == 'unchanged':
+            pixels = all_bands(image)
+            check_size(path, [pixels.shape[:2]], size)
+            return pixels
+        sizes = frames(image)
+        check_size(path, sizes, size)
+        upright = 'ignore_orientation' not in color_type
+        if size and len(set(sizes)) > 1:
+            upright = size == sizes[0]
+        height, width = sizes[0 if upright else -1]
+        scale = (max_side or np.inf) / max(height, width)
+        small = (max(1, round(height * scale)), max(1, round(width * scale))) if scale < 1 else None
+        shown = render(image, path, upright, small)
+        if color_type.startswith('grayscale'):
+            return np.array(shown.convert('L'))
+        code = cv2.COLOR_GRAY2BGR if shown.mode == 'L' else cv2.COLOR_RGB2BGR
+        return cv2.cvtColor(np.asarray(shown), code)
+
+
+def check_size(path: str | Path, sizes: list, labelled: tuple[int, int] | None) -> None:
+    """Check that one of an image's frames has the height and width that its labels state."""
+    if labelled and labelled not in sizes:
+        raise InputError(
+            f'{path} is {sizes[0][1]}×{sizes[0][0]}, but its labels are for '
+            f'{labelled[1]}×{labelled[0]}. Restore the labelled image, or correct the labels.'
+        )
+
+
+def skip_limit(length: int) -> int:
+    return max(MAX_SKIPPED, int(MAX_SKIPPED_FRACTION * length))
 
 
 class CheckedLoader:
@@ -66,13 +108,13 @@ class CheckedLoader:
     def __init__(self, stock: LoadImageFromFile, length: int, training: bool) -> None:
         self.stock = stock
         self.level = logging.WARNING if is_main_process() else logging.ERROR  # or it is not shown
-        self.limit = max(MAX_SKIPPED, int(MAX_SKIPPED_FRACTION * length))
+        self.limit = skip_limit(length)
         # In shared memory, so that the loader's worker processes keep one tally.
         self.skipped = torch.zeros(length, dtype=torch.bool).share_memory_() if training else None
 
     def __call__(self, sample: dict) -> dict | None:
         try:
-            return _load(self.stock, sample, _labelled_size(sample))
+            return self._load(sample)
         except InputError as error:
             if self.skipped is None:
                 raise
@@ -84,45 +126,29 @@ class CheckedLoader:
                 raise InputError(f'{count} training images are unusable. {error}') from error
             return None  # the dataset draws another sample
 
-
-def _load(loader: LoadImageFromFile, sample: dict, size: tuple[int, int] | None) -> dict:
-    loaded = _decode(loader, sample)
-    found = loaded['img'].shape[:2]
-    if size is None or found == size:
-        return loaded
-    if found[::-1] == size and loader.color_type in OTHER_FRAME:
-        other = copy.copy(loader)
-        other.color_type = OTHER_FRAME[loader.color_type]
-        loaded = _decode(other, sample)
-        if loaded['img'].shape[:2] == size:
-            return loaded
-    raise InputError(
-        f'{sample["img_path"]} is {found[1]}×{found[0]}, but its labels are for '
-        f'{size[1]}×{size[0]}. Restore the labelled image, or correct the labels.'
-    )
-
-
-def _decode(loader: LoadImageFromFile, sample: dict) -> dict:
-    problem = f'{sample["img_path"]} is empty, truncated or not an image. Replace or remove it.'
-    try:
-        loaded = loader(sample)
-    except OSError as error:
-        raise InputError(f'{sample["img_path"]} cannot be opened: {error.strerror}.') from error
-    except (cv2.error, AssertionError, AttributeError) as error:  # mmcv's, if nothing is decoded
-        raise InputError(problem) from error
-    if loaded is None:
-        raise InputError(problem)
-    return loaded
+    def _load(self, sample: dict) -> dict:
+        path, stock, content = sample['img_path'], self.stock, None
+        if stock.backend_args or stock.file_client_args or '://' in str(path):
+            try:
+                content = (
+                    fileio.FileClient.infer_client(stock.file_client_args, path).get(path)
+                    if stock.file_client_args
+                    else fileio.get(path, stock.backend_args)
+                )
+            except OSError as error:
+                raise InputError(f'{path} cannot be opened: {error}.') from error
+        image = read_image(path, _labelled_size(sample), stock.color_type, content=content)
+        sample['img'] = image.astype(np.float32) if stock.to_float32 else image
+        sample['img_shape'] = sample['ori_shape'] = image.shape[:2]
+        return sample
 
 
 def _labelled_size(sample: dict) -> tuple[int, int] | None:
     """The (height, width) that the annotation states, or else that of its mask."""
-    if sample.get('height') and sample.get('width'):  # some tools write 0 for unknown
-        return int(sample['height']), int(sample['width'])
+    height, width = (int(sample.get(side) or 0) for side in ('height', 'width'))
+    if height > 0 and width > 0:  # some tools write 0 or -1 for unknown
+        return height, width
     if (path := sample.get('seg_map_path')) and path.endswith('.png') and Path(path).is_file():
-        with (
-            as_input_error(IMAGE_ERRORS, f'{path} cannot be read', 'Replace it.'),
-            Image.open(path) as mask,
-        ):
+        with open_image(path) as mask:
             return mask.height, mask.width
     return None

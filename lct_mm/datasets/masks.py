@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image
 
 from ..config_tree import sources
 from ..errors import InputError, abbreviate
+from .decoding import frames, open_image
+from .voc import IGNORE
 
 LOADERS = ('LoadAnnotations', 'LcTLoadMask')
-QUARTER_TURNS = (5, 6, 7, 8)  # the EXIF orientations that swap height and width
 
 
 def check_masks(dataset: Any, num_classes: int, ignore_index: int) -> None:
@@ -22,6 +22,8 @@ def check_masks(dataset: Any, num_classes: int, ignore_index: int) -> None:
         steps = getattr(getattr(source, 'pipeline', None), 'transforms', ())
         load = next((step for step in steps if type(step).__name__ in LOADERS), None)
         if load is None or getattr(load, 'backend_args', None):
+            continue
+        if getattr(source, 'checks_its_masks', False) and ignore_index == IGNORE:
             continue
         samples = map(source.get_data_info, range(len(source)))
         with ThreadPoolExecutor() as pool:
@@ -48,11 +50,11 @@ def _fault(sample: dict, load: Callable[[dict], dict], allowed: set[int]) -> str
             f'{path} holds {abbreviate(unknown)}, which the head neither predicts nor ignores. '
             "Correct the mask, or the head's num_classes or ignore_index."
         )
-    frames = _frames(sample['img_path'])
-    if frames and mask.shape[::-1] not in frames:
+    sizes = _frames(sample['img_path'])
+    if sizes and mask.shape[::-1] not in sizes:
         return (
             f'{path} is {mask.shape[1]}×{mask.shape[0]}, but its image is '
-            f'{frames[0][0]}×{frames[0][1]}. Export both at one size.'
+            f'{sizes[0][0]}×{sizes[0][1]}. Export both at one size.'
         )
     return None
 
@@ -60,8 +62,7 @@ def _fault(sample: dict, load: Callable[[dict], dict], allowed: set[int]) -> str
 def _frames(path: str) -> list[tuple[int, int]]:
     """The sizes in which an image can be loaded. Unreadable images are the loader's business."""
     try:
-        with Image.open(path) as image:
-            turned = image.getexif().get(ExifTags.Base.Orientation) in QUARTER_TURNS
-            return [image.size, image.size[::-1]] if turned else [image.size]
-    except OSError:
+        with open_image(path) as image:
+            return [size[::-1] for size in frames(image)]
+    except InputError:
         return []

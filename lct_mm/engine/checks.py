@@ -8,6 +8,8 @@ from torch.utils.data import DataLoader
 
 from ..checkpoints.metadata import dataset_meta
 from ..configuration.building import HEADS
+from ..configuration.dummy_data import input_channels
+from ..datasets.checks import check_channels
 from ..datasets.masks import check_masks
 from ..errors import InputError, abbreviate
 from ..upstream.batch_norm import BatchNorm
@@ -19,6 +21,7 @@ def dataset_classes(dataset: Any) -> list[str]:
 
 def check_labels(model: nn.Module, dataset: Any) -> None:
     """Check that the heads predict the dataset's classes, and that its masks hold no others."""
+    check_channels(dataset, input_channels(model))
     count = len(dataset_classes(dataset))
     heads = _class_counts(model)
     if count and (wrong := [name for name, outputs in heads.items() if outputs != count]):

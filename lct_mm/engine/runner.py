@@ -46,7 +46,9 @@ from .hooks.checkpoint import LcTCheckpointHook
 from .hooks.finite_loss import FiniteLossHook, check_weights
 from .hooks.focus_log import FocusLogHook
 from .hooks.memory import CpuMemoryHook
+from .hooks.short_runs import FreshStatisticsHook, ShortAverageHook
 from .hooks.startup import StartupHook, SyncStatisticsHook
+from .hooks.trained_images import TrainedImagesHook
 from .precision import choose_precision, wrapper_for
 from .resume import apply_changed_schedule
 
@@ -143,6 +145,9 @@ class LcTRunner(BaseRunner):
         self.register_hook(FiniteLossHook())
         self.register_hook(FocusLogHook())
         self.register_hook(SyncStatisticsHook())
+        self.register_hook(FreshStatisticsHook(plan.size))
+        self.register_hook(ShortAverageHook())
+        self.register_hook(TrainedImagesHook())
         self.register_hook(StartupHook(plan), 'LOWEST')
         if self.device == 'cpu':
             self.register_hook(CpuMemoryHook(plan.size))
@@ -158,6 +163,7 @@ class LcTRunner(BaseRunner):
     def test(self) -> dict:
         check_split(self.cfg, 'test')
         keep_channels_last(self.bare_model)
+        self.register_hook(TrainedImagesHook())
         with self._stopping_workers():
             return super().test()
 

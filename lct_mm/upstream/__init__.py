@@ -16,6 +16,7 @@ REPAIRS = {
     'multimodal': 'mmpretrain.utils.dependency',
     'ssd_head': 'mmdet.models.dense_heads.ssd_head',
     'coco_metric': 'mmdet.evaluation.metrics.coco_metric',
+    'coco_summary': 'pycocotools.cocoeval',
 }
 
 

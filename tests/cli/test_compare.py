@@ -45,6 +45,13 @@ def test_a_failure_loses_no_other_run_and_a_restart_repeats_none(project_of, cli
     cli('compare', project.config, *flags, '--lr', 0.5).refused('other settings')
     cli('compare', project.config, *flags).refused('would lose =a|b')
 
+    for split in ('val', 'train'):
+        image = next(project.data.glob(f'{split}/circle/*'))
+        image.rename(project.data / split / 'square' / f'relabelled{image.suffix}')
+        result = cli('compare', project.config, odd, *flags)
+        assert snapshot(out / 'my') != before  # scored anew
+    result.refused('stale', 'training data has changed')
+
 
 def test_finished_runs_on_other_data_are_not_ranked_together(finished, cli, tmp_path):
     (classifier, _), (segmenter, trained) = finished('cls'), finished('seg')

@@ -1,8 +1,10 @@
 import re
+import shutil
 
 import numpy as np
 import pytest
 import torch
+from data_helpers import picture, write
 from helpers import edit_json
 from mmengine import Config
 from mmengine.evaluator import Evaluator
@@ -120,3 +122,53 @@ def test_crowds_alone_would_teach_nothing(project, cli):
     cli('new', project.config, '--data', project.data, '-o', project.root / 'a.py').refused(
         'iscrowd'
     )
+
+
+def test_each_split_is_scored_whole_and_trained_images_are_named(project_of, cli, tmp_path):
+    project, data, new = project_of('cls'), tmp_path / 'mine', tmp_path / 'own' / 'new.py'
+    for index in range(16):
+        picture(data / ('train' if index < 10 else 'test') / 'ab'[index % 2] / f'{index}.jpg')
+    out = cli('new', project.config, '--data', data, '-o', new).ok().out
+    assert re.search(r'val +2 from a seeded split.*\n +test +6 from test/', out)
+    cli('train', new, '--work-dir', project.work, '--epochs', 1).ok()
+
+    def scored(*flags):
+        result = cli('test', project.work / 'epoch_1.pth', '--work-dir', tmp_path, *flags).ok()
+        seen = re.search(r'was trained on (\d+) of', result.out)
+        return int(re.search(r'Scoring (\d+) images', result.out)[1]), seen and int(seen[1])
+
+    assert scored('--split', 'test') == (6, None)
+    assert scored('--data-root', shutil.copytree(data / 'test', tmp_path / 'later')) == (6, None)
+    for path in list(data.glob('train/*/*')):
+        path.rename(path.with_stem(f'renamed {path.stem}'))
+    assert scored('--data-root', data) == (2, None)
+    assert scored('--split', 'all') == (16, 8)
+
+    new.with_name('new_splits.json').unlink()
+    cli('train', new, '--work-dir', tmp_path / 'again').refused('new_splits.json', 'missing')
+
+
+def test_polygons_train_a_segmenter_and_dense_boxes_raise_the_caps(project_of, cli, tmp_path):
+    grid = [(x / 20, y / 10) for x in range(20) for y in range(10)]
+    rows = [f'0 {x} {y} {x + 0.04} {y} {x + 0.04} {y + 0.08} {x} {y + 0.08}' for x, y in grid]
+    for index in range(5):
+        picture(tmp_path / f'mine/images/{index}.jpg', (80, 64))
+        write(tmp_path / f'mine/labels/{index}.txt', '\n'.join(rows))
+    for task in ('det', 'voc'):
+        project = project_of(task)
+        new = ('new', project.config, '--data', tmp_path / 'mine', '--classes', '圆')
+        cli(*new, '-o', tmp_path / f'{task}.py').ok()
+    cfg = Config.fromfile(tmp_path / 'det.py')
+    assert cfg.model.test_cfg.max_per_img == cfg.val_evaluator.proposal_nums[-1] == 300
+    assert Config.fromfile(tmp_path / 'voc.py').classes == ('background', '圆')
+    flags = ('--work-dir', project.work, '--epochs', 1)
+    assert 'mIoU' in cli('train', tmp_path / 'voc.py', *flags).ok().out
+
+
+def test_a_folder_that_is_not_understood_is_asked_about(project_of, cli):
+    project = project_of('cls')
+    (project.data / 'val').rename(project.data / 'later')
+    new = ('new', project.config, '--data', project.data, '-o', project.root / 'new.py')
+    cli(*new).refused('later', '--val')
+    cli(*new, '--val', 'laterr').refused('no laterr')
+    assert '5 from --val later' in cli(*new, '--val', 'later').ok().out

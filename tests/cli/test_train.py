@@ -8,6 +8,7 @@ import torch
 import torchvision
 from helpers import MICRO, micro, randomize_weights
 from mmengine import Config
+from PIL import Image
 from torch.testing import assert_close
 
 from lct_mm import LcT
@@ -185,3 +186,20 @@ train_cfg = dict(max_epochs=2)
     scores = project.train().ok().out.splitlines()[-2:]
     assert 'accuracy/top1' in scores[0]
     assert project.test(project.last).ok().out.splitlines()[-2:] == scores
+
+
+def test_four_bands_train_once_the_pipelines_load_them(project_of):
+    project = project_of('cls')
+    for path in list(project.data.glob('*/*/*')):
+        Image.open(path).convert('RGBX').save(path.with_suffix('.tif'))
+        path.unlink()
+    project.extend_config(
+        "model['backbone']['in_channels'] = 4\n"
+        "model['data_preprocessor'] = dict(mean=[128] * 4, std=[64] * 4)"
+    )
+    project.train().refused('in_channels=4', "color_type='unchanged'")
+    loaders = (f'_base_.{split}_dataloader' for split in ('train', 'val'))
+    project.extend_config(
+        '\n'.join(f"{n}.dataset.pipeline[0].color_type = 'unchanged'" for n in loaders)
+    )
+    project.train('--epochs', 1).ok()

@@ -6,6 +6,7 @@ import unicodedata
 
 import numpy as np
 import pytest
+from data_helpers import names, opened, picture, read, write
 from helpers import edit_json, snapshot
 from hypothesis import given
 from hypothesis import strategies as st
@@ -13,24 +14,12 @@ from PIL import Image
 
 from lct_mm import InputError
 from lct_mm.datasets import LcTDataset, LcTLoadMask
-from lct_mm.datasets.custom.reading import check, read_dataset
+from lct_mm.datasets.custom.reading import check
 from lct_mm.datasets.custom.statistics import compute_statistics
 from lct_mm.datasets.formats import annotations as kinds
-from lct_mm.datasets.formats.mask_folders import label_table, read_mask
+from lct_mm.datasets.formats.mask_values import label_table, read_mask
 
 BOXES = ('coco', 'voc')
-
-
-def picture(path, size=(40, 30)):
-    """A different image for each path."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    noise = np.random.default_rng(list(str(path).encode())).integers(256, size=(*size[::-1], 3))
-    Image.fromarray(noise.astype(np.uint8)).save(path, 'PNG' if path.suffix == '.png' else 'JPEG')
-
-
-def write(path, text):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(text.encode())
 
 
 def coco(path, names, categories=((7, 'dog'), (0, 'cat'))):
@@ -64,18 +53,8 @@ def mask(path, values, mode='L'):
     Image.fromarray(pixels).convert(mode).save(path)
 
 
-def read(root, formats=BOXES, **options):
-    annotations = read_dataset(root, formats, **options)[1]
-    check(annotations)
-    return annotations
-
-
 def boxes(annotations):
     return {(each.name, *each.box) for item in annotations.items for each in item.instances}
-
-
-def names(annotations, split):
-    return sorted(item.image.name for item in annotations.of(split))
 
 
 LAYOUTS = {
@@ -99,10 +78,14 @@ def test_coco_layouts_with_namesakes_in_both_splits(layout, tmp_path):
     assert annotations.classes == ['cat', 'dog']
     assert boxes(annotations) == {('dog', 2, 3, 12, 23)}
     assert all(item.split in str(item.image.relative_to(tmp_path)) for item in annotations.items)
-    assert (len(annotations.of('train')), len(annotations.of('val')), len(annotations.items)) == (
+    assert (
+        len(annotations.of('train')),
+        len(annotations.of('val')),
+        len(annotations.of('test')),
+    ) == (
         2,
         2,
-        4,
+        2,
     )
 
     (tmp_path / images.format('valid', '1.jpg')).unlink()
@@ -134,7 +117,7 @@ def test_coco_as_people_save_it_and_a_seeded_split_that_touches_nothing(tmp_path
     before, saved = snapshot(tmp_path), read(tmp_path)
     assert (saved.classes, boxes(saved)) == (clean.classes, boxes(clean))
     assert not any(each.ignored for item in saved.items for each in item.instances)
-    assert (len(saved.of('val')), saved.split_is_ours, snapshot(tmp_path)) == (2, True, before)
+    assert (len(saved.of('val')), snapshot(tmp_path)) == (2, before)
     moved = shutil.copytree(tmp_path, tmp_path.with_name(f'{tmp_path.name}_val'))
     assert names(read(moved), 'val') == names(clean, 'val')
 
@@ -217,7 +200,7 @@ def test_unreadable_and_wrongly_sized_images_are_found(tmp_path):
         picture(tmp_path / f'{name}.jpg', (20, 20) if name == 'b' else (40, 30))
         xml(tmp_path / f'{name}.xml', 'Dog' if name == 'c' else 'dog')
     write(tmp_path / 'a.jpg', '')
-    findings = compute_statistics(read(tmp_path)).annotations.findings
+    findings = compute_statistics(opened(tmp_path, BOXES)).annotations.findings
     assert [
         f'{n}.jpg' in text for n, text in zip('ab', sorted(findings[kinds.UNREADABLE]), strict=True)
     ] == [True] * 2
@@ -261,6 +244,8 @@ MASKS = {
         [0, 1, 255, 255],
     ),
     'zero ignored': ('img/{}.jpg', 'gt/{}.png', [0, 1, 2], None, dict(ignore_label=0), [255, 0, 1]),
+    'only black and white': ('img/{}_sat.jpg', 'img/{}_mask.png', [0, 255], None, {}, [0, 1]),
+    'TIFF': ('images/{}.jpg', 'masks/{}.tif', [0, 2, 1], None, {}, [0, 2, 1]),
     'black and white': (
         'img/{}.jpg',
         'masks/{}.png',
@@ -284,7 +269,7 @@ def test_masks_become_class_numbers(case, tmp_path):
     write_masks(tmp_path, images, masks, values)
     if class_list:
         write(tmp_path / class_list[0], class_list[1])
-    check(annotations := compute_statistics(read(tmp_path, ['masks']), **flags).annotations)
+    check(annotations := compute_statistics(opened(tmp_path, ['masks']), **flags).annotations)
     assert len(annotations.classes) == len(set(expected) - {255})
     arguments = dict(flags, mask_values=annotations.values, pipeline=[LcTLoadMask()])
     dataset = LcTDataset(
@@ -296,7 +281,6 @@ def test_masks_become_class_numbers(case, tmp_path):
 @pytest.mark.parametrize(
     ('values', 'classes', 'message'),
     [
-        ([0, 255], None, '0 255.*--mask-values'),
         ([0, 1, *[255] * 20], None, '0 1 255.*--mask-values'),
         ([0, 38, 75], None, '0 38 75.*--mask-values'),
         ([(0, 0, 0), (9, 8, 7)], None, r'\(9, 8, 7\).*labelmap'),
@@ -306,7 +290,7 @@ def test_masks_become_class_numbers(case, tmp_path):
 def test_mask_values_are_not_guessed_at(values, classes, message, tmp_path):
     write_masks(tmp_path, 'images/{}.jpg', 'masks/{}.png', values)
     with pytest.raises(InputError, match=message):
-        check(compute_statistics(read(tmp_path, ['masks'], classes=classes)).annotations)
+        check(compute_statistics(opened(tmp_path, ['masks'], classes=classes)).annotations)
 
 
 @given(
@@ -330,9 +314,11 @@ def test_any_values_map_to_their_places(tmp_path_factory, values, mode):
     ],
 )
 def test_real_sets_are_read_as_they_lie(folder, formats, counts, sample_data):
-    annotations = read(sample_data / folder, formats)
+    contents = opened(sample_data / folder, formats)
     check(
-        compute_statistics(annotations, ignore_label=11 if folder == 'camvid' else None).annotations
+        annotations := compute_statistics(
+            contents, ignore_label=11 if folder == 'camvid' else None
+        ).annotations
     )
     assert (
         len(annotations.of('train')),
@@ -424,7 +410,9 @@ def test_a_palette_is_read_by_its_colours_where_the_list_gives_colours(class_lis
         image.save(path)
     write(tmp_path / class_list[0], class_list[1])
     check(
-        annotations := compute_statistics(read(tmp_path, ['masks'], labels=['*/gt/*'])).annotations
+        annotations := compute_statistics(
+            opened(tmp_path, ['masks'], labels=['*/gt/*'])
+        ).annotations
     )
     arguments = dict(labels=['*/gt/*'], mask_values=annotations.values, pipeline=[LcTLoadMask()])
     dataset = LcTDataset(
@@ -446,4 +434,4 @@ def test_a_class_list_that_would_mislabel_is_refused(labelmap, classes, flags, m
     write_masks(tmp_path, 'images/{}.jpg', 'masks/{}.png', [(0, 0, 0), (9, 8, 7)])
     write(tmp_path / 'labelmap.txt', labelmap)
     with pytest.raises(InputError, match=message):
-        compute_statistics(read(tmp_path, ['masks'], classes=classes), **flags)
+        compute_statistics(opened(tmp_path, ['masks'], classes=classes), **flags)

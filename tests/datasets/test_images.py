@@ -1,10 +1,11 @@
+import cv2
 import numpy as np
 import pytest
 from mmcv.transforms import LoadImageFromFile
-from PIL import Image
+from PIL import Image, ImageOps
 
 from lct_mm import InputError
-from lct_mm.datasets.images import CheckedLoader
+from lct_mm.datasets.images import CheckedLoader, images_under, read_image
 
 
 def photo(path, orientation):
@@ -57,3 +58,63 @@ def test_where_both_frames_match_the_config_decides(tmp_path, options, corner):
 def test_where_neither_matches_it_is_an_error(tmp_path, height, width):
     with pytest.raises(InputError, match=f'photo.jpg is 60×40.*for {width}×{height}'):
         load(dict(img_path=photo(tmp_path, 1), height=height, width=width))
+
+
+RAMP = np.tile(np.arange(0, 256, 5, dtype=np.uint8), (8, 1))
+
+
+@pytest.mark.parametrize('suffix', ['.png', '.tif'])
+@pytest.mark.parametrize('bands', [1, 3])
+@pytest.mark.parametrize('bits', [8, 12, 16])
+def test_a_16_bit_file_is_scaled_by_the_depth_that_it_uses(tmp_path, suffix, bands, bits):
+    shown = np.dstack([RAMP, RAMP // 2, RAMP // 3] if bands == 3 else [RAMP])
+    cv2.imwrite(str(path := tmp_path / f'a{suffix}'), shown.astype(np.uint16) << (bits - 8))
+    assert np.abs(read_image(path).astype(int) - shown).max() <= 1
+
+
+@pytest.mark.parametrize(('ink', 'ground'), [(0, 255), (255, 0)])
+@pytest.mark.parametrize('mode', ['RGBA', 'LA'])
+def test_a_drawing_on_a_transparent_ground_shows(tmp_path, ink, ground, mode):
+    pixels = np.full((4, 4, 4), ink, np.uint8)
+    pixels[..., 3] = 255 * np.eye(4)
+    Image.fromarray(pixels).convert(mode).save(tmp_path / 'a.png')
+    assert read_image(tmp_path / 'a.png')[0, :2].tolist() == [[ink] * 3, [ground] * 3]
+
+
+def test_a_fourth_band_is_named_or_loaded(tmp_path):
+    Image.new('RGBX', (4, 4), (1, 2, 3, 4)).save(path := tmp_path / 'a.tif')
+    with pytest.raises(InputError, match='band'):
+        read_image(path)
+    assert read_image(path, color_type='unchanged')[0, 0].tolist() == [3, 2, 1, 4]
+
+
+@pytest.mark.parametrize('suffix', ['.jpg', '.png', '.tif', '.webp'])
+@pytest.mark.parametrize('orientation', range(1, 9))
+def test_every_orientation_is_upright_whole_and_shrunk(tmp_path, suffix, orientation):
+    pixels = np.zeros((64, 96), np.uint8)
+    pixels[:32, :32] = 255
+    (exif := Image.Exif())[0x0112] = orientation
+    Image.fromarray(pixels).save(tmp_path / 'viewed.png', exif=exif)
+    Image.fromarray(pixels).save(path := tmp_path / f'a{suffix}', exif=exif)
+    with Image.open(tmp_path / 'viewed.png') as image:
+        viewed = np.asarray(ImageOps.exif_transpose(image)) > 127
+    assert ((read_image(path)[..., 0] > 127) == viewed).all()
+    assert ((read_image(path, max_side=12)[..., 0] > 127) == viewed[4::8, 4::8]).all()
+
+
+def test_other_formats_and_linked_folders_are_found_and_the_rest_is_named(tmp_path):
+    for folder in ('store', 'data'):
+        (tmp_path / folder).mkdir()
+    (tmp_path / 'data/link').symlink_to(tmp_path / 'store')
+    for suffix in ('.gif', '.jfif', '.ppm', '.TGA'):
+        Image.new('RGB', (8, 8), 'red').save(tmp_path / f'store/a{suffix}')
+    (tmp_path / 'store/a.cr3').touch()
+    found = images_under(tmp_path / 'data', passed_over=(others := []))
+    assert [read_image(each)[0, 0, 2] > 250 for each in found] == [True] * 4
+    assert [each.name for each in others] == ['a.cr3']
+
+
+def test_too_many_pixels_are_refused_from_the_header(tmp_path):
+    (path := tmp_path / 'a.pgm').write_bytes(b'P5 9000 9000 255\n')
+    with pytest.raises(InputError, match='80 megapixels'):
+        read_image(path)

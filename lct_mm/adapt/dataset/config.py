@@ -20,6 +20,7 @@ from ...errors import InputError, library_errors
 from ...tasks import SEGMENTATION, get_task
 from .. import dry_run
 from ..imports import add_custom_import
+from .caps import raise_model_caps
 from .pipelines import FIT_PIPELINES
 
 MIN_EPOCHS, MAX_EPOCHS, VALIDATIONS = 20, 300, 5
@@ -43,6 +44,7 @@ def fit_to_data(
         add_custom_import(editor)
         _set_classes(editor, stats.classes)
         side = _set_data(editor, stats, root, dataset)
+        raise_model_caps(editor, stats)
         summary = _set_schedule(editor, len(stats.annotations.of('train')), pretrained)
         with library_errors(
             'The model does not run with these classes', 'Start from another config.'

@@ -3,6 +3,7 @@
 from ...datasets.custom.statistics import DatasetStatistics
 from ...errors import InputError
 from ...tasks import CLASSIFICATION, DETECTION, SEGMENTATION
+from .caps import metric_caps
 
 #: Random crops keep at least this fraction of a classifier's image, since the run is short.
 MIN_CROP = 0.3
@@ -36,7 +37,9 @@ def _detection(pipelines: Pipelines, stats: DatasetStatistics, _: int) -> dict:
     keys = ('img_id', 'img_path', 'ori_shape', 'img_shape', 'scale_factor')
     pack = pipelines[1][-1]
     pack['meta_keys'] = tuple(dict.fromkeys([*pack.get('meta_keys', keys), 'instances']))
-    return dict(type='CocoMetric', metric=['bbox', 'segm'] if masks else 'bbox')
+    return dict(
+        type='CocoMetric', metric=['bbox', 'segm'] if masks else 'bbox', **metric_caps(stats)
+    )
 
 
 def _segmentation(pipelines: Pipelines, stats: DatasetStatistics, crop: int) -> dict:

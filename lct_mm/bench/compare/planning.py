@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ...adapt.backbone.swap import swap_backbone
@@ -10,6 +11,7 @@ from ...configuration.reading import read_config
 from ...configuration.shipped import shipped_configs
 from ...configuration.validation import check_split
 from ...errors import InputError
+from .data_digest import data_digest
 from .runs import TrainingRun, check_folder, finished_run
 
 
@@ -46,5 +48,16 @@ def plan_runs(
             cfg, folder = copy.deepcopy(cfg), out_dir / name / f'seed_{seed}'
             cfg.merge_from_dict({'work_dir': str(folder), 'randomness.seed': seed})
             trainings.append(TrainingRun(name, cfg, folder, shipped))
-            check_folder(trainings[-1])
-    return done + trainings
+    digests: dict[str, tuple[str, ...]] = {}
+    runs = [_with_data(each, digests) for each in done + trainings]
+    for each in runs:
+        check_folder(each)
+    return runs
+
+
+def _with_data(run: TrainingRun, digests: dict[str, tuple[str, ...]]) -> TrainingRun:
+    """Runs that share their datasets read them once."""
+    key = repr([run.cfg[f'{split}_dataloader']['dataset'] for split in ('train', 'test')])
+    if key not in digests:
+        digests[key] = tuple(data_digest(run.cfg, split) for split in ('train', 'test'))
+    return replace(run, data=digests[key])

@@ -22,6 +22,8 @@ from ...tasks import get_task
 
 FORMAT_VERSION = 1
 RESULT = 'result.json'
+#: Holds the digest of the data that a run has been trained on.
+TRAINING_DATA = 'training_data.txt'
 
 #: What does not change a model's recipe, or how a dataset is read and scored.
 BOOKKEEPING = (
@@ -33,7 +35,7 @@ BOOKKEEPING = (
     'log_level',
     OPTIONS_KEY,
 )
-IMMATERIAL = ('_scope_', 'backend_args', 'meta_keys', 'palette')
+IMMATERIAL = ('_scope_', 'backend_args', 'meta_keys', 'palette', 'split_file')
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,8 @@ class TrainingRun:
     folder: Path
     #: The shipped config that this is, unchanged.
     shipped: str | None = None
+    #: The digests of its training set and its test set, as they are now.
+    data: tuple[str, ...] = ('', '')
 
     @property
     def work_dir(self) -> Path:
@@ -61,7 +65,9 @@ class TrainingRun:
         learned = [
             {**each, 'pipeline': None} for each in sources(cfg['train_dataloader']['dataset'])
         ]
-        return digest([learned, cfg['test_dataloader']['dataset'], cfg['test_evaluator']])
+        return digest(
+            [learned, cfg['test_dataloader']['dataset'], cfg['test_evaluator'], self.data]
+        )
 
 
 @dataclass
@@ -87,7 +93,7 @@ def finished_run(folder: Path, out_dir: Path) -> TrainingRun:
 
 
 def check_folder(training: TrainingRun) -> None:
-    """Refuse to take another recipe's checkpoints for this one's."""
+    """Refuse to take the checkpoints of another recipe, or of other data, for this one's."""
     if not find_saved_config(training.work_dir):
         return
     cfg, checkpoints = read_work_dir(training.work_dir)
@@ -95,11 +101,21 @@ def check_folder(training: TrainingRun) -> None:
         raise InputError(
             f'{training.folder} holds a run with other settings. Choose another --out-dir.'
         )
+    learned = training.folder / TRAINING_DATA
+    now = training.data[0]
+    if now and not checkpoints.is_empty() and learned.exists() and learned.read_text() != now:
+        raise InputError(
+            f'{training.folder} is stale: the training data has changed since it was run. '
+            'Choose another --out-dir.'
+        )
 
 
 def complete(training: TrainingRun) -> Result:
     """Train or resume if need be, and score the last checkpoint unless that has been done."""
     newest = CheckpointFolder.from_config(training.cfg, training.work_dir).final()
+    if training.data[0]:
+        with atomic_write(training.folder / TRAINING_DATA) as partial:
+            partial.write_text(training.data[0])
     if newest is None:
         runner = training_runner(training.cfg, resume='auto')
         runner.train()

@@ -7,17 +7,19 @@ from typing import Any
 
 import matplotlib
 import numpy as np
+from matplotlib import font_manager
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Polygon, Rectangle
 
 from ...errors import InputError
 from ...files import atomic_write
 from ..formats.annotations import Sample
-from ..formats.mask_folders import in_colour, read_mask
 from ..images import read_image
 from .statistics import DatasetStatistics
 
 PICTURES, COLUMNS, LEGEND_COLUMNS = 16, 4, 6
+#: The longest side at which an image is decoded for its place.
+SIDE = 640
 COLOURS = np.array(matplotlib.colormaps['tab20'](np.r_[0:20:2, 1:20:2]))
 
 
@@ -31,13 +33,14 @@ def draw_contact_sheet(stats: DatasetStatistics, path: Path) -> None:
         shown: set[int] = set()
         for place, item in enumerate(chosen, 1):
             axes = figure.add_subplot(rows, COLUMNS, place, xticks=[], yticks=[])
-            whole = [each.name for each in item.instances if each.box is None]
-            axes.set_title(': '.join([*whole, f'{item.image.name[-28:]} ({item.split})']), size=8)
+            whole = [_caption(each.name, stats) for each in item.instances if each.box is None]
+            name = ''.join(each if _is_legible(each) else '?' for each in item.image.name[-28:])
+            axes.set_title(': '.join([*whole, f'{name} ({item.split})']), size=8)
             with suppress(InputError):  # the report names it
                 shown |= _draw(axes, item, stats)
         if shown:
             patches = [Patch(color=tuple(_colour(label))) for label in sorted(shown)]
-            names = [stats.classes[label] for label in sorted(shown)]
+            names = [_caption(stats.classes[label], stats) for label in sorted(shown)]
             figure.legend(patches, names, loc='outside lower center', ncols=LEGEND_COLUMNS)
         with atomic_write(path) as partial:
             figure.savefig(partial, format=path.suffix[1:])
@@ -45,13 +48,13 @@ def draw_contact_sheet(stats: DatasetStatistics, path: Path) -> None:
 
 def _draw(axes: Any, item: Sample, stats: DatasetStatistics) -> set[int]:
     """Returns the labels that it drew."""
-    if item.mask:
-        mask = read_mask(item.mask, stats.table, in_colour(stats.annotations.values))
-        axes.imshow(read_image(item.image, (mask.shape[0], mask.shape[1]))[..., ::-1])
+    height, width = item.size or stats.contents.images[item.image].frames[0]
+    extent = (0, width, height, 0)
+    axes.imshow(read_image(item.image, item.size, max_side=SIDE)[..., ::-1], extent=extent)
+    if (mask := stats.mask(item, math.ceil(max(height, width) / SIDE))) is not None:
         known = mask < len(stats.classes)
-        axes.imshow(_colour(mask) * np.where(known[..., None], (1, 1, 1, 0.55), 0))
+        axes.imshow(_colour(mask) * np.where(known[..., None], (1, 1, 1, 0.55), 0), extent=extent)
         return set(np.unique(mask[known]).tolist())
-    axes.imshow(read_image(item.image, item.size)[..., ::-1])
     axes.autoscale(False)
     labels = set()
     for each in item.instances:
@@ -66,8 +69,21 @@ def _draw(axes: Any, item: Sample, stats: DatasetStatistics) -> set[int]:
                 axes.add_patch(Polygon(np.reshape(polygon, (-1, 2)), color=colour, alpha=0.35))
             if len(stats.classes) > len(COLOURS):  # colours repeat
                 ground = dict(color=colour, pad=0.5)
-                axes.text(left, top, each.name, size=6, bbox=ground, va='top', clip_on=True)
+                caption = _caption(each.name, stats)
+                axes.text(left, top, caption, size=6, bbox=ground, va='top', clip_on=True)
     return labels
+
+
+def _caption(name: str, stats: DatasetStatistics) -> str:
+    """A name that the font cannot draw gives way to its number in the report's table."""
+    return (
+        name if _is_legible(name) or name not in stats.classes else f'#{stats.classes.index(name)}'
+    )
+
+
+def _is_legible(text: str) -> bool:
+    font = font_manager.get_font(font_manager.findfont(font_manager.FontProperties()))
+    return all(font.get_char_index(ord(each)) for each in text)
 
 
 def _colour(label: Any) -> np.ndarray:

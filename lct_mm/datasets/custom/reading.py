@@ -1,41 +1,148 @@
 """Reads a dataset in any of the formats, and settles its classes and splits."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from pathlib import Path
+from typing import TypeVar
 
 from ...errors import InputError, abbreviate
+from ...progress import Progress, no_progress
+from ...tasks import DETECTION, SEGMENTATION
 from ..formats import FORMATS
-from ..formats.annotations import HANDLED, UNKNOWN, Annotations, class_name
+from ..formats.annotations import (
+    HANDLED,
+    NO_OUTLINE,
+    PASSED_OVER,
+    UNKNOWN,
+    UNKNOWN_IN_TEST,
+    UNREADABLE,
+    VOID,
+    Annotations,
+    Sample,
+    class_name,
+    numbered_class,
+)
 from ..formats.file_tree import FileTree
-from . import splits
+from ..formats.mask_values import in_colour
+from ..images import check_size
+from . import format_1, splits
+from .cache import Cache
+from .coordinates import place_instances
+from .copies import find_copies
+from .fingerprints import Fingerprint, MaskSummary, fingerprint_images, summarize_masks
+from .split_file import SplitFile
+from .stated_splits import HELD_OUT, reconcile
+from .statements import Statements
+
+BACKGROUND = 'background'
+Result = TypeVar('Result')
 
 
-def read_dataset(
-    root: Path,
-    formats: Sequence[str],
-    labels: Sequence[str] | None = None,
-    classes: Sequence[str] | None = None,
-) -> tuple[str, Annotations]:
-    """The one of ``formats`` that ``root`` is in, and what it holds."""
-    tree = FileTree(root, labels)
-    listings = {name: FORMATS[name].read(tree) for name in formats}
-    found = {name: each for name, each in listings.items() if each.items or faults(each)}
-    if len(found) > 1:
+@dataclass
+class Listing:
+    """What a dataset's label files say, before any image is opened."""
+
+    tree: FileTree
+    format: str
+    annotations: Annotations
+    #: Whether its polygons are to be painted as masks.
+    paints: bool = False
+
+
+@dataclass
+class Contents:
+    """A dataset whose files have been opened."""
+
+    listing: Listing
+    images: dict[Path, Fingerprint] = field(default_factory=dict)
+    masks: dict[Path, MaskSummary] = field(default_factory=dict)
+    #: Why an image or its mask cannot be used, with the split that it would be in.
+    unreadable: list[tuple[str, str]] = field(default_factory=list)
+    split_is_ours: bool = False
+    #: Where each split comes from.
+    origins: dict[str, list[str]] = field(default_factory=dict)
+
+    @property
+    def annotations(self) -> Annotations:
+        return self.listing.annotations
+
+
+def list_dataset(tree: FileTree, formats: Sequence[str], as_masks: bool = False) -> Listing:
+    """Read the labels in the one of ``formats`` that they have. ``as_masks`` is for a segmenter."""
+    found: dict[str, Annotations] = {}
+    hints = []
+    for name in formats:
+        # Masks go before polygons, and a table before folders, as they say more.
+        if any(each.items for each in found.values()) and (
+            name == 'folders' or FORMATS[name].task is not FORMATS[next(iter(found))].task
+        ):
+            break
+        annotations = FORMATS[name].read(tree)
+        objects = (each for item in annotations.items for each in item.instances)
+        if as_masks and FORMATS[name].task is DETECTION and not any(e.outline for e in objects):
+            hints += [f'{tree.root} has only boxes. Export polygons or masks.'] * bool(
+                annotations.items
+            )
+        elif annotations.items or faults(annotations):
+            found[name] = annotations
+        else:
+            hints += annotations.questions
+    found = {name: each for name, each in found.items() if each.items} or found
+    if not found:
+        wanted = ', '.join(FORMATS[name].description for name in formats)
+        raise InputError(
+            hints[0]
+            if hints and tree.images
+            else f'{tree.root} has {len(tree.images):,} images and no labels for this task, which '
+            f'takes {wanted}. Check --data and the config, or name the label files with --labels.'
+        )
+    if len({_census(each) for each in found.values()}) > 1:
         kinds = ' and '.join(FORMATS[name].description for name in found)
         raise InputError(
-            f'{root} holds {kinds}. Choose with --format {" or --format ".join(found)}.'
+            f'{tree.root} holds {kinds}, which differ. Choose with --format '
+            f'{" or --format ".join(found)}.'
         )
-    if not found:
-        wanted = ' or '.join(FORMATS[name].description for name in formats)
-        raise InputError(
-            f'{root} has {len(tree.images):,} images and no labels for this task, which takes '
-            f'{wanted}. Check --data and the config, or name the label files with --labels.'
+    name, annotations = next(iter(found.items()))
+    annotations.findings[PASSED_OVER] += map(tree.name, tree.passed_over)
+    return Listing(tree, name, annotations, as_masks and FORMATS[name].task is DETECTION)
+
+
+def open_dataset(
+    listing: Listing,
+    record: SplitFile | None,
+    classes: Sequence[str] | None = None,
+    mask_values: Sequence | None = None,
+    progress: Progress = no_progress,
+    from_format_1: bool = False,
+) -> Contents:
+    """Check the files, and decide the splits. Without a record, all images are for ``'test'``."""
+    contents, cache, annotations = Contents(listing), Cache(listing.tree.root), listing.annotations
+    for_masks = listing.paints or FORMATS[listing.format].task is SEGMENTATION
+    statements = Statements(annotations, listing.tree, 'Segmentation' if for_masks else 'Main')
+    stated = reconcile(statements) if record else None
+    fifth = set()
+    if record and from_format_1 and not record.entries:
+        fifth = format_1.held_out_fifth(statements, listing.format)
+    errors = _open_files(contents, in_colour(mask_values or annotations.values), cache, progress)
+    if record and stated:
+        if from_format_1:
+            format_1.keep_fifth(fifth, stated, contents.images, record)
+        for image, text in errors.items():
+            held_out = (split for split in HELD_OUT if image in stated.splits[split])
+            contents.unreadable.append((text, next(held_out, 'train')))
+        contents.split_is_ours = not stated.splits['val']
+        photos = find_copies(contents.images, cache, progress)
+        shown = {item.image: _shown(item, contents) for item in annotations.items}
+        contents.origins = splits.decide(
+            annotations, stated, contents.images, photos, shown, record
         )
-    ((name, annotations),) = found.items()
-    _settle_classes(annotations, classes)
-    splits.settle(annotations, tree, FORMATS[name].lists)
-    return name, annotations
+    else:
+        annotations.items = list({item.image: item for item in annotations.items}.values())
+        for item in annotations.items:
+            item.split = 'test'
+    _settle_classes(listing, classes, contents.split_is_ours)
+    return contents
 
 
 def faults(annotations: Annotations) -> dict[str, list[str]]:
@@ -44,31 +151,105 @@ def faults(annotations: Annotations) -> dict[str, list[str]]:
     }
 
 
-def check(annotations: Annotations) -> None:
-    """Raise if the data cannot be trained on as it is."""
+def check(annotations: Annotations, testing: bool = False) -> None:
+    """Raise if the data cannot be used as it is."""
+    if testing:
+        annotations.findings[UNKNOWN] += annotations.findings.pop(UNKNOWN_IN_TEST, [])
     for kind, names in faults(annotations).items():
+        if kind == UNREADABLE:  # each has a remedy of its own
+            raise InputError(f'{len(names):,} {kind}. {names[0]}.')
         raise InputError(
             f'{len(names):,} {kind}: {abbreviate(names)}. Put that right, then run again.'
         )
-    if not annotations.of('train') or not annotations.of('val'):
-        raise InputError('There are too few distinct images to train and to validate. Add more.')
 
 
-def _settle_classes(annotations: Annotations, given: Sequence[str] | None) -> None:
-    def names(*splits: str | None) -> list[str]:
-        items = (item for item in annotations.items if item.split in splits)
-        return sorted({instance.name for item in items for instance in item.instances})
+def _census(annotations: Annotations) -> frozenset:
+    """The same for one set of labels in two formats."""
+    sizes = {item.image: len(item.instances) + bool(item.mask) for item in annotations.items}
+    return frozenset(each for each in sizes.items() if each[1])
 
-    if given:
+
+def _open_files(
+    contents: Contents, by_colour: bool, cache: Cache, progress: Progress
+) -> dict[Path, str]:
+    """Place the items' labels. Those that cannot be read are dropped, and returned with why."""
+    annotations, errors = contents.annotations, {}
+    images = list(dict.fromkeys(item.image for item in annotations.items))
+    masks = [item.mask for item in annotations.items if item.mask]
+    prints = dict(zip(images, fingerprint_images(images, cache, progress), strict=True))
+    summaries = dict(zip(masks, summarize_masks(masks, by_colour, cache, progress), strict=True))
+    located, usable = FORMATS[contents.listing.format].task is DETECTION, []
+    for item in annotations.items:
+        try:
+            image = _checked(prints[item.image])
+            if item.mask:
+                contents.masks[item.mask] = _checked(summaries[item.mask])
+                item.size = contents.masks[item.mask].size
+            check_size(item.image, image.frames, item.size)
+        except InputError as error:
+            errors[item.image] = str(error).rstrip('.')
+            continue
+        contents.images[item.image] = image
+        usable.append(item)
+        if located:
+            item.size = item.size or image.frames[0]
+            place_instances(item, annotations)
+    annotations.items = usable
+    annotations.findings[UNREADABLE] += errors.values()
+    return errors
+
+
+def _checked(result: Result | InputError) -> Result:
+    if isinstance(result, InputError):
+        raise result
+    return result
+
+
+def _shown(item: Sample, contents: Contents) -> set:
+    if item.mask:
+        return set(contents.masks[item.mask].pixels)
+    return {each.name for each in item.instances}
+
+
+def _settle_classes(listing: Listing, given: Sequence[str] | None, split_is_ours: bool) -> None:
+    annotations = listing.annotations
+    given = given and [class_name(each) for each in given]
+    if given and annotations.numbered:
+        objects = given[listing.paints and _is_background(given[0]) :]
+        _rename(annotations, {numbered_class(at): name for at, name in enumerate(objects)})
+    elif given:
         annotations.replaced_classes = annotations.classes or []
-    annotations.classes = [
-        class_name(each) for each in given or annotations.classes or names('train', None)
-    ]
-    if len(set(annotations.classes)) < len(annotations.classes):
-        raise InputError(
-            f'The classes ({abbreviate(annotations.classes, 10)}) repeat a name. Correct them.'
-        )
-    for name in sorted(set(names('train', 'val', None)) - set(annotations.classes)):
-        close = get_close_matches(name, annotations.classes, n=1)
+
+    def names(*splits: str) -> list[str]:
+        items = (item for item in annotations.items if item.split in splits)
+        return sorted({each.name for item in items for each in item.instances} - {VOID})
+
+    # A name that only the user's validation split has is probably misspelt.
+    learned = names('train', 'val') if split_is_ours else names('train')
+    classes = list(given or annotations.classes or learned)
+    if listing.paints:
+        first = next(filter(_is_background, classes), BACKGROUND)
+        classes = [first, *(name for name in classes if name != first)]
+        annotations.findings[NO_OUTLINE] += [
+            f'{each.name} in {item.image.name}'
+            for item in annotations.items
+            for each in item.instances
+            if not each.outline
+        ]
+    annotations.classes = classes
+    if len(set(classes)) < len(classes):
+        raise InputError(f'The classes ({abbreviate(classes, 10)}) repeat a name. Correct them.')
+    for name in sorted(set(names('train', 'val', 'test')) - set(classes)):
+        close = get_close_matches(name, classes, n=1)
         listed = f'the classes have {close[0]!r}' if close else 'it is not among the classes'
-        annotations.findings[UNKNOWN].append(f'the labels have {name!r}, and {listed}')
+        kind = UNKNOWN if name in names('train', 'val') else UNKNOWN_IN_TEST
+        annotations.findings[kind].append(f'the labels have {name!r}, and {listed}')
+
+
+def _is_background(name: str) -> bool:
+    return name.strip('_').lower() == BACKGROUND
+
+
+def _rename(annotations: Annotations, names: Mapping[str, str]) -> None:
+    for item in annotations.items:
+        item.instances = [replace(e, name=names.get(e.name, e.name)) for e in item.instances]

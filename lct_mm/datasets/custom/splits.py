@@ -1,106 +1,156 @@
-"""Which images train and which validate."""
+"""The one decision of which images train, validate and test."""
 
-import hashlib
-import os
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from ...errors import InputError, abbreviate
-from ..formats.annotations import LEAKED, MISSING, TEST, UNLABELLED, Annotations, Sample
-from ..formats.file_tree import SPLIT_WORD, FileTree, ImageIndex, folded, read_lines
+from scipy.cluster.hierarchy import DisjointSet
+
+from ...errors import abbreviate
+from ..formats.annotations import LEAKED, UNSETTLED, Annotations, Sample
+from .fingerprints import Fingerprint
+from .split_file import SplitFile
+from .stated_splits import HELD_OUT, StatedSplits
+from .statements import SPLIT_FLAGS
 
 VAL_FRACTION = 0.2
+OURS = 'a seeded split of our own, as the data has none'
 #: Roboflow's augmented copies of a photo have the same name up to here.
 COPY_MARK = '.rf.'
 
 
-def settle(annotations: Annotations, tree: FileTree, list_folder: str | None) -> None:
-    """Leave only 'train' and 'val' items, with no training image in another split."""
-    if list_folder and not any(item.split for item in annotations.items):
-        _follow_lists(annotations, tree, _lists(tree, list_folder))
-    for item in annotations.items:
-        item.split = item.split or 'train'
-    if not annotations.of('val'):
-        _hold_out(annotations, tree)
-    _drop_leaks(annotations)
-    annotations.findings[TEST] += [item.image.name for item in annotations.of('test')]
-    annotations.items = [item for item in annotations.items if item.split != 'test']
+def decide(
+    annotations: Annotations,
+    stated: StatedSplits,
+    images: Mapping[Path, Fingerprint],
+    photos: DisjointSet,
+    classes: Mapping[Path, set],
+    record: SplitFile,
+) -> dict[str, list[str]]:
+    """Give each item its split, and enter that in the record. Returns each split's origins.
 
-
-def _lists(tree: FileTree, list_folder: str) -> dict[str, Path]:
-    """Files such as train.txt, by split. Of VOC's several sets, those in ``list_folder``."""
+    Args:
+        annotations: The items. Those that belong to no split are dropped.
+        stated: What the user has said, which wins.
+        images: The readable images.
+        photos: Their digests, in one set for each photo.
+        classes: What each image shows.
+        record: Earlier decisions, which stand where the user has said nothing.
+    """
     splits = {
-        path: match[1] if match else 'trainval'
-        for path in tree.ending('.txt')
-        if (match := SPLIT_WORD.fullmatch(path.stem.lower())) or path.stem.lower() == 'trainval'
+        split: {image: origin for image, origin in members.items() if image in images}
+        for split, members in stated.splits.items()
     }
-    found: dict[str, Path] = {}
-    for path in [each for each in splits if each.parent.name == list_folder] or splits:
-        if (other := found.setdefault(splits[path], path)) != path:
-            raise InputError(
-                f'{abbreviate([other, path])} list the same split. Keep one under --data.'
-            )
-    return found
+    recorded = record.sides({each.digest: each for each in images.values()})
+    ours = not splits['val']
+    splits['train'] |= {
+        image: OURS if ours else 'the rest' for image in stated.free if image in images
+    }
+    for image in list(splits['train']) if ours else stated.free:
+        side = recorded.get(images[image].digest) if image in images else None
+        if side in HELD_OUT and (side == 'val' or image not in stated.splits['train']):
+            splits[side][image] = OURS if ours else record.path.name
+            del splits['train'][image]
+    if ours:
+        _join_augmented_copies(splits, images, photos)
+        for image in _hold_out(splits, images, photos, classes, recorded):
+            splits['val'][image] = OURS
+            del splits['train'][image]
+
+    barred = (*splits['val'], *splits['test'], *stated.unused)
+    held_out = {photos[images[image].digest] for image in barred if image in images}
+    for image in [each for each in splits['train'] if photos[images[each].digest] in held_out]:
+        annotations.findings[LEAKED].append(image.name)
+        del splits['train'][image]
+    placed = held_out | {photos[images[image].digest] for image in splits['train']}
+    strays = (each for each in stated.strays if each in images)
+    # A folder of copies, from which the splits were filled, leaves nothing in doubt.
+    _ask_about(annotations, [each for each in strays if photos[images[each].digest] not in placed])
+    for split in ('train', 'test', 'val'):
+        for image in splits[split]:
+            if split != 'test' or image not in splits['val']:
+                record.set(images[image], split)
+    annotations.items = _assign(annotations.items, splits)
+    return {split: list(dict.fromkeys(members.values())) for split, members in splits.items()}
 
 
-def _follow_lists(annotations: Annotations, tree: FileTree, lists: dict[str, Path]) -> None:
-    if not lists:
-        return
-    items = {item.image: item for item in annotations.items}
-    index = ImageIndex(tree, items)
-
-    def images(split: str) -> Iterator[Path]:
-        for line in read_lines(lists[split]) if split in lists else ():
-            readings = (line, line.split()[0])
-            names = (name for each in readings for name in ((each, ''), os.path.splitext(each)))  # noqa: PTH122
-            if image := next(filter(None, (index.find(*n, lists[split]) for n in names)), None):
-                yield image
-            elif split != 'test':  # whose labels are often withheld
-                annotations.findings[MISSING].append(f'{line} or its labels ({lists[split].name})')
-
-    listed = {split: dict.fromkeys(images(split)) for split in ('train', 'val', 'test')}
-    if 'train' not in lists:
-        listed['train'] = {each: None for each in images('trainval') if each not in listed['val']}
-    rest = [item for each, item in items.items() if not any(each in s for s in listed.values())]
-    if listed['train']:
-        annotations.findings[UNLABELLED] += [item.image.name for item in rest]
-        rest = []
-    annotations.items = [replace(items[each], split=s) for s in listed for each in listed[s]] + rest
+def _ask_about(annotations: Annotations, strays: list[Path]) -> None:
+    if strays:
+        annotations.findings[UNSETTLED] += [each.name for each in strays]
+        folders = list(dict.fromkeys(each.parent for each in strays))
+        annotations.questions.append(
+            f'{len(strays):,} labelled images, in {abbreviate(folders)}, lie beside the training '
+            f'split and in no other that is understood. {SPLIT_FLAGS}'
+        )
 
 
-def _hold_out(annotations: Annotations, tree: FileTree) -> None:
-    """Take a share of each class by a hash of the names, so that it is the same on any machine."""
-    strata: dict[str | None, dict[bytes, list[Sample]]] = defaultdict(lambda: defaultdict(list))
-    for item in annotations.of('train'):
-        whole = item.instances and item.instances[0].box is None
-        photo = folded('/'.join(tree.parts(item.image))).partition(COPY_MARK)[0]
-        strata[item.instances[0].name if whole else None][_digest(os.fsencode(photo))].append(item)
-    for photos in strata.values():
-        count = min(max(1, round(VAL_FRACTION * len(photos))), len(photos) - 1)
-        for item in (copy for key in sorted(photos)[:count] for copy in photos[key]):
-            item.split = 'val'
-    annotations.split_is_ours = True
+def _join_augmented_copies(
+    splits: Mapping[str, Mapping[Path, str]],
+    images: Mapping[Path, Fingerprint],
+    photos: DisjointSet,
+) -> None:
+    first: dict[tuple[Path, str], str] = {}
+    for image in (*splits['train'], *splits['val']):
+        if COPY_MARK in image.name:
+            key, digest = (image.parent, image.name.partition(COPY_MARK)[0]), images[image].digest
+            photos.merge(first.setdefault(key, digest), digest)
 
 
-def _drop_leaks(annotations: Annotations) -> None:
-    """Compare contents, since a copy may have another name. Only equal lengths need reading."""
-    held_out: dict[int, list[Path]] = defaultdict(list)
-    for item in annotations.of('val') + annotations.of('test'):
-        held_out[item.image.stat().st_size].append(item.image)
-    digests: dict[int, set[bytes]] = {}
-    kept = []
-    for item in annotations.items:
-        if item.split == 'train' and (length := item.image.stat().st_size) in held_out:
-            if length not in digests:
-                digests[length] = {_digest(each.read_bytes()) for each in held_out[length]}
-            if _digest(item.image.read_bytes()) in digests[length]:
-                annotations.findings[LEAKED].append(item.image.name)
-                continue
-        kept.append(item)
-    annotations.items = kept
+def _hold_out(
+    splits: Mapping[str, Mapping[Path, str]],
+    images: Mapping[Path, Fingerprint],
+    photos: DisjointSet,
+    classes: Mapping[Path, set],
+    recorded: Mapping[str, str],
+) -> list[Path]:
+    """The new training images that go to validation, so that it has a fifth of each class.
+
+    They are taken by their digests, so that neither names nor the machine matter.
+    """
+    files: dict[str, list[Path]] = defaultdict(list)
+    for image in (*splits['train'], *splits['val']):
+        files[photos[images[image].digest]].append(image)
+    tested = {photos[images[image].digest] for image in splits['test']}
+    shown = {
+        photo: set().union(*(classes[each] for each in copies)) or {None}
+        for photo, copies in files.items()
+        if photo not in tested
+    }
+    totals = Counter(name for names in shown.values() for name in names)
+
+    def rarity(name: Any) -> tuple[int, str]:
+        return totals[name], str(name)
+
+    # A photo counts for the rarest class that it shows.
+    strata: dict[Any, list[str]] = defaultdict(list)
+    for photo in sorted(shown, key=lambda each: min(images[i].digest for i in files[each])):
+        strata[min(shown[photo], key=rarity)].append(photo)
+    sides = {photo: {recorded.get(images[i].digest) for i in files[photo]} for photo in shown}
+    held = {photo for photo in shown if 'val' in sides[photo]}
+    validated = {name for photo in held for name in shown[photo]}
+    spare = [photo for each in strata.values() for photo in each if sides[photo] == {None}]
+    owed = 0.0  # what rounding has left, so that many small classes add up to a fifth
+    for name in sorted(strata, key=rarity):
+        owed += VAL_FRACTION * len(strata[name]) - len(held.intersection(strata[name]))
+        fresh = [photo for photo in strata[name] if sides[photo] == {None}]
+        count = min(max(round(owed), name not in validated), totals[name] - 1, len(fresh))
+        held.update(fresh[:count])
+        validated.update(each for photo in fresh[:count] for each in shown[photo])
+        owed = min(max(owed - count, -0.5), 0.5)
+    if not held and len(spare) > 1:  # no class is shown twice
+        held.add(spare[0])
+    return [i for photo in sorted(held) for i in files[photo] if images[i].digest not in recorded]
 
 
-def _digest(content: bytes) -> bytes:
-    return hashlib.sha256(content).digest()
+def _assign(items: list[Sample], splits: Mapping[str, Mapping[Path, str]]) -> list[Sample]:
+    """Where the files of two splits label an image, each split takes its own file's labels."""
+    chosen: dict[tuple[Path, str], Sample] = {}
+    for item in items:
+        for split, members in splits.items():
+            if item.image in members and (
+                item.stated == split or (item.image, split) not in chosen
+            ):
+                chosen[item.image, split] = replace(item, split=split)
+    return list(chosen.values())

@@ -1,30 +1,27 @@
-"""Opens every file of a dataset, and counts what is in it."""
+"""Counts what is in a dataset, and settles what its masks' values mean."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import repeat
-from typing import Any
 
 import numpy as np
 
 from ...errors import InputError, abbreviate
-from ...progress import Progress, no_progress
-from ..formats.annotations import ALIKE, IGNORED, OUT_OF_RANGE, UNREADABLE, Annotations, Sample
-from ..formats.mask_folders import in_colour, label_table, raw_mask, unpack_mask_value
-from ..images import read_image
+from ..formats.annotations import ALIKE, IGNORED, OUT_OF_RANGE, Annotations, Sample
+from ..formats.mask_values import in_colour, label_table, read_mask, unpack_mask_value
 from ..voc import IGNORE
+from . import painting
+from .reading import Contents
 
-CHUNK = 256
 MAX_MASK_CLASSES = 255
+TOO_MANY = 'There are {} classes, and a mask has room for 255 beside the ignored. Merge some.'
 #: Where 255 is so many times as common as all objects, it is probably the object.
 STRAY = 10
 
 
 @dataclass
 class DatasetStatistics:
-    annotations: Annotations
+    contents: Contents
     #: The height and width of each readable image.
     sizes: list[tuple[int, int]] = field(default_factory=list)
     #: By split and class: the images that show it, and its instances or pixels.
@@ -32,6 +29,10 @@ class DatasetStatistics:
     amounts: Counter[tuple[str | None, str]] = field(default_factory=Counter)
     #: For masks: the label of each raw value.
     table: dict[int, int] = field(default_factory=dict)
+
+    @property
+    def annotations(self) -> Annotations:
+        return self.contents.annotations
 
     @property
     def classes(self) -> list[str]:
@@ -43,35 +44,40 @@ class DatasetStatistics:
         short, long = np.median(np.sort(self.sizes, axis=1), axis=0)
         return round(short), round(long)
 
+    def mask(self, item: Sample, step: int = 1) -> np.ndarray | None:
+        """The class number of each ``step``-th pixel of an item, if it is for a segmenter."""
+        if item.mask:
+            return read_mask(item.mask, self.table, in_colour(self.annotations.values), step)
+        if not (self.contents.listing.paints and item.size):
+            return None
+        numbers = {name: label for label, name in enumerate(self.classes)}
+        return painting.paint(painting.regions(item, numbers), item.size, item.image)[
+            ::step, ::step
+        ]
+
 
 def compute_statistics(
-    annotations: Annotations,
-    mask_values: Sequence[int] | None = None,
-    ignore_label: int | None = None,
-    progress: Progress = no_progress,
+    contents: Contents, mask_values: Sequence[int] | None = None, ignore_label: int | None = None
 ) -> DatasetStatistics:
     """Adds its findings to the annotations, and for masks settles its classes and their values."""
-    result, contents = DatasetStatistics(annotations), []
-    by_colour = in_colour(mask_values or annotations.values)
-    opened = progress(_opened(annotations.items, by_colour), 'Checking', len(annotations.items))
-    for item, (size, content) in zip(annotations.items, opened, strict=True):
-        if isinstance(content, InputError):
-            annotations.findings[UNREADABLE].append(str(content).partition('. ')[0])
-        else:
-            result.sizes.append(size)
-            contents.append((item, content))
-    if contents and annotations.items[0].mask:
+    annotations = contents.annotations
+    result = DatasetStatistics(contents, [each.frames[0] for each in contents.images.values()])
+    if masks := [contents.masks[item.mask] for item in annotations.items if item.mask]:
         pixels: Counter = Counter()
-        for _, content in contents:
-            pixels.update({unpack_mask_value(raw): count for raw, count in content.items()})
+        for mask in masks:
+            pixels.update({unpack_mask_value(raw): count for raw, count in mask.pixels.items()})
         result.table = _settle_values(annotations, pixels, mask_values, ignore_label)
-    for item, content in contents:
+    elif contents.listing.paints and len(result.classes) > MAX_MASK_CLASSES:
+        raise InputError(TOO_MANY.format(len(result.classes)))
+    for item in annotations.items:
         if item.mask:
-            content = _by_class(item, content, result)
+            amounts = _by_class(item, contents.masks[item.mask].pixels, result)
+        else:
+            amounts = Counter(each.name for each in item.instances if not each.ignored)
         annotations.findings[IGNORED] += [
             item.image.name for each in item.instances if each.ignored
         ]
-        for name, amount in content.items():
+        for name, amount in amounts.items():
             result.images[item.split, name] += 1
             result.amounts[item.split, name] += amount
     spellings: dict[str, str] = {}
@@ -81,31 +87,13 @@ def compute_statistics(
     return result
 
 
-def _opened(items: list[Sample], by_colour: bool) -> Iterator[tuple[Any, Any]]:
-    with ThreadPoolExecutor() as pool:
-        for start in range(0, len(items), CHUNK):
-            yield from pool.map(_open, items[start : start + CHUNK], repeat(by_colour))
-
-
-def _open(item: Sample, by_colour: bool) -> tuple[Any, Any]:
-    """An image's size with the amount of each class or mask value, or else the error."""
-    try:
-        if not item.mask:
-            names = Counter(each.name for each in item.instances if not each.ignored)
-            return read_image(item.image, item.size).shape[:2], names
-        raw = raw_mask(item.mask, by_colour)
-        values, pixels = (each.tolist() for each in np.unique(raw, return_counts=True))
-        size = read_image(item.image, (raw.shape[0], raw.shape[1])).shape[:2]
-        return size, dict(zip(values, pixels, strict=True))
-    except InputError as error:
-        return None, InputError(str(error))  # without the traceback, which holds the image
-
-
 def _settle_values(
     annotations: Annotations, pixels: Counter, given: Sequence[int] | None, ignore_label: int | None
 ) -> dict[int, int]:
     values = list(given or annotations.values or ())
     _check_code(annotations, values, bool(given), ignore_label)
+    if not values and set(pixels) == {0, IGNORE} and ignore_label is None:
+        values = [0, IGNORE]  # with white ignored, there would be nothing to tell apart
     if not values:
         seen = set(pixels)
         if colours := [each for each in seen if not isinstance(each, int)]:
@@ -130,13 +118,15 @@ def _settle_values(
         if len(values) == len(annotations.classes):
             del annotations.classes[values.index(ignore_label)]
         values.remove(ignore_label)
-    if len(values) != len(annotations.classes) or not 2 <= len(values) <= MAX_MASK_CLASSES:
+    if len(annotations.classes) > MAX_MASK_CLASSES:
+        raise InputError(TOO_MANY.format(len(annotations.classes)))
+    if len(values) != len(annotations.classes) or len(values) < 2:
         raise InputError(
             f'There are {len(annotations.classes)} classes for {len(values)} mask values. Give as '
-            f'many --classes as --mask-values, from 2 to {MAX_MASK_CLASSES}, with the background.'
+            f'many --classes as --mask-values, at least 2 with the background.'
         )
     annotations.values = values
-    return label_table(values, ignore_label)
+    return label_table(values, ignore_label, annotations.void_values)
 
 
 def _check_code(

@@ -4,7 +4,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ...tasks import CLASSIFICATION, DETECTION, SEGMENTATION, Task
-from . import class_folders, coco_json, mask_folders, voc_xml
+from . import (
+    cityscapes,
+    class_folders,
+    class_table,
+    coco_json,
+    cvat_xml,
+    labelme_json,
+    mask_folders,
+    voc_xml,
+    yolo_txt,
+)
 from .annotations import Annotations
 from .file_tree import FileTree
 
@@ -14,13 +24,22 @@ class Format:
     description: str
     task: Task
     read: Callable[[FileTree], Annotations]
-    #: The folder of VOC's ImageSets whose lists apply. None if no list does.
-    lists: str | None = None
 
 
 FORMATS = {
-    'coco': Format('COCO JSON', DETECTION, coco_json.read, 'Main'),
-    'voc': Format('VOC XML', DETECTION, voc_xml.read, 'Main'),
-    'masks': Format('images with PNG masks', SEGMENTATION, mask_folders.read, 'Segmentation'),
+    'coco': Format('COCO JSON', DETECTION, coco_json.read),
+    'voc': Format('VOC XML', DETECTION, voc_xml.read),
+    'cvat': Format('CVAT XML', DETECTION, cvat_xml.read),
+    'labelme': Format('LabelMe JSON', DETECTION, labelme_json.read),
+    'yolo': Format('YOLO text', DETECTION, yolo_txt.read),
+    'cityscapes': Format("Cityscapes' layout", SEGMENTATION, cityscapes.read),
+    'masks': Format('images with masks', SEGMENTATION, mask_folders.read),
+    'csv': Format('a CSV table of classes', CLASSIFICATION, class_table.read),
     'folders': Format('one folder of images for each class', CLASSIFICATION, class_folders.read),
 }
+
+
+def formats_for(task: Task) -> list[str]:
+    """A segmenter also learns from the polygons of a detector's formats."""
+    tasks = (task, DETECTION) if task is SEGMENTATION else (task,)
+    return [name for wanted in tasks for name, each in FORMATS.items() if each.task is wanted]

@@ -3,26 +3,40 @@
 import math
 import unicodedata
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from ...errors import InputError
+from ..listing import PASSED_OVER
 
 #: Findings that are dealt with, as their text says. Every other kind must be put right.
 CLIPPED = 'boxes reach outside their image, and are clipped'
 EMPTY = 'boxes have no size inside their image, and are left out'
+ROTATED = 'boxes are rotated, and each becomes the upright box around it'
+NO_AREA = 'shapes are points or lines, and are left out'
+NO_OUTLINE = 'objects have only a box, whose pixels are neither learned nor scored'
 LEAKED = 'images are in two splits, and are left out of training'
 UNLABELLED = 'images have no labels or are in no list, and are left out'
-TEST = 'images are in a test split, and are left out'
+BACKGROUNDS = 'images have no label file, and count as showing no object'
+ORPHANS = 'label files or lists name no image that is here, and are left out'
+UNSETTLED = 'images belong to no split for certain, and are left out of training'
+UNKNOWN_IN_TEST = 'class names of the test split are unknown, so that it cannot be scored'
 ALIKE = 'pairs of class names are alike, and are taken as two classes'
 IGNORED = 'objects are marked as crowds or as difficult, and are neither learned nor scored'
-HANDLED = (CLIPPED, EMPTY, LEAKED, UNLABELLED, TEST, ALIKE, IGNORED)
+HANDLED = (
+    *(CLIPPED, EMPTY, ROTATED, NO_AREA, NO_OUTLINE, LEAKED, UNLABELLED),
+    *(BACKGROUNDS, ORPHANS, PASSED_OVER, UNSETTLED, UNKNOWN_IN_TEST, ALIKE, IGNORED),
+)
 
 MISSING = 'images are missing'
-UNREADABLE = 'files are unreadable, or not of the size that their labels state'
+UNREADABLE = 'images or masks cannot be used'
 UNKNOWN = 'class names are unknown'
 OUT_OF_RANGE = 'masks hold values out of range'
+
+#: The name of a region that belongs to no class.
+VOID = '__ignore__'
 
 
 @dataclass(slots=True)
@@ -39,12 +53,16 @@ class Instance:
 @dataclass(slots=True)
 class Sample:
     image: Path
-    #: 'train', 'val', 'test', or None if the files do not say.
-    split: str | None
-    #: Height and width, where the labels are coordinates.
+    #: The label file, if there is one.
+    source: Path | None = None
+    #: The split that the label file gives, by its name or in a field.
+    stated: str | None = None
+    #: Height and width, where the labels state them. Later it is the frame that they lie in.
     size: tuple[int, int] | None = None
     instances: list[Instance] = field(default_factory=list)
     mask: Path | None = None
+    #: 'train', 'val' or 'test', once that has been decided.
+    split: str | None = None
 
 
 @dataclass
@@ -54,27 +72,52 @@ class Annotations:
     classes: list[str] | None = None
     #: The files' own list, where the user has given another.
     replaced_classes: list[str] = field(default_factory=list)
+    #: Whether the files only number the classes.
+    numbered: bool = False
+    #: Whether coordinates are fractions of the image's sides.
+    relative: bool = False
     #: For masks: each class's pixel value, or its (red, green, blue), if the files list them.
     values: list | None = None
+    #: For masks: the values that the format itself ignores.
+    void_values: tuple[int, ...] = ()
+    #: Where other folders are classes: the split of each folder that is one.
+    split_folders: dict[tuple[str, ...], str] | None = None
     findings: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
-    split_is_ours: bool = False
+    #: What only the user can settle, each with its flag.
+    questions: list[str] = field(default_factory=list)
 
     def of(self, split: str) -> list[Sample]:
         return [item for item in self.items if item.split == split]
 
-    def add_box(self, item: Sample, instance: Instance, source: Path) -> None:
-        """Keep what lies inside the image."""
-        assert instance.box and item.size
-        limits = item.size[::-1] * 2
-        box = [min(max(edge, 0.0), limit) for edge, limit in zip(instance.box, limits, strict=True)]
-        where = f'{instance.name} in {item.image.name} ({source.name})'
-        if box[2] <= box[0] or box[3] <= box[1]:
-            self.findings[EMPTY].append(where)
-            return
-        if any(abs(a - b) > 1 for a, b in zip(box, instance.box, strict=True)):  # beyond rounding
-            self.findings[CLIPPED].append(where)
-        instance.box = box
-        item.instances.append(instance)
+    def add_unlabelled(self, images: Iterable[Path]) -> None:
+        """Name those of the images that have no item, if this format is there at all."""
+        if labelled := {item.image for item in self.items}:
+            self.findings[UNLABELLED] += [each.name for each in images if each not in labelled]
+
+    def check_labelled_once(self) -> None:
+        """Files of two splits may both list an image. That is for the splits to settle."""
+        earlier: dict[Path, list[Sample]] = defaultdict(list)
+        for item in self.items:
+            for other in earlier[item.image]:
+                if other.stated == item.stated or None in (other.stated, item.stated):
+                    raise InputError(
+                        f'{item.source} lists two images that can only be {item.image}. Add the '
+                        'missing one.'
+                        if other.source == item.source
+                        else f'{other.source} and {item.source} both label {item.image.name}. '
+                        "Choose with --labels, such as --labels 'annotations/instances_*'."
+                    )
+            earlier[item.image].append(item)
+
+
+def numbered_class(index: int) -> str:
+    return f'class {index}'
+
+
+def stated_size(height: Any, width: Any, source: Path) -> tuple[int, int] | None:
+    """Tools write nothing, 0 or -1 for a size that they do not know."""
+    rows, columns = (round(number(side or 0, source)) for side in (height, width))
+    return (rows, columns) if rows > 0 and columns > 0 else None
 
 
 def class_name(text: object) -> str:

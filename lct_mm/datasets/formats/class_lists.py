@@ -9,7 +9,9 @@ from .file_tree import FileTree, read_lines
 #: Each file, with what a line of it looks like.
 FORMS = {
     'classes.txt': 'road',
+    'class_names.txt': 'road',
     'predefined_classes.txt': 'road',
+    'class_dict.csv': 'road,128,64,128',
     'labelmap.txt': 'road:128,64,128::',
     'label_colors.txt': '128 64 128 road',
     '_classes.csv': '1,road',
@@ -29,6 +31,9 @@ def class_list(tree: FileTree) -> tuple[list[str] | None, list | None]:
             if path.name.lower() == '_classes.csv':  # Roboflow's: value, name
                 rows = list(csv.reader(lines[1:], skipinitialspace=True))
                 lines, values = [name for _, name in rows], [int(value) for value, _ in rows]
+            elif path.name.lower() == 'class_dict.csv':  # name, red, green, blue
+                rows = list(csv.reader(lines[1:], skipinitialspace=True))
+                lines, values = [row[0] for row in rows], [_colour(row[1:]) for row in rows]
             elif path.name.lower() == 'labelmap.txt' and any(':' in line for line in lines):
                 rows = [line.rsplit(':', 3) for line in lines if line[0] != '#']  # CVAT's
                 lines = [row[0] for row in rows]

@@ -1,63 +1,65 @@
 """COCO's JSON, as COCO, CVAT, Roboflow and Label Studio write it."""
 
-import json
-import os
-from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from ...errors import MALFORMED, InputError, as_input_error
-from .annotations import MISSING, Annotations, Instance, Sample, class_name, number
-from .file_tree import FileTree, ImageIndex, upright_size
+from . import shapes
+from .annotations import (
+    MISSING,
+    ROTATED,
+    Annotations,
+    Instance,
+    Sample,
+    class_name,
+    number,
+    stated_size,
+)
+from .file_tree import FileTree
 
 SECTIONS = {'images', 'categories'}
 
 
 def read(tree: FileTree) -> Annotations:
-    annotations, index = Annotations(), ImageIndex(tree, tree.images)
-    names: dict[str | None, list[str]] = {'train': [], None: [], 'val': [], 'test': []}
-    sources: dict[Path, dict[str | None, Path]] = defaultdict(dict)
-    for path in tree.labels('.json'):
-        with as_input_error(
-            ValueError, f'{path} is not JSON', 'Export it again, or choose others with --labels.'
-        ):
-            content = json.loads(path.read_bytes())
-        if not (isinstance(content, dict) and content.keys() >= SECTIONS):
-            continue
-        split, start = tree.split_of(path, by_name=True), len(annotations.items)
-        with as_input_error(MALFORMED, f'{path} is not complete COCO JSON', 'Export it again.'):
-            names[split] += _read_file(content, path, split, index, annotations)
-        for item in annotations.items[start:]:
-            earlier = sources[item.image]
-            for other in (each for s, each in earlier.items() if s == split or None in (s, split)):
-                raise InputError(
-                    f'{path} lists two images that can only be {item.image}. Add the missing one.'
-                    if other == path
-                    else f'{other} and {path} both label {item.image.name}. '
-                    "Choose with --labels, such as --labels 'annotations/instances_*'."
-                )
-            earlier[split] = path
-    annotations.classes = list(dict.fromkeys(names['train'] + names[None])) or None
+    annotations = Annotations()
+    learned: list[str] = []
+    others: list[str] = []
+    for path, content in tree.json_files():
+        if content.keys() >= SECTIONS:
+            with as_input_error(MALFORMED, f'{path} is not complete COCO JSON', 'Export it again.'):
+                names = _read_file(content, path, tree, annotations)
+            if tree.split_of(path, by_name=True) in ('train', None):
+                learned += names
+            others += names
+    _drop_the_whole_that_was_split(annotations)
+    annotations.check_labelled_once()
+    annotations.add_unlabelled(tree.images)
+    annotations.classes = list(dict.fromkeys(learned or others)) or None
     return annotations
 
 
-def _read_file(
-    content: dict, path: Path, split: str | None, index: ImageIndex, annotations: Annotations
-) -> list[str]:
+def _drop_the_whole_that_was_split(annotations: Annotations) -> None:
+    """People keep all.json beside the train.json and val.json that they made of it."""
+    parts = [item for item in annotations.items if item.stated]
+    if {item.image for item in parts} == {item.image for item in annotations.items}:
+        annotations.items = parts
+
+
+def _read_file(content: dict, path: Path, tree: FileTree, annotations: Annotations) -> list[str]:
     """Add a file's images to the annotations, and return its class names."""
     items: dict[object, Sample | None] = {}
+    split = tree.split_of(path, by_name=True)
     for entry in content['images']:
         if (key := _id(entry['id'])) in items:
             raise InputError(f'{path} has two images with the id {entry["id"]}. Export it again.')
         name = str(entry['file_name'])
         items[key] = None
-        if not (image := index.find(*os.path.splitext(name), path, split)):  # noqa: PTH122
+        if not (image := tree.index.find_name(name, path, split)):
             annotations.findings[MISSING].append(f'{name} ({path.name})')
             continue
-        height, width = (round(number(entry.get(side) or 0, path)) for side in ('height', 'width'))
-        item = Sample(image, split, (height, width) if height and width else upright_size(image))
-        items[key] = item
+        size = stated_size(entry.get('height'), entry.get('width'), path)
+        items[key] = item = Sample(image, path, split, size)
         annotations.items.append(item)
 
     if any(each['name'] in (None, '') for each in content['categories']):
@@ -75,7 +77,14 @@ def _read_file(
             )
         used.add(category)
         if owner := items[image_id]:
-            annotations.add_box(owner, _instance(entry, names[category], path), path)
+            owner.instances.append(instance := _instance(entry, names[category], path))
+            attributes = entry.get('attributes')  # CVAT's
+            degrees = number(
+                (isinstance(attributes, dict) and attributes.get('rotation')) or 0, path
+            )
+            if degrees % 360 and instance.box and not instance.outline:
+                instance.box = shapes.bounds([shapes.rectangle(instance.box, degrees)])
+                annotations.findings[ROTATED].append(f'{instance.name} in {owner.image.name}')
     # Roboflow lists the project's name as a category, above the real ones.
     parents = {class_name(each.get('supercategory')) for each in content['categories']}
     headings = {
@@ -90,14 +99,14 @@ def _read_file(
 def _instance(entry: dict, name: str, path: Path) -> Instance:
     outline = entry.get('segmentation') or None
     if isinstance(outline, list):
+        outline = outline if isinstance(outline[0], list) else [outline]  # as VIA writes it
         outline = [[number(each, path) for each in polygon] for polygon in outline]
         outline = [polygon for polygon in outline if len(polygon) >= 6] or None
     if entry.get('bbox') or not isinstance(outline, list):
         left, top, width, height = (number(each, path) for each in entry['bbox'])
         box = [left, top, left + width, top + height]
     else:
-        xs, ys = ([each for polygon in outline for each in polygon[axis::2]] for axis in (0, 1))
-        box = [min(xs), min(ys), max(xs), max(ys)]
+        box = shapes.bounds(outline)
     return Instance(name, box, bool(number(entry.get('iscrowd') or 0, path)), outline)
 
 

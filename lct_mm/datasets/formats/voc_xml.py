@@ -1,57 +1,59 @@
 """PASCAL VOC's XML, one file an image, as VOC, labelImg, CVAT and Roboflow write it."""
 
-import os
 from pathlib import Path
-from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
 
-from ...errors import InputError, as_input_error
-from .annotations import MISSING, UNLABELLED, Annotations, Instance, Sample, class_name, number
+from ...errors import InputError
+from . import shapes
+from .annotations import (
+    MISSING,
+    ROTATED,
+    Annotations,
+    Instance,
+    Sample,
+    class_name,
+    number,
+    stated_size,
+)
 from .class_lists import class_list
-from .file_tree import FileTree, ImageIndex, upright_size
+from .file_tree import FileTree, ImageIndex
 
 EDGES = ('xmin', 'ymin', 'xmax', 'ymax')
 
 
 def read(tree: FileTree) -> Annotations:
-    annotations, index = Annotations(), ImageIndex(tree, _photos(tree))
-    sources: dict[Path, Path] = {}
-    for path in tree.labels('.xml'):
-        with as_input_error(
-            (ElementTree.ParseError, ValueError, LookupError),
-            f'{path} is not XML',
-            'Export it again, or choose others with --labels.',
-        ):
-            root = ElementTree.parse(path).getroot()
-        if root.tag != 'annotation':
-            continue
-        split = tree.split_of(path)
-        stated, suffix = os.path.splitext((root.findtext('filename') or '').strip())  # noqa: PTH122
+    annotations = Annotations()
+    if not tree.labels('.xml'):
+        return annotations
+    photos = [each for each in tree.images if not each.parent.name.startswith('Segmentation')]
+    index = ImageIndex(tree, photos)
+    for path, root in tree.xml_files('annotation'):
+        stated = (root.findtext('filename') or '').strip()
         # The file's own name comes first, since renaming a pair leaves the stated one behind.
-        image = index.find('/'.join([*tree.parts(path)[:-1], path.stem]), suffix, path, split)
-        if not (image := image or index.find(stated, suffix, path, split)):
-            annotations.findings[MISSING].append(f'{stated or path.stem}{suffix} ({path.name})')
+        image = index.find_namesake(path, Path(stated).suffix)
+        if not (image := image or index.find_name(stated, path, tree.split_of(path))):
+            annotations.findings[MISSING].append(f'{stated or path.stem} ({path.name})')
             continue
-        if (other := sources.setdefault(image, path)) != path:
-            raise InputError(f'{other} and {path} both label {image.name}. Choose with --labels.')
-        height, width = (
-            round(number(root.findtext(f'size/{side}') or 0, path)) for side in ('height', 'width')
-        )
-        size = (height, width) if height and width else upright_size(image)
-        annotations.items.append(item := Sample(image, split or tree.split_of(image), size))
-        for entry in root.findall('object'):
-            if not (name := class_name(entry.findtext('name') or '')):
-                raise InputError(f'{path} has an object without a name. Give it its class.')
-            box = [number(entry.findtext(f'bndbox/{edge}'), path) for edge in EDGES]
-            difficult = (entry.findtext('difficult') or '').strip().lower() in ('1', '1.0', 'true')
-            annotations.add_box(item, Instance(name, box, difficult), path)
+        size = stated_size(root.findtext('size/height'), root.findtext('size/width'), path)
+        instances = [_instance(entry, path, annotations) for entry in root.findall('object')]
+        annotations.items.append(Sample(image, path, size=size, instances=instances))
     if annotations.items:
-        annotations.findings[UNLABELLED] += [
-            each.name for each in index.splits if each not in sources
-        ]
+        annotations.check_labelled_once()
+        annotations.add_unlabelled(photos)
         names = class_list(tree)[0]
-        annotations.classes = names and [name for name in names if name != 'background']
+        annotations.classes = names and [n for n in names if n.strip('_') != 'background']
     return annotations
 
 
-def _photos(tree: FileTree) -> list[Path]:
-    return [each for each in tree.images if not each.parent.name.startswith('Segmentation')]
+def _instance(entry: Element, path: Path, annotations: Annotations) -> Instance:
+    if not (name := class_name(entry.findtext('name') or '')):
+        raise InputError(f'{path} has an object without a name. Give it its class.')
+    box = [number(entry.findtext(f'bndbox/{edge}'), path) for edge in EDGES]
+    rotation = entry.findtext("attributes/attribute[name='rotation']/value")  # CVAT's
+    if (degrees := number(rotation or 0, path)) % 360:
+        box = shapes.bounds([shapes.rectangle(box, degrees)])
+        annotations.findings[ROTATED].append(f'{name} in {path.name}')
+    # Roboflow's polygons have x1, y1, x2...
+    corners = [number(e.text, path) for e in entry.findall('polygon/*') if e.tag[0] in 'xy']
+    difficult = (entry.findtext('difficult') or '').strip().lower() in ('1', '1.0', 'true')
+    return Instance(name, box, difficult, [corners] if len(corners) >= 6 else None)

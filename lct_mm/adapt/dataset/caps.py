@@ -1,0 +1,30 @@
+"""Raises a detector's limits on objects an image to what a dataset has."""
+
+import math
+from collections import Counter
+
+from ...configuration.editor import ConfigEditor
+from ...datasets.custom.statistics import DatasetStatistics
+
+#: COCO scores this many detections of a class in an image.
+COCO_CAP = 100
+#: By how much each setting exceeds the most objects in an image, to leave room for misses.
+MARGINS = dict(max_per_img=1.5, nms_pre=5)
+
+
+def raise_model_caps(editor: ConfigEditor, stats: DatasetStatistics) -> None:
+    most = max(len(item.instances) for item in stats.annotations.items)
+    for path, node in list(editor.nodes(('model', 'test_cfg'))):
+        for key, margin in MARGINS.items():
+            if 0 < (node.get(key) or 0) < margin * most:
+                editor.set((*path, key), math.ceil(margin * most), f'an image has {most} objects')
+    if (queries := editor.get(('model', 'num_queries'))) and queries < most:
+        editor.set(('model', 'num_queries'), math.ceil(1.5 * most), f'an image has {most} objects')
+
+
+def metric_caps(stats: DatasetStatistics) -> dict[str, tuple[int, ...]]:
+    """``CocoMetric``'s arguments. It keeps COCO's protocol wherever the data allows."""
+    counts = (Counter(each.name for each in item.instances) for item in stats.annotations.items)
+    most = max(max(each.values(), default=0) for each in counts)
+    cap = math.ceil(MARGINS['max_per_img'] * most)
+    return dict(proposal_nums=(1, 10, cap)) if most > COCO_CAP else {}

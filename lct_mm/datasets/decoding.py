@@ -1,0 +1,180 @@
+"""Turns an image file into the pixels that a viewer shows."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import ExifTags, Image, TiffImagePlugin
+
+from ..errors import InputError
+
+with suppress(ImportError):
+    import pillow_heif
+
+    pillow_heif.register_heif_opener()
+
+MAX_PIXELS = 80_000_000
+#: What Pillow raises for a file that is cut short, is no image, or is implausibly large.
+IMAGE_ERRORS = (OSError, SyntaxError, ValueError, EOFError, Image.DecompressionBombError)
+
+#: Pillow knows these, but needs another program to draw them, or they are no pictures.
+NOT_PICTURES = ('BUFR', 'EPS', 'GRIB', 'HDF5', 'IPTC', 'MPEG', 'WMF')
+#: What to install for the formats that Pillow may lack.
+PLUGINS = {'.heic': 'pillow-heif', '.heif': 'pillow-heif', '.avif': '"pillow>=11.3"'}
+_KNOWN = Image.registered_extensions()
+READABLE_SUFFIXES = frozenset(
+    [*PLUGINS, '.mpo']
+    + [suffix for suffix, name in _KNOWN.items() if name in Image.OPEN and name not in NOT_PICTURES]
+)
+
+#: What makes the stored pixels upright, by EXIF orientation.
+TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+QUARTER_TURNS = (5, 6, 7, 8)  # the orientations that swap height and width
+#: The depths of sensors. A 16-bit file does not say which it holds.
+BIT_DEPTHS = (8, 10, 12, 14, 16)
+#: Where a PNG's header states its bit depth.
+PNG_DEPTH_AT = 24
+#: The key of an opened image's file in its ``info``. Pillow forgets its own once it has decoded.
+SOURCE = 'lct_mm.file'
+#: A drawing that is brighter than this on average would vanish on white.
+NEARLY_WHITE = 240
+
+
+@contextmanager
+def open_image(path: str | Path, content: bytes | None = None) -> Iterator[Image.Image]:
+    """Open a file, or its ``content``. A fault, also while decoding, is an ``InputError``."""
+    too_large = f'{path} has more than {MAX_PIXELS // 10**6} megapixels. Shrink or tile it.'
+    try:
+        # Given a name, Pillow maps the file into memory, and then garbles a turned TIFF.
+        with (
+            Path(path).open('rb') if content is None else io.BytesIO(content) as file,
+            Image.open(file) as image,
+        ):
+            if image.width * image.height > MAX_PIXELS:
+                raise InputError(too_large)
+            image.info[SOURCE] = file
+            yield image
+    except InputError:
+        raise
+    except Image.DecompressionBombError as error:
+        raise InputError(too_large) from error
+    except IMAGE_ERRORS as error:
+        suffix = Path(path).suffix.lower()
+        if reason := getattr(error, 'strerror', None):
+            raise InputError(f'{path} cannot be opened: {reason}.') from error
+        if suffix in PLUGINS and suffix not in _KNOWN:
+            raise InputError(f'{path} needs a decoder: pip install {PLUGINS[suffix]}.') from error
+        kind = 'an image of up to four bands' if suffix.startswith('.tif') else 'an image'
+        raise InputError(
+            f'{path} is empty, truncated or not {kind}. Replace or remove it.'
+        ) from error
+
+
+def orientation(image: Image.Image) -> int | None:
+    """The EXIF orientation that is still to be applied. Pillow turns a TIFF by itself."""
+    return None if image.format == 'TIFF' else image.getexif().get(ExifTags.Base.Orientation)
+
+
+def frames(image: Image.Image) -> list[tuple[int, int]]:
+    """The height and width of the upright image, then of the stored one if they differ."""
+    stored = image.height, image.width
+    return [stored[::-1], stored] if orientation(image) in QUARTER_TURNS else [stored]
+
+
+def render(
+    image: Image.Image,
+    path: str | Path,
+    upright: bool = True,
+    size: tuple[int, int] | None = None,
+) -> Image.Image:
+    """An opened image in 8-bit grey or RGB, resized to a (height, width) if one is given."""
+    if has_extra_band(image):
+        raise InputError(
+            f'{path} has a band beside its colours that is not transparency, and would be lost. '
+            'Save the three bands that the model should see, or see docs/data.md to use all.'
+        )
+    turn = orientation(image) if upright else None
+    wanted = size and (size if turn in QUARTER_TURNS else size[::-1])
+    # A JPEG can be decoded at a half, a quarter or an eighth of its size.
+    draft = wanted and image.draft(None, (3 * wanted[0], 3 * wanted[1]))
+    if _is_deep(image):
+        image = Image.fromarray(_to_8_bits(_deep_pixels(image)))
+    if image.has_transparency_data:
+        image = _flatten(image.convert('RGBA'))
+    elif image.mode not in ('L', 'RGB'):
+        image = image.convert('RGB')
+    if wanted:
+        image = image.resize(wanted, Image.Resampling.BILINEAR, draft[1] if draft else None)
+    return image.transpose(TURNS[turn]) if turn in TURNS else image
+
+
+def all_bands(image: Image.Image) -> np.ndarray:
+    """Every band with its stored values, in OpenCV's order."""
+    pixels = cv2.imdecode(np.frombuffer(_content(image), np.uint8), cv2.IMREAD_UNCHANGED)
+    if pixels is None:
+        raise ValueError('OpenCV cannot decode it')
+    return pixels
+
+
+def has_extra_band(image: Image.Image) -> bool:
+    """Such as the near infrared of an aerial photo."""
+    if not isinstance(image, TiffImagePlugin.TiffImageFile) or image.mode == 'CMYK':
+        return False
+    alpha = tuple(image.tag_v2.get(TiffImagePlugin.EXTRASAMPLES, ())) in ((1,), (2,))
+    return image.tag_v2.get(TiffImagePlugin.SAMPLESPERPIXEL, 1) > 3 and not alpha
+
+
+def _is_deep(image: Image.Image) -> bool:
+    if image.mode.startswith(('I', 'F')):
+        return True
+    if isinstance(image, TiffImagePlugin.TiffImageFile):
+        return max(image.tag_v2.get(TiffImagePlugin.BITSPERSAMPLE, (8,))) > 8
+    return (
+        image.format == 'PNG' and SOURCE in image.info and _content(image, PNG_DEPTH_AT + 1)[-1] > 8
+    )
+
+
+def _content(image: Image.Image, length: int = -1) -> bytes:
+    """The start of an opened image's file. Pillow seeks for itself when it decodes."""
+    (file := image.info[SOURCE]).seek(0)
+    return file.read(length)
+
+
+def _deep_pixels(image: Image.Image) -> np.ndarray:
+    if len(image.getbands()) == 1:
+        return np.asarray(image)
+    pixels = all_bands(image)  # Pillow would keep only the high byte of each colour
+    return pixels[..., [2, 1, 0, 3][: pixels.shape[2]]]
+
+
+def _to_8_bits(pixels: np.ndarray) -> np.ndarray:
+    if pixels.ndim == 3 and pixels.shape[2] == 4:
+        return np.dstack([_to_8_bits(pixels[..., :3]), _to_8_bits(pixels[..., 3])])
+    values = np.nan_to_num(pixels.astype(np.float32), copy=False, posinf=0, neginf=0)
+    low, high = min(0.0, float(values.min())), float(values.max())
+    tops = [1] * (pixels.dtype.kind == 'f') + [2**bits - 1 for bits in BIT_DEPTHS]
+    top = high if low < 0 else next((each for each in tops if high <= each), high)
+    values -= low
+    values *= 255 / (top - low or 1)
+    return np.rint(values, out=values).astype(np.uint8)
+
+
+def _flatten(image: Image.Image) -> Image.Image:
+    alpha = image.getchannel('A')
+    if alpha.getextrema() in ((255, 255), (0, 0)):
+        return image.convert('RGB')
+    brightness = np.average(np.arange(256), weights=image.convert('L').histogram(alpha))
+    ground = Image.new('RGB', image.size, 'black' if brightness > NEARLY_WHITE else 'white')
+    ground.paste(image, mask=alpha)
+    return ground
