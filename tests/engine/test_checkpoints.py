@@ -14,6 +14,7 @@ from mmengine.fileio import LocalBackend
 from torch.testing import assert_close
 
 from lct_mm.checkpoints.io import read_checkpoint
+from lct_mm.engine.ssd_loss import BatchedSSDLoss
 from lct_mm.files import lock_work_dir
 
 THREE = ['train_cfg.max_epochs=3']
@@ -163,12 +164,10 @@ def test_a_kill_while_saving(project, name):
 
 @pytest.mark.parametrize(('interval', 'words'), [(1, 'diverged'), (100, 'NaN or infinite for 10')])
 def test_a_loss_that_stays_nan_stops_the_run(trained, monkeypatch, interval, words):
-    from mmdet.models import SSDHead
-
     before = {name: read_checkpoint(trained.work / name) for name in trained.checkpoints()}
-    loss = SSDHead.loss_by_feat
+    loss = BatchedSSDLoss.__call__
     monkeypatch.setattr(
-        SSDHead, 'loss_by_feat', lambda *a: {'loss_cls': sum(loss(*a)['loss_cls']) * torch.nan}
+        BatchedSSDLoss, '__call__', lambda *a: {'loss_cls': loss(*a)['loss_cls'] * torch.nan}
     )
     options = ['train_cfg.max_epochs=9', f'default_hooks.checkpoint.interval={interval}']
     trained.train('--resume', options=options).refused(words, 'lr')

@@ -13,7 +13,6 @@ from ..formats import FORMATS
 from ..formats.annotations import (
     HANDLED,
     NO_OUTLINE,
-    PASSED_OVER,
     UNKNOWN,
     UNKNOWN_IN_TEST,
     UNREADABLE,
@@ -26,6 +25,7 @@ from ..formats.annotations import (
 from ..formats.file_tree import FileTree
 from ..formats.mask_values import in_colour
 from ..images import check_size
+from ..listing import PASSED_OVER
 from . import format_1, splits
 from .cache import Cache
 from .coordinates import place_instances

@@ -8,10 +8,10 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
 from ...checkpoints.io import read_checkpoint
-from ...checkpoints.metadata import KEY
 from ...config_tree import sources
 from ...datasets import LcTDataset
 from ...errors import abbreviate
+from ...upstream.load_state_dict import KEY
 
 #: In the metadata: the digests of the images' contents, with spaces between.
 FIELD = 'trained_on'
