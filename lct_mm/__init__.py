@@ -10,9 +10,16 @@ from .process import limit_spinning
 
 if TYPE_CHECKING:
     from .adapt.backbone.swap import adapt_config
+    from .apis.export import export
+    from .apis.load import load
+    from .apis.predict import predict
     from .apis.strip import strip_checkpoint
+    from .apis.test import test
+    from .apis.train import train
     from .engine.runner import LcTRunner
     from .engine.schedulers import LcTWarmCosineLR
+    from .inference.predictor import Predictor
+    from .inference.results import Result
     from .models import FocusGroupAttention, FocusLcT, FocusSwin, LcT
 
 __version__ = '0.2.0'
@@ -24,9 +31,16 @@ __all__ = [
     'LcT',
     'LcTRunner',
     'LcTWarmCosineLR',
+    'Predictor',
+    'Result',
     'adapt_config',
     'config',
+    'export',
+    'load',
+    'predict',
     'strip_checkpoint',
+    'test',
+    'train',
 ]
 
 #: The module of each name that needs PyTorch, and so is imported on first use.
@@ -34,6 +48,9 @@ _MODULES = {
     **dict.fromkeys(('FocusGroupAttention', 'FocusLcT', 'FocusSwin', 'LcT'), '.models'),
     'LcTRunner': '.engine.runner',
     'LcTWarmCosineLR': '.engine.schedulers',
+    **{name: f'.apis.{name}' for name in ('export', 'load', 'predict', 'test', 'train')},
+    'Predictor': '.inference.predictor',
+    'Result': '.inference.results',
     'adapt_config': '.adapt.backbone.swap',
     'strip_checkpoint': '.apis.strip',
 }

@@ -21,6 +21,9 @@ PEERS: dict[str, dict[str, Any]] = {
     'mobilenet_v2': dict(type='mmpretrain.MobileNetV2', out_indices=(1, 2, 4, 7)),
 }
 
+#: Any of timm's models stands for itself after this.
+TIMM = 'timm:'
+
 
 #: The published classifiers that `benchmark` takes, each with its input side.
 MMPRETRAIN_PEERS = {

@@ -3,11 +3,15 @@
 import io
 import logging
 import re
+import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
+from contextvars import ContextVar
 
 from mmengine.logging import MMLogger
+
+from .library_warnings import LIBRARY_CHATTER
 
 #: How the messages start that only the log file gets.
 DETAIL = re.compile(
@@ -31,15 +35,34 @@ DETAIL = re.compile(
             'The prefix is not set in metric',
             'Image shapes are different in the batch',  # before resizing, which does no harm
             'Printed:\n',
+            'The current default scope',
+            'per class results:',  # `test` has a table of its own
+            r'\n\+-+\+.*\n\| +Class +\|',
         )
     )
 )
+
+#: While it is set, it gets the warnings, and the console gets nothing else.
+_show_warning: ContextVar[Callable[[str], object] | None] = ContextVar('show', default=None)
 
 
 def filter_console(logger: MMLogger) -> None:
     for handler in logger.handlers:
         if not isinstance(handler, logging.FileHandler):
             handler.addFilter(_is_for_console)
+
+
+@contextmanager
+def quiet(show_warning: Callable[[str], object] | None = None) -> Iterator[None]:
+    """Keep the libraries' logs off the console, but for warnings, which go to standard error."""
+    filter_console(MMLogger.get_current_instance())
+    token = _show_warning.set(show_warning or (lambda text: print(text, file=sys.stderr)))
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings('ignore', LIBRARY_CHATTER)
+            yield
+    finally:
+        _show_warning.reset(token)
 
 
 @contextmanager
@@ -58,7 +81,7 @@ def prints_to_log(logger: MMLogger) -> Iterator[None]:
 def silence() -> Iterator[None]:
     """Keep the libraries from narrating work that is not a run."""
     MMLogger.get_current_instance()  # made inside, it would keep the discarded stream
-    level = logging.root.manager.disable
+    level, handlers = logging.root.manager.disable, list(logging.root.handlers)
     logging.disable(logging.ERROR)
     try:
         with warnings.catch_warnings(), redirect_stdout(io.StringIO()):
@@ -66,7 +89,12 @@ def silence() -> Iterator[None]:
             yield
     finally:
         logging.disable(level)
+        logging.root.handlers[:] = handlers  # one that a library adds would void `basicConfig`
 
 
 def _is_for_console(record: logging.LogRecord) -> bool:
-    return not DETAIL.match(record.getMessage())
+    if DETAIL.match(message := record.getMessage()):
+        return False
+    if (show := _show_warning.get()) and record.levelno >= logging.WARNING:
+        show(f'warning: {message}')
+    return show is None

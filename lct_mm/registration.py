@@ -36,9 +36,9 @@ def _add_locations(registry_module: ModuleType) -> None:
 
 
 def _register_models(registry_module: ModuleType) -> None:
-    from .models import FocusLcT, FocusSwin, LcT, LcTPoolingNeck
+    from .models import FocusLcT, FocusSwin, LcT, LcTPoolingNeck, LcTTimmBackbone
 
-    for model in (LcT, FocusLcT, FocusSwin, LcTPoolingNeck):
+    for model in (LcT, FocusLcT, FocusSwin, LcTPoolingNeck, LcTTimmBackbone):
         registry_module.MODELS.register_module(module=model)
 
 

@@ -4,6 +4,7 @@ import json
 import math
 import multiprocessing
 import os
+import re
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -154,6 +155,11 @@ def exit_codes(*processes):
         process.join(120)
         process.kill()
     return [process.exitcode for process in processes]
+
+
+def printed_scores(out):
+    """A command's lines of scores, without their intervals."""
+    return re.findall(r'^  \S+ +(?:n/a|[\d.]+)(?=$| +\(95%)', out, re.MULTILINE)
 
 
 def edit_json(path, change):

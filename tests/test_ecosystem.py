@@ -9,8 +9,6 @@ import lct_mm
 from lct_mm.bench.speed.candidates import resolve_candidate
 from lct_mm.bench.speed.measure import macs
 from lct_mm.configuration.shipped import shipped_configs, shipped_folder
-from lct_mm.inference.loading import open_model
-from lct_mm.inference.predictor import Predictor
 
 
 @pytest.fixture(scope='module')
@@ -50,8 +48,7 @@ def test_each_inferencer_agrees_with_predict_on_a_stripped_checkpoint(task, fini
     project.test(weights, '--work-dir', tmp_path).ok()
 
     image, config = next(project.data.rglob('*.jpg')), str(project.config)
-    predictor = Predictor(open_model([config, project.last]), 'cpu', score_thr=0)
-    (ours,) = predictor.run([image], tmp_path / 'out')
+    ours = lct_mm.load([config, project.last], 'cpu', score_thr=0)(image).to_dict()
     if task == 'cls':
         from mmpretrain import ImageClassificationInferencer
 

@@ -11,7 +11,7 @@ from ..bench.compare.planning import plan_runs
 from ..bench.compare.ranking import Ranking, train_and_rank
 from ..bench.speed import measure
 from ..configuration.options import TrainOptions
-from ..devices import default_device
+from ..devices import check_device, default_device
 from ..errors import InputError, abbreviate
 from ..out_of_memory import diagnose
 
@@ -34,6 +34,7 @@ def compare(
     backbones: Sequence[str] = (),
     seeds: Sequence[int] = (0, 1, 2),
     out_dir: str | Path = 'work_dirs/compare',
+    device: str | None = None,
     announce: Callable[[int, int, Path], None] = lambda *_: None,
     **flags: Any,
 ) -> Comparison:
@@ -41,7 +42,7 @@ def compare(
 
     ``announce`` gets each run's number, the number of runs, and its work directory.
     """
-    folder = Path(out_dir)
+    folder, device = Path(out_dir), str(check_device(device or default_device()))
     if folder.exists() and any(folder.iterdir()) and not (folder / MARKER).exists():
         raise InputError(f'{folder} holds other files than a comparison. Give a new --out-dir.')
     runs = plan_runs(models, backbones, seeds, folder, TrainOptions(**flags))
@@ -53,7 +54,7 @@ def compare(
     folder.mkdir(parents=True, exist_ok=True)
     (folder / MARKER).touch()
 
-    device, numbers = default_device(), count(1)
+    numbers = count(1)
     rankings, errors = train_and_rank(
         runs, device, lambda run: announce(next(numbers), len(runs), run.work_dir)
     )

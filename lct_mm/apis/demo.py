@@ -11,9 +11,9 @@ from ..configuration.options import TrainOptions
 from ..datasets.prepare_voc_aug import Preparation
 from ..datasets.synthetic import layouts
 from ..engine.launch import training_runner
-from ..inference.loading import open_model
 from ..inference.predictor import Predictor
-from .train import configure_run
+from .load import load
+from .train import configure_run, run_training
 
 ROWS, COLUMNS, TILE = 2, 4, 256
 
@@ -69,21 +69,20 @@ def run_demo(
         )
         cfg, _ = configure_run(stage.config, options, work_dir / stage.name, 'auto')
         runner = training_runner(cfg, 'auto', device=device)
-        runner.train()
+        run_training(runner)
         weights[stage.name] = str(runner.last_checkpoint)
         held_out = runner.val_dataloader.dataset
         spread = range(0, len(held_out), max(1, len(held_out) // (ROWS * COLUMNS)))
         images = [Path(held_out.get_data_info(i)['img_path']) for i in spread][: ROWS * COLUMNS]
         picture = work_dir / f'{stage.name}.png'
-        predictor = Predictor(open_model(weights[stage.name]), device, score_thr=0.5)
-        _contact_sheet(predictor, images, work_dir / stage.name / 'predictions').save(picture)
+        predictor = load(weights[stage.name], device, score_thr=0.5)
+        _contact_sheet(predictor, images).save(picture)
         yield Outcome(stage, runner.scores('val'), picture)
 
 
-def _contact_sheet(predictor: Predictor, images: Sequence[Path], out_dir: Path) -> Image.Image:
+def _contact_sheet(predictor: Predictor, images: Sequence[Path]) -> Image.Image:
     sheet = Image.new('RGB', (COLUMNS * TILE, ROWS * TILE))
-    for index, record in enumerate(predictor.run(images, out_dir)):
+    for index, result in enumerate(predictor(images)):
         row, column = divmod(index, COLUMNS)
-        with Image.open(out_dir / record['picture']) as picture:
-            sheet.paste(picture.resize((TILE, TILE)), (column * TILE, row * TILE))
+        sheet.paste(result.plot().resize((TILE, TILE)), (column * TILE, row * TILE))
     return sheet

@@ -1,38 +1,44 @@
 """Exports a model, checks the result against PyTorch, and says what int8 costs."""
 
-import copy
-import json
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import torch
-import torch.nn.functional as F
-from mmengine.evaluator import Evaluator
 from torch import Tensor
 
 from .. import console
 from ..checkpoints.metadata import dataset_meta
 from ..configuration.dummy_data import input_channels
 from ..configuration.validation import check_split
-from ..datasets.images import images_under
+from ..datasets.images import images_under, read_image
 from ..deploy import require_onnx
-from ..deploy.graphs import GRAPHS, Graph
+from ..deploy.agreement import agreement
+from ..deploy.backend import OnnxBackend
+from ..deploy.graphs import GRAPHS
 from ..deploy.int8 import quantize
+from ..deploy.metadata import Metadata
+from ..deploy.preprocessing import describe_pipeline
 from ..deploy.runtime import Session, runtime_errors, to_onnx, without_raw
-from ..engine import checks, dataloaders
+from ..deploy.scoring import score_backend
 from ..errors import CONFIG_ERRORS, InputError, library_errors
 from ..files import atomic_write, check_output_path
-from ..inference.loading import ModelSource, TrainedModel, open_model
+from ..inference.drawing import make_palette
+from ..inference.loading import ModelSource, open_model
 from ..inference.optimize import optimize_for_inference
 from ..inference.pipeline import ImagePipeline
+from ..tasks import DETECTION
+from .load import isolated
 
 #: The largest difference from PyTorch that passes, as a fraction of the largest raw output.
+#: Large outputs count by their logarithm.
 TOLERANCE = 1e-3
 #: Of the calibration folder, every third image is held out, and this many are used at most.
 MIN_IMAGES, MAX_IMAGES = 3, 192
+#: An int8 model that keeps less of fp32's score, or else of its answers, has failed.
+MIN_KEPT = 0.5
 
 
 @dataclass
@@ -40,7 +46,8 @@ class ExportReport:
     path: Path
     #: Whether the weights come from a checkpoint, or are random.
     trained: bool
-    input_shape: tuple[int, ...]
+    #: Its first entry is None where the batch size is free.
+    input_shape: tuple[int | None, ...]
     outputs: tuple[str, ...]
     difference: float
     #: The fraction of int8's answers that are fp32's, and the images that were held out for it.
@@ -49,20 +56,30 @@ class ExportReport:
     scores: dict[str, dict[str, float]] = field(default_factory=dict)
 
 
+@isolated()
 def export(
     model: ModelSource,
     out: str | Path,
     *,
-    size: tuple[int, int] | None = None,
+    size: int | tuple[int, int] | None = None,
     batch_size: int = 1,
+    dynamic_batch: bool = False,
+    nms: bool = True,
     int8: str | Path | None = None,
+    force: bool = False,
     score: bool = False,
     data_root: str | Path | None = None,
     cfg_options: Mapping[str, Any] | None = None,
     overwrite: bool = False,
 ) -> ExportReport:
-    """Write ``out`` whole or not at all. ``int8`` is a folder of images to calibrate on."""
+    """Write ``out`` whole or not at all.
+
+    ``int8`` is a folder of images to calibrate on, and ``force`` writes that model even if it has
+    lost most of its accuracy. Without ``nms``, a detector gives a fixed number of candidates.
+    """
     require_onnx()
+    if batch_size < 1 or (dynamic_batch and batch_size > 1):
+        raise InputError('Give a --batch-size of at least 1, or --dynamic-batch in its place.')
     if data_root and not score:
         raise InputError('--data-root is for --score. Add that, or leave it out.')
     out = check_output_path(Path(out), ('.onnx',), overwrite)
@@ -71,47 +88,82 @@ def export(
     if score:
         trained.require_test_set()
         check_split(trained.cfg, 'test')
-    cfg, network = trained.cfg, trained.build()
-    pipeline = ImagePipeline(cfg)
-    size = size or pipeline.input_size(network)
-    shape = (batch_size, input_channels(network), *size)
+    task, network, pipeline = trained.task, trained.build(), ImagePipeline(trained.cfg)
+    if not nms and task is not DETECTION:
+        raise InputError(f'--no-nms is for detectors, and this model is for {task.name}.')
+    size = (size, size) if isinstance(size, int) else size or pipeline.input_size(network)
+    # PyTorch's exporter takes a batch of one for a fixed one.
+    shape = (2 if dynamic_batch else batch_size, input_channels(network), *size)
     noise = 255 * torch.rand(shape, generator=torch.Generator().manual_seed(0))
     with library_errors(f'The model does not run at {size[0]}×{size[1]}', 'Choose another --size.'):
-        graph = GRAPHS[trained.task](network, size)
+        with console.silence():
+            graph = GRAPHS[task](network, size)
         with torch.no_grad():
             expected = graph(noise)[-1]
     optimize_for_inference(network)
-    exported = to_onnx(graph, noise)
-    difference = _checked(Session(exported)(noise)[-1], expected)
-    report = ExportReport(out, bool(trained.source), shape, graph.outputs, difference)
+    exported = to_onnx(graph, noise, nms, dynamic_batch)
+    checked = slice(1 if dynamic_batch else None)
+    difference = _checked(Session(exported)(noise[checked])[-1], expected[checked])
     files = {'fp32': without_raw(exported)}
+    outputs = tuple(each.name for each in files['fp32'].graph.output)
+    declared = (None if dynamic_batch else batch_size, *shape[1:])
+    report = ExportReport(out, bool(trained.source), declared, outputs, difference)
 
+    meta, preprocessing = (
+        dataset_meta(trained.checkpoint),
+        describe_pipeline(pipeline, network, task, size),
+    )
+    classes = list(map(str, meta.get('classes') or ()))
+    palette = make_palette(len(classes), meta.get('palette'))
+    metadata = Metadata(task, classes, palette, preprocessing, graph.nms)
     if paths:
-        held_out = paths[2::3]
-        seen = (path for path in paths if path not in held_out)
-        with library_errors(
-            'This model cannot be quantised',
-            'Export it without --int8.',
-            (*CONFIG_ERRORS, *runtime_errors()),
-        ):
-            files['int8'] = quantize(files['fp32'], _batches(seen, pipeline, shape))
-            sessions = [Session(each) for each in files.values()]
-        fractions = [
-            graph.agreement(*(run(image) for run in sessions))
-            for image in _batches(iter(held_out), pipeline, shape)
-        ]
-        report.agreement = (torch.tensor(fractions).nanmean().item(), len(held_out))
-    if score:
-        report.scores = {name: _scores(trained, graph, each, shape) for name, each in files.items()}
-    classes = dataset_meta(trained.checkpoint).get('classes') or ()
+        files['int8'], report.agreement = _quantized(files['fp32'], metadata, paths, batch_size)
+    for name, each in files.items() if score else ():
+        report.scores[name] = score_backend(OnnxBackend(Session(each), metadata), trained, network)
+    if paths and not force:
+        _check_int8(report, task.metric)
     *_, result = files.values()
-    result.metadata_props.add(key='classes', value=json.dumps(list(classes)))
+    metadata.write(result)
     with atomic_write(out) as partial:
         partial.write_bytes(result.SerializeToString())
     return report
 
 
+def _quantized(
+    model: Any, metadata: Metadata, paths: list[Path], batch_size: int
+) -> tuple[Any, tuple[float, int]]:
+    """The model in int8, and its agreement with fp32 on so many held-out images."""
+    exact, held_out = OnnxBackend(Session(model), metadata), paths[2::3]
+
+    def prepare(path: Path) -> Any:
+        return exact.prepare(read_image(path, color_type=exact.color_type))
+
+    seen = (torch.from_numpy(prepare(path)[0]) for path in paths if path not in held_out)
+    expected = (*CONFIG_ERRORS, *runtime_errors())
+    with library_errors('This model cannot be quantised', 'Export it without --int8.', expected):
+        quantized = quantize(model, (image.repeat(batch_size, 1, 1, 1) for image in seen))
+        rough = OnnxBackend(Session(quantized), metadata)
+    pairs = ((exact.run([each])[0], rough.run([each])[0]) for each in map(prepare, held_out))
+    return quantized, (agreement(metadata.task, pairs), len(held_out))
+
+
+def _check_int8(report: ExportReport, metric: str) -> None:
+    before, after = (report.scores.get(name, {}).get(metric) for name in ('fp32', 'int8'))
+    if before and after is not None:
+        kept, loss = after / before, f'{metric} falls from {before:.3f} to {after:.3f}'
+    else:
+        kept, _ = report.agreement or (1, 0)
+        loss = f"only {kept:.0%} of the answers are fp32's"
+    if kept < MIN_KEPT:
+        raise InputError(
+            f'In int8, {loss}, so nothing was written. Calibrate on images like those that the '
+            'model was trained on, export without --int8, or pass --force.'
+        )
+
+
 def _checked(found: Tensor, expected: Tensor) -> float:
+    # Some heads end in an exponential, whose largest values would hide the rest, or overflow.
+    found, expected = (each.double().clamp(-1e30, 1e30).asinh() for each in (found, expected))
     difference = ((found - expected).abs().max() / expected.abs().max()).item()
     if not difference <= TOLERANCE:
         raise InputError(
@@ -129,35 +181,3 @@ def _calibration_images(folder: Path) -> list[Path]:
             'are like those the model will see.'
         )
     return paths[:: math.ceil(len(paths) / MAX_IMAGES)]
-
-
-def _batches(
-    paths: Iterator[Path], pipeline: ImagePipeline, shape: Sequence[int]
-) -> Iterator[Tensor]:
-    for path in paths:
-        yield _as_input(pipeline(pipeline.read(path))['inputs'][0], shape)
-
-
-def _as_input(bgr: Tensor, shape: Sequence[int]) -> Tensor:
-    """A pipeline's image as the file takes it, repeated to fill the batch."""
-    image = F.interpolate(bgr.flip(0)[None].float(), tuple(shape[2:]), mode='bilinear')
-    return image.repeat(shape[0], 1, 1, 1)
-
-
-def _scores(
-    trained: TrainedModel, graph: Graph, model: Any, shape: Sequence[int]
-) -> dict[str, float]:
-    cfg, run = trained.cfg, Session(model)
-    with console.silence():
-        loader = dataloaders.build_loader(copy.deepcopy(cfg.test_dataloader), training=False)
-        evaluator = Evaluator(cfg.test_evaluator)
-        dataset: Any = loader.dataset
-        evaluator.dataset_meta = dataset.metainfo
-        checks.check_labels(graph.model, dataset)
-        checks.check_class_names(trained.checkpoint, dataset)
-        checks.limit_top_k(evaluator, graph.model)
-        for data in loader:
-            for image, sample in zip(data['inputs'], data['data_samples'], strict=True):
-                graph.record(run(_as_input(image, shape)), 0, sample)
-            evaluator.process(data['data_samples'], data)
-        return evaluator.evaluate(len(dataset))

@@ -1,49 +1,91 @@
-"""Runs a trained model on image files, and writes pictures and JSON."""
+"""Runs a trained model on images and videos, and writes JSON, pictures and labels."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..defaults import DEFAULT_SCORE_THR
 from ..errors import InputError
-from ..inference.loading import ModelSource, open_model
-from ..inference.predictor import MASKS, PICTURES, RESULTS, Predictor, find_images
+from ..fonts import find_font
+from ..inference.labels import DATASET, LABEL_WRITERS
+from ..inference.loading import ModelSource
+from ..inference.results import Result
+from ..inference.sources import Unreadable, count_images, find_files
+from ..inference.threads import map_ahead
+from ..inference.writers import MASKS, PICTURES, RESULTS, PredictionWriter, common_folder
 from ..progress import Progress, no_progress
+from ..tasks import DETECTION
+from .load import load
+
+#: How many results may wait to be written.
+BACKLOG = 8
 
 
-@dataclass(frozen=True)
+@dataclass
 class PredictReport:
     results: Path
-    pictures: Path
-    #: How many images were predicted, and why each of the others could not be.
-    count: int
-    errors: list[str]
+    pictures: Path | None
+    dataset: Path | None
+    #: The classes that the pictures show by number, for want of a font.
+    numbered: dict[int, str]
+    #: How many images and frames were predicted, and why each other file could not be.
+    count: int = 0
+    errors: list[str] = field(default_factory=list)
 
 
 def predict(
     model: ModelSource,
-    images: Sequence[str | Path],
+    images: str | Path | Sequence[str | Path],
     *,
     out_dir: str | Path = 'predictions',
-    score_thr: float = DEFAULT_SCORE_THR,
-    device: str | None = None,
-    image_size: int | None = None,
-    cfg_options: Mapping[str, Any] | None = None,
+    pictures: bool = True,
+    labels: str | None = None,
     overwrite: bool = False,
     progress: Progress = no_progress,
+    **options: Any,
 ) -> PredictReport:
-    if not 0 <= score_thr <= 1:
-        raise InputError(f'--score-thr must be between 0 and 1, not {score_thr}.')
+    """``labels`` is ``'coco'`` or ``'yolo'``, for a dataset. ``options`` are :func:`load`'s."""
     out_dir = Path(out_dir)
-    results, *folders = (out_dir / name for name in (RESULTS, PICTURES, MASKS))
-    if not overwrite and (taken := next(filter(Path.exists, (results, *folders)), None)):
+    results, *folders = (out_dir / name for name in (RESULTS, PICTURES, MASKS, DATASET))
+    if not overwrite and (taken := next(filter(Path.exists, (results, *folders[:2])), None)):
         raise InputError(f'{taken} exists. Choose another --out-dir, or pass --overwrite.')
-    trained = open_model(model, cfg_options=cfg_options, image_size=image_size)
+    if labels and labels not in LABEL_WRITERS:
+        raise InputError(f'--labels takes {" or ".join(LABEL_WRITERS)}, not {labels!r}.')
+    if labels and folders[2].exists():
+        raise InputError(
+            f'{folders[2]} exists, and its labels may have been corrected since. Move it, or '
+            'choose another --out-dir.'
+        )
+    predictor = load(model, **options)
+    if labels and predictor.backend.task is not DETECTION:
+        raise InputError(f'--labels is for detectors, and this model is for {predictor.task}.')
     if not images:
         raise InputError('No image is given. Name files or folders after the model.')
-    paths = find_images([Path(each) for each in images], out_dir)
-    predictor = Predictor(trained, device, score_thr)
-    records = list(progress(predictor.run(paths, out_dir), 'Predicting', len(paths)))
-    errors = [record['error'] for record in records if 'error' in record]
-    return PredictReport(results, folders[0], len(records) - len(errors), errors)
+    inputs = [Path(each) for each in ([images] if isinstance(images, str | Path) else images)]
+    files = find_files(inputs, folders if results.exists() else ())
+    root, classes = common_folder(files), predictor.classes
+    numbered = {n: name for n, name in enumerate(classes) if pictures and not find_font(name)}
+    drawn, dataset = (folders[0] if pictures else None), (folders[2] if labels else None)
+    report = PredictReport(results, drawn, dataset, numbered)
+
+    with ExitStack() as stack:
+        writer = stack.enter_context(PredictionWriter(out_dir, root, classes, pictures))
+        labeller = LABEL_WRITERS[labels](folders[2], root, classes) if labels else None
+        if labeller:
+            stack.callback(labeller.close)
+
+        def write(outcome: Result | Unreadable) -> None:
+            writer.write(outcome)
+            if isinstance(outcome, Unreadable):
+                report.errors.append(str(outcome.error))
+                return
+            if labeller:
+                labeller.write(outcome)
+            report.count += 1
+
+        outcomes = stack.enter_context(closing(predictor.outcomes(files)))
+        written = stack.enter_context(closing(map_ahead(write, outcomes, BACKLOG)))
+        for _ in progress(written, 'Predicting', count_images(files)):
+            pass
+    return report

@@ -1,19 +1,28 @@
 """Trains a config, or resumes its run with the options that the run had."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from mmengine import Config
 
+from .. import console
 from ..adapt.backbone.swap import swap_backbone
+from ..checkpoints.folder import CheckpointFolder
+from ..checkpoints.io import read_checkpoint
+from ..checkpoints.metadata import read_metadata
 from ..config_tree import differences, dotted
 from ..configuration.options import OPTIONS_KEY, TrainOptions, apply_options
 from ..configuration.overrides import SETTINGS
 from ..configuration.reading import default_work_dir, is_config, read_config
 from ..configuration.saved import find_saved_config, read_work_dir
+from ..engine.hooks.curves import CURVES, CurvesHook
+from ..engine.hooks.progress_bar import show_progress
 from ..engine.launch import training_runner
+from ..engine.runner import LcTRunner
 from ..errors import InputError, abbreviate
+from ..tasks import get_task
 
 #: Settings that say where and how a run is started, and not what it learns.
 LAUNCH_KEYS = ('work_dir', 'resume', 'load_from', 'launcher', OPTIONS_KEY)
@@ -25,6 +34,12 @@ class TrainResult:
     last_checkpoint: Path | None
     #: Of the last validation.
     scores: dict[str, float]
+    #: The one that the work directory stands for, and its score by the task's main metric.
+    best_checkpoint: Path | None
+    metric: str
+    best_score: float | None
+    #: A picture of the loss and the score over the run.
+    curves: Path | None
 
 
 def train(
@@ -34,20 +49,35 @@ def train(
     resume: bool | str | Path | None = None,
     launcher: str = 'none',
     device: str | None = None,
+    verbose: bool = False,
     **flags: Any,
 ) -> TrainResult:
     """Train a config, or a work directory's.
 
     ``resume`` is a checkpoint, or True for the work directory's newest. ``flags`` are the fields
-    of :class:`TrainOptions`.
+    of :class:`TrainOptions`. ``verbose`` prints the log's main lines, as the command does.
     """
     resume = 'auto' if resume is True else resume or None
-    cfg, notes = configure_run(config, TrainOptions(**flags), work_dir, resume)
-    runner = training_runner(cfg, resume, launcher, device)
-    if notes:
-        runner.logger.info('\n'.join(notes))
-    runner.train()
-    return TrainResult(Path(cfg.work_dir), runner.last_checkpoint, runner.scores('val'))
+    with nullcontext() if verbose else console.quiet():
+        cfg, notes = configure_run(config, TrainOptions(**flags), work_dir, resume)
+        runner = training_runner(cfg, resume, launcher, device)
+        if notes:
+            runner.logger.info('\n'.join(notes))
+        return run_training(runner)
+
+
+def run_training(runner: LcTRunner) -> TrainResult:
+    """Train, with a progress bar and a picture of the curves."""
+    folder, metric = Path(runner.work_dir), get_task(runner.cfg).metric
+    runner.register_hook(CurvesHook(metric))
+    with show_progress(runner, metric):
+        runner.train()
+    checkpoints = CheckpointFolder.from_config(runner.cfg, folder)
+    best = checkpoints.best(metric) if runner.rank == 0 else None
+    scores = read_metadata(read_checkpoint(best), best).get('scores', {}) if best else {}
+    curves = folder / CURVES if (folder / CURVES).exists() else None
+    last = runner.last_checkpoint, runner.scores('val')
+    return TrainResult(folder, *last, best, metric, scores.get(metric), curves)
 
 
 def configure_run(

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from mmengine.logging import MMLogger
 from torch import nn
 
@@ -83,7 +84,7 @@ def check_anchors(model: nn.Module, checkpoint: Mapping[str, Any], source: str |
 
 def _anchor_sizes(model: nn.Module) -> list[float] | None:
     anchors = getattr(getattr(model, 'bbox_head', None), 'prior_generator', None)
-    return [float(size) for size in getattr(anchors, 'base_sizes', ())] or None
+    return np.ravel(getattr(anchors, 'base_sizes', ())).astype(float).tolist() or None
 
 
 def normalization(model: nn.Module) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 
 from .. import __version__
 from ..errors import InputError
+from ..library_warnings import LIBRARY_CHATTER
 from ..out_of_memory import diagnose
 from . import adapt, benchmark, compare, demo, export, groups, new, predict, prepare, test, train
 
@@ -30,12 +31,6 @@ COMMANDS = {
         compare,
     )
 }
-
-#: Warnings that every healthy run would print.
-LIBRARY_CHATTER = (
-    '``build_loss``|pkg_resources|The draw is False|`broadcast_buffers`|Setting MKL_NUM_THREADS'
-    '|Grad strides do not match'  # only along a convolution's axis of length 1
-)
 
 
 def main(argv: Sequence[str] | None = None) -> None:

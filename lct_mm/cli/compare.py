@@ -1,24 +1,25 @@
 """Train several backbones or configs under one recipe, and compare their scores and costs."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 
-from ..backbone_names import BACKBONES, PEERS
+from ..backbone_names import BACKBONES, PEERS, TIMM
 from ..errors import InputError
 from . import arguments
 from .printing import print_table
 
+NAMES = (*BACKBONES, *PEERS)
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument('models', nargs='+', help='configs, or finished work directories')
-    names = [*BACKBONES, *PEERS]
     parser.add_argument(
         '--backbones',
         nargs='+',
-        choices=names,
+        type=_backbone,
         default=[],
         metavar='NAME',
-        help=f'to put into the one config, in turn: {", ".join(names)}',
+        help=f'to put into the one config, in turn: {", ".join(NAMES)}, or {TIMM}NAME',
     )
     parser.add_argument(
         '--seeds', nargs='+', type=arguments.natural, default=[0, 1, 2], help='default: 0 1 2'
@@ -31,6 +32,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument('--data-root', type=Path, help="the dataset's folder")
     arguments.add_recipe_arguments(parser)
+    arguments.add_device_argument(parser)
+    arguments.add_precision_argument(parser, 'to train, bf16 where it is faster')
     arguments.add_options_argument(parser)
 
 
@@ -51,6 +54,12 @@ def run(args: Namespace) -> None:
     if failures := result.failures:
         print(*failures[1:], sep='\n')
         raise InputError(f'{len(failures)} of {result.runs} runs failed. {failures[0]}')
+
+
+def _backbone(text: str) -> str:
+    if text not in NAMES and not text.startswith(TIMM):
+        raise ArgumentTypeError(f"{text!r} is none of ours. For one of timm's, write {TIMM}{text}")
+    return text
 
 
 def _announce(number: int, total: int, work_dir: Path) -> None:

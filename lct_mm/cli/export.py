@@ -1,4 +1,4 @@
-"""Write a classifier, SSD detector or segmenter as ONNX, and check it against PyTorch."""
+"""Write a classifier, one-stage detector or segmenter as ONNX, and check it against PyTorch."""
 
 import math
 from argparse import ArgumentParser, Namespace
@@ -16,8 +16,18 @@ def add_arguments(parser: ArgumentParser) -> None:
         '--size', type=arguments.image_size, help='as 320 or 333x500 (default: the trained size)'
     )
     parser.add_argument('--batch-size', type=arguments.count, default=1, help='default: 1')
+    parser.add_argument('--dynamic-batch', action='store_true', help='take any batch size')
+    parser.add_argument(
+        '--no-nms',
+        dest='nms',
+        action='store_false',
+        help="give a detector's candidate boxes, as OpenCV's dnn needs",
+    )
     parser.add_argument(
         '--int8', type=Path, metavar='FOLDER', help='quantise, calibrating on the images there'
+    )
+    parser.add_argument(
+        '--force', action='store_true', help='write int8 even if most of the accuracy is lost'
     )
     parser.add_argument('--score', action='store_true', help='score the ONNX model on its test set')
     parser.add_argument('--data-root', type=Path, help="that dataset's folder")
@@ -29,7 +39,7 @@ def run(args: Namespace) -> None:
     report = export(**vars(args))
     weights = '' if report.trained else ', with random weights'
     print(f'Wrote {args.out} ({args.out.stat().st_size / 1e6:.1f} MB{weights}).')
-    shape = '×'.join(map(str, report.input_shape))
+    shape = '×'.join(str(length or 'N') for length in report.input_shape)
     print(
         f'It takes a {shape} image (RGB, 0 to 255, float32) and gives {", ".join(report.outputs)}.'
     )

@@ -1,17 +1,17 @@
-"""Run a trained model on images, and write pictures and JSON."""
+"""Run a trained model on images and videos, and write pictures and JSON."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from ..defaults import DEFAULT_SCORE_THR
-from ..errors import InputError
+from ..defaults import DEFAULT_SCORE_THR, LABEL_FORMATS
+from ..errors import InputError, abbreviate
 from . import arguments
 from .printing import progress_bar
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument('first', metavar='MODEL', help=arguments.MODEL_HELP)
-    parser.add_argument('rest', nargs='+', metavar='IMAGES', help='files, or folders to search')
+    parser.add_argument('first', metavar='MODEL', help=f'{arguments.MODEL_HELP}; or an .onnx')
+    parser.add_argument('rest', nargs='+', metavar='IMAGES', help='images, videos, or folders')
     arguments.add_options_argument(parser)
     arguments.add_input_size_argument(parser)
     parser.add_argument('--out-dir', type=Path, default='predictions', help='default: predictions')
@@ -21,7 +21,23 @@ def add_arguments(parser: ArgumentParser) -> None:
         default=DEFAULT_SCORE_THR,
         help='keep detections that score above this (default: %(default)s)',
     )
-    parser.add_argument('--device', help='such as cpu or cuda:1 (default: a GPU if there is one)')
+    arguments.add_device_argument(parser)
+    arguments.add_precision_argument(parser)
+    parser.add_argument(
+        '--batch-size', type=arguments.count, help='default: what suits the model and the device'
+    )
+    parser.add_argument(
+        '--tile',
+        type=arguments.count,
+        metavar='SIDE',
+        help='search or segment larger images in overlapping squares of this side',
+    )
+    parser.add_argument(
+        '--no-pictures', dest='pictures', action='store_false', help='draw nothing, which is faster'
+    )
+    parser.add_argument(
+        '--labels', choices=LABEL_FORMATS, help='also write the detections as a dataset'
+    )
     parser.add_argument('--overwrite', action='store_true', help='replace earlier predictions')
 
 
@@ -32,6 +48,12 @@ def run(args: Namespace) -> None:
     flags = vars(args)
     model, images = split_model([flags.pop('first'), *flags.pop('rest')])
     report = predict(model, images, progress=progress_bar, **flags)
-    print(f'Wrote {report.results} and {report.count} pictures, in {report.pictures}.')
+    print(f'Wrote {report.count:,} results to {report.results}.')
+    if report.pictures:
+        print(f'The pictures are in {report.pictures}.')
+    if legend := [f'#{label} {name}' for label, name in report.numbered.items()]:
+        print(f'No installed font has these names, so they are numbered: {abbreviate(legend, 30)}.')
+    if report.dataset:
+        print(f'The images and their labels are in {report.dataset}.')
     if errors := report.errors:
         raise InputError(f'{len(errors)} unreadable, all named in {report.results}. {errors[0]}')

@@ -1,10 +1,13 @@
-"""Score a trained model on its test set."""
+"""Score a trained model on its test set, and report what it gets wrong."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from . import arguments
-from .printing import print_scores
+from .printing import print_scores, print_table
+
+#: Of more classes than this, the table has the weakest.
+MAX_ROWS = 100
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -16,9 +19,23 @@ def add_arguments(parser: ArgumentParser) -> None:
         '--out', type=Path, help='save the predictions: a .pkl file, or a folder for masks'
     )
     parser.add_argument('--show-dir', type=Path, help='draw labels and predictions side by side')
+    parser.add_argument(
+        '--no-report', dest='report', action='store_false', help='give the scores alone'
+    )
 
 
 def run(args: Namespace) -> None:
+    from ..analysis.base import weakest
+    from ..analysis.report import format_cell
     from ..apis.test import test
 
-    print_scores(f'Scores of {args.model[-1]}:', test(**vars(args)))
+    result = test(**vars(args), verbose=True)
+    if rows := result.per_class:
+        print(f'\nThe weakest {MAX_ROWS} of {len(rows):,} classes:' if len(rows) > MAX_ROWS else '')
+        shown = (rows[label] for label in sorted(weakest(rows)[:MAX_ROWS]))
+        print_table([{name: format_cell(value) for name, value in row.items()} for row in shown])
+    print_scores(f'Scores of {args.model[-1]}:', result.scores, result.intervals)
+    if best := result.best_threshold:
+        print(f'\nF1 is best, {best["f1"]:.3f}, with the scores above {best["score"]:.3f}.')
+    if result.report:
+        print(f'What went wrong, with pictures: {result.report}')

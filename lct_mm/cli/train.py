@@ -1,5 +1,6 @@
 """Train a model."""
 
+import shlex
 from argparse import ArgumentParser, Namespace
 
 from . import arguments
@@ -44,5 +45,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     from ..apis.train import train
 
-    result = train(**vars(args))
+    result = train(**vars(args), verbose=True)
     print_scores(f'Finished, in {result.work_dir}. The last validation:', result.scores)
+    if not result.best_checkpoint:
+        return
+    score = '' if result.best_score is None else f', with {result.metric} {result.best_score:.3f}'
+    folder = shlex.quote(str(result.work_dir))
+    print(f'\nThe best checkpoint is {result.best_checkpoint}{score}.')
+    if result.curves:
+        print(f'The curves are in {result.curves}.')
+    print(f'Next: `lct-mm test {folder}`, or `lct-mm predict {folder} IMAGES`.')

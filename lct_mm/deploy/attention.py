@@ -41,8 +41,8 @@ class GatheredAttention(nn.Module):
         return self.proj(out.view(batch, height, width, channels).permute(0, 3, 1, 2))
 
     def _grouped(self, x: Tensor) -> Tensor:
-        rows = x.permute(0, 2, 3, 1).reshape(len(x), -1, self.head_width)
-        return rows.index_select(1, self.there.flatten()).view(len(x), *self.there.shape, -1)
+        rows = x.permute(0, 2, 3, 1).reshape(x.shape[0], -1, self.head_width)
+        return rows.index_select(1, self.there.flatten()).unflatten(1, self.there.shape)
 
 
 def gather_attention(model: nn.Module, image: Tensor) -> None:

@@ -1,20 +1,18 @@
 """What an exported file computes: from RGB pixels to each task's result."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
 import torch.nn.functional as F
-import torchvision
-from mmengine.structures import InstanceData, PixelData
 from torch import Tensor, nn
 
 from ..checkpoints.metadata import normalization
 from ..configuration.dummy_data import input_channels
 from ..errors import InputError
-from ..inference.ssd import is_ssd, level_limit, levels
 from ..tasks import CLASSIFICATION, DETECTION, SEGMENTATION
 from ..tasks.base import Task
+from .decoding import check_detector, flatten, nms_settings, trace_decoder
+from .nms import CANDIDATES
 
 
 class Graph(nn.Module):
@@ -25,6 +23,8 @@ class Graph(nn.Module):
     """
 
     outputs: tuple[str, ...]
+    #: The settings of the NMS that the outputs still need.
+    nms: dict[str, Any] | None = None
 
     def __init__(self, model: Any, size: tuple[int, int]) -> None:
         super().__init__()
@@ -45,14 +45,6 @@ class Graph(nn.Module):
     def results(self, inputs: Tensor) -> tuple[Tensor, ...]:
         raise NotImplementedError
 
-    def record(self, outputs: Sequence[Tensor], image: int, sample: Any) -> None:
-        """Put one image's outputs into its data sample, as the model's own prediction would."""
-        raise NotImplementedError
-
-    def agreement(self, these: Sequence[Tensor], those: Sequence[Tensor]) -> float:
-        """The fraction of two runs' answers that are the same."""
-        raise NotImplementedError
-
 
 class Classifier(Graph):
     outputs = ('scores',)
@@ -66,12 +58,6 @@ class Classifier(Graph):
         logits = self.model(inputs)
         return logits.softmax(dim=1), logits
 
-    def record(self, outputs: Sequence[Tensor], image: int, sample: Any) -> None:
-        sample.set_pred_score(outputs[0][image]).set_pred_label(outputs[0][image].argmax())
-
-    def agreement(self, these: Sequence[Tensor], those: Sequence[Tensor]) -> float:
-        return (these[0].argmax(dim=1) == those[0].argmax(dim=1)).float().mean().item()
-
 
 class Segmenter(Graph):
     outputs = ('labels',)
@@ -82,7 +68,7 @@ class Segmenter(Graph):
         super().__init__(model, size)
         head = model.decode_head
         own_decoding = getattr(type(head), 'predict', None) is not BaseDecodeHead.predict
-        if own_decoding or head.out_channels == 1 or model.test_cfg.get('mode') == 'slide':
+        if own_decoding or model.test_cfg.get('mode') == 'slide':
             raise InputError(
                 'Only a segmenter that takes the best of its classes, on the whole image, can be '
                 "exported. Use such a head, with model.test_cfg.mode='whole'."
@@ -91,82 +77,31 @@ class Segmenter(Graph):
     def results(self, inputs: Tensor) -> tuple[Tensor, ...]:
         logits, corners = self.model(inputs), self.model.align_corners
         enlarged = F.interpolate(logits, self.size, mode='bilinear', align_corners=corners)
+        if logits.shape[1] == 1:
+            return (enlarged[:, 0].sigmoid() > self.model.decode_head.threshold).long(), logits
         return enlarged.argmax(dim=1), logits
-
-    def record(self, outputs: Sequence[Tensor], image: int, sample: Any) -> None:
-        labels = outputs[0][image, None, None].float()
-        labels = F.interpolate(labels, tuple(sample.ori_shape), mode='nearest-exact')
-        sample.pred_sem_seg = PixelData(data=labels[0].long())
-
-    def agreement(self, these: Sequence[Tensor], those: Sequence[Tensor]) -> float:
-        return (these[0] == those[0]).float().mean().item()
 
 
 class Detector(Graph):
-    outputs = ('boxes', 'scores', 'labels', 'image_index')
-
-    #: The score from which a detection counts as an answer, and the overlap of two that agree.
-    CONFIDENT, SAME_BOX = 0.3, 0.8
+    outputs = CANDIDATES
+    #: If not, the head's maps stand in place of the outputs.
+    decodes = True
 
     def __init__(self, model: Any, size: tuple[int, int]) -> None:
         super().__init__(model, size)
-        self.head = getattr(model, 'bbox_head', model)
-        if not is_ssd(self.head) or self.head.test_cfg.nms.get('type', 'nms') != 'nms':
-            raise InputError('Of the detectors, only SSD with plain NMS can be exported.')
+        check_detector(model)
         with torch.no_grad():
-            maps = model.extract_feat(torch.zeros(1, input_channels(model), *size))
-        sizes = [each.shape[-2:] for each in maps]
-        self.anchors = self.head.prior_generator.grid_priors(sizes, device='cpu')
+            maps = model(torch.zeros(1, input_channels(model), *size))
+        self.map_shapes = [each.shape[1:] for each in flatten(maps)]
+        self.decoder, self.nms = trace_decoder(model, maps, size), nms_settings(model.bbox_head)
 
     def results(self, inputs: Tensor) -> tuple[Tensor, ...]:
-        logits, offsets = self.model(inputs)
-        found = [self._detect(logits, offsets, image) for image in range(len(inputs))]
-        raw = torch.cat([each.flatten(1) for each in (*logits, *offsets)], dim=1)
-        return *map(torch.cat, zip(*found, strict=True)), raw
-
-    def _detect(
-        self, logits: list[Tensor], offsets: list[Tensor], image: int
-    ) -> tuple[Tensor, ...]:
-        """mmdet's steps, with shapes that are fixed until NMS."""
-        cfg, classes, found = self.head.test_cfg, self.head.num_classes, []
-        limit, pairs = level_limit(self.head), levels(self.head, logits, offsets, image)
-        for (level, shifts), anchors in zip(pairs, self.anchors, strict=True):
-            scores = level.softmax(dim=1)[:, :-1]
-            likely = scores.amax(dim=1).topk(min(limit, len(anchors))).indices
-            scores, best = scores[likely].flatten().topk(min(limit, len(anchors) * classes))
-            chosen = likely[best // classes]
-            found.append((scores, best % classes, anchors[chosen], shifts[chosen]))
-        scores, labels, anchors, shifts = map(torch.cat, zip(*found, strict=True))
-        boxes = self._decode(anchors, shifts)
-        sides = (boxes[:, 2:] - boxes[:, :2]).amin(dim=1)
-        (valid,) = torch.where(
-            (scores > cfg.get('score_thr', 0)) & (sides > cfg.get('min_bbox_size', -1))
-        )
-        # Boxes of different classes are moved apart, so that they cannot suppress each other.
-        apart = boxes + labels[:, None] * (max(self.size) + 1.0)
-        kept = torchvision.ops.nms(apart[valid], scores[valid], cfg.nms.iou_threshold)
-        kept = valid[kept[: cfg.max_per_img]]
-        return boxes[kept], scores[kept], labels[kept], torch.full_like(labels, image)[kept]
-
-    def _decode(self, anchors: Tensor, shifts: Tensor) -> Tensor:
-        from mmdet.models.task_modules.coders.delta_xywh_bbox_coder import delta2bbox
-
-        coder, (height, width) = self.head.bbox_coder, self.size
-        boxes = delta2bbox(anchors, shifts, coder.means, coder.stds)
-        return boxes.clamp(min=0).minimum(boxes.new_tensor([width, height, width, height]))
-
-    def record(self, outputs: Sequence[Tensor], image: int, sample: Any) -> None:
-        boxes, scores, labels = (each[outputs[3] == image] for each in outputs[:3])
-        height, width = sample.ori_shape
-        boxes = boxes * boxes.new_tensor([width / self.size[1], height / self.size[0]] * 2)
-        sample.pred_instances = InstanceData(bboxes=boxes, scores=scores, labels=labels)
-
-    def agreement(self, these: Sequence[Tensor], those: Sequence[Tensor]) -> float:
-        """Each confident detection of either run should be among the other's."""
-        same = torchvision.ops.box_iou(these[0], those[0]) > self.SAME_BOX
-        same &= (these[2][:, None] == those[2]) & (these[3][:, None] == those[3])
-        matched = same.any(1)[these[1] > self.CONFIDENT], same.any(0)[those[1] > self.CONFIDENT]
-        return torch.cat(matched).float().mean().item()
+        maps = flatten(self.model(inputs))
+        raw = torch.cat([each.flatten(1) for each in maps], dim=1)
+        if not self.decodes:
+            return *maps, raw
+        found = [self.decoder(*(each[image] for each in maps)) for image in range(len(inputs))]
+        return *map(torch.stack, zip(*found, strict=True)), raw
 
 
 GRAPHS: dict[Task, type[Graph]] = {

@@ -11,7 +11,6 @@ from torch import Tensor
 from ..console import silence
 from .runtime import INPUT
 
-#: Softmax and attention's own products stay in fp32, where they are both faster and better.
 LAYERS = ('Conv', 'Gemm', 'MatMul')
 BETWEEN_LAYERS = ('Sigmoid', 'Mul', 'Add', 'Concat', 'Gather', 'Transpose', 'Reshape')
 
@@ -42,14 +41,20 @@ def quantize(model: Any, images: Iterable[Tensor]) -> Any:
 
 
 def _kept_exact(graph: Any) -> list[str]:
-    """The decoding behind the last layers, and the padding mask, which would swamp any range."""
-    masked = {node.input[0] for node in graph.node if node.op_type == 'Softmax'}
-    needed: set[str] = set()
+    """The decoding behind the last layers, and attention from its projections to its products."""
+    weights = {each.name for each in graph.initializer}
+    in_network: set[str] = set()
+    in_attention: set[str] = set()
     exact = []
     for node in reversed(graph.node):
-        in_network = node.op_type in LAYERS or not needed.isdisjoint(node.output)
-        if in_network:
-            needed.update(node.input)
-        if not in_network or (node.op_type == 'Add' and node.output[0] in masked):
+        is_product = node.op_type == 'MatMul' and weights.isdisjoint(node.input)
+        is_layer = node.op_type in LAYERS and not is_product
+        feeds_layer = is_layer or not in_network.isdisjoint(node.output)
+        feeds_product = is_product or not (is_layer or in_attention.isdisjoint(node.output))
+        if feeds_layer:
+            in_network.update(node.input)
+        if feeds_product:
+            in_attention.update(node.input)
+        if feeds_product or not feeds_layer:
             exact.append(node.name)
     return exact

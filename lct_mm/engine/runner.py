@@ -123,7 +123,7 @@ class LcTRunner(BaseRunner):
     def scores(self, split: str) -> dict[str, float]:
         """The metrics of the latest ``'val'`` or ``'test'``."""
         return {
-            name.removeprefix(f'{split}/'): history.current()
+            name.removeprefix(f'{split}/'): float(history.current())
             for name, history in self.message_hub.log_scalars.items()
             if name.startswith(f'{split}/') and not name.endswith('time')
         }

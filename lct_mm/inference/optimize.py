@@ -1,5 +1,6 @@
 """Makes a whole model fast for inference, without changing its results."""
 
+import copy
 from typing import Any
 
 import torch
@@ -17,9 +18,10 @@ def optimize_for_inference(model: Any) -> Any:
     backbone = getattr(model, 'backbone', None)
     if isinstance(backbone, Backbone):
         backbone.switch_to_deploy()
-    for module in model.modules():
-        if type(module) is ConvModule:
-            fold_conv_module(module)
+    for module in [each for each in model.modules() if type(each) is ConvModule]:
+        if module.with_norm:  # some heads share a convolution among levels, but not its norm
+            module.conv = copy.deepcopy(module.conv)
+        fold_conv_module(module)
     if keep_channels_last(model):
         model.to(memory_format=torch.channels_last)
     if is_ssd(head := getattr(model, 'bbox_head', None)):

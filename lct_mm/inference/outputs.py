@@ -1,52 +1,23 @@
-"""Pictures and files of predictions, made by the libraries' own visualisers and metrics."""
+"""The predictions and pictures that a test saves."""
 
-import os
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import matplotlib
-import numpy as np
 from mmengine.hooks import Hook
 from mmengine.registry import METRICS
 from mmengine.runner import Runner
-from PIL import Image
 
 from ..datasets.images import read_image
 from ..defaults import DEFAULT_SCORE_THR
 from ..errors import InputError
-from ..files import atomic_write
-from ..tasks import SEGMENTATION, Task
-from ..tasks.segmentation import predicted_mask
+from ..tasks import DETECTION, SEGMENTATION, Task
+from .drawing import make_palette, side_by_side
+from .results import RESULT_TYPES, DetectionResult
+from .writers import common_folder, save_mask, save_picture
 
 #: Marks a folder that a test has written to, and that a later one may write to again.
 MARKER = '.lct-mm-results'
-
-
-def draw(
-    task: Task, visualizer: Any, image: np.ndarray, sample: Any, path: Path, score_thr: float
-) -> None:
-    """Save a BGR image with a sample's prediction."""
-    as_text = matplotlib.rc_context({'text.parse_math': False})  # such as a `$` in a class name
-    with as_text, warnings.catch_warnings():
-        warnings.filterwarnings('ignore', '.* is out of bounds')  # as is any box at the edge
-        task.draw(visualizer, np.ascontiguousarray(image[..., ::-1]), sample, path, score_thr)
-
-
-def common_folder(images: Sequence[Path]) -> Path:
-    """Outputs are named by their image's path from here, which keeps namesakes apart."""
-    return Path(os.path.commonpath([image.parent for image in images]))
-
-
-def save_mask(labels: np.ndarray, palette: Sequence[Sequence[int]], path: Path) -> None:
-    """Save labels as a palette PNG, or as a 16-bit one if there are too many classes for that."""
-    small = len(palette) <= 256
-    mask = Image.fromarray(labels.astype(np.uint8 if small else np.uint16))
-    if small:
-        mask.putpalette([value for colour in palette for value in colour])
-    with atomic_write(path) as partial:
-        mask.save(partial, 'PNG')
 
 
 class OutputHook(Hook):
@@ -71,6 +42,8 @@ class OutputHook(Hook):
 
     def before_test(self, runner: Runner) -> None:
         dataset = runner.test_dataloader.dataset
+        self.classes = list(map(str, dataset.metainfo.get('classes') or ()))
+        self.palette = make_palette(len(self.classes), dataset.metainfo.get('palette'))
         paths = (dataset.get_data_info(index)['img_path'] for index in range(len(dataset)))
         self.root = common_folder([Path(path).absolute() for path in paths])
         for folder in self.folders:
@@ -84,17 +57,26 @@ class OutputHook(Hook):
     def after_test_iter(
         self, runner: Runner, batch_idx: int, data_batch: object, outputs: Sequence[Any]
     ) -> None:
-        for sample in outputs:
+        for sample in outputs if self.folders else ():
             name = Path(sample.img_path).absolute().relative_to(self.root)
+            found = RESULT_TYPES[self.task].predicted(sample)
             if self.out and self.task is SEGMENTATION:
-                palette = runner.visualizer.dataset_meta['palette']
-                save_mask(predicted_mask(sample), palette, self.out / name.with_suffix('.png'))
+                save_mask(found['mask'], self.palette, self.out / name.with_suffix('.png'))
             if self.show_dir:
-                image = read_image(sample.img_path, tuple(sample.ori_shape))
-                path = self.show_dir / name
-                draw(self.task, runner.visualizer, image, sample, path, DEFAULT_SCORE_THR)
+                self._draw(sample, found, self.show_dir / name)
+
+    def _draw(self, sample: Any, found: dict[str, Any], path: Path) -> None:
+        kind = RESULT_TYPES[self.task]
+        image = read_image(sample.img_path, tuple(sample.ori_shape))[..., ::-1]
+        common: dict[str, Any] = dict(image=image, classes=self.classes, palette=self.palette)
+        if self.task is DETECTION:
+            found = DetectionResult.above(found, DEFAULT_SCORE_THR)
+        picture = kind(**common, **found).plot()
+        if truth := kind.labelled(sample, len(self.classes)):
+            picture = side_by_side(kind(**common, **truth).plot(), picture)
+        save_picture(picture, path)
 
     def after_test_epoch(self, runner: Runner, metrics: object = None) -> None:
         if self.dump:
             runner.test_evaluator.metrics.remove(self.dump)
-        self.out = self.show_dir = None
+        self.out, self.show_dir, self.folders = None, None, []

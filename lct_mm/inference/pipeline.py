@@ -1,6 +1,5 @@
 """Prepares an image without labels as a config's test pipeline would."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,6 @@ from mmengine.dataset import Compose, pseudo_collate
 
 from ..config_tree import sources
 from ..configuration.dummy_data import input_channels
-from ..datasets.images import read_image
 from ..errors import InputError, library_errors
 
 #: The height and width of an ordinary photo.
@@ -27,17 +25,14 @@ class ImagePipeline:
         steps = self.dataset.get('pipeline', [])
         loading = [step for step in steps if 'Load' in str(step['type'])]
         self.color_type = next((s['color_type'] for s in loading if 'color_type' in s), 'color')
+        self.to_float32 = any(step.get('to_float32') for step in loading)
         with library_errors("The config's test pipeline cannot be built", 'Correct it there.'):
             self.steps = Compose([step for step in steps if step not in loading])
 
-    def read(self, path: Path) -> np.ndarray:
-        """An image with the channels that the pipeline would load."""
-        return read_image(path, color_type=self.color_type)
-
-    def __call__(self, image: np.ndarray, path: Path | str = '') -> dict[str, Any]:
+    def __call__(self, image: np.ndarray) -> dict[str, Any]:
         """A batch of one such image, for the model's preprocessor."""
-        size = image.shape[:2]
-        given = dict(img=image, img_path=str(path), img_id=0, img_shape=size, ori_shape=size)
+        image, size = image.astype(np.float32) if self.to_float32 else image, image.shape[:2]
+        given = dict(img=image, img_path='', img_id=0, img_shape=size, ori_shape=size)
         return pseudo_collate([self.steps(given)])
 
     def input_size(self, model: Any) -> tuple[int, int]:

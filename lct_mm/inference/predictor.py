@@ -1,115 +1,186 @@
-"""Runs a trained model on image files."""
+"""Runs a model on images and videos, in batches, while the next ones are decoded."""
 
-import copy
-import json
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, overload
 
-import torch
-from mmengine.device import get_device
-from mmengine.registry import DATASETS, VISUALIZERS
+import cv2
 
-from ..checkpoints.metadata import dataset_meta
-from ..datasets.images import IMAGE_SUFFIXES, images_under, read_image
-from ..defaults import DEFAULT_SCORE_THR
-from ..devices import check_device
-from ..errors import InputError, library_errors
-from ..files import atomic_write
-from ..tasks import SEGMENTATION
-from ..tasks.segmentation import predicted_mask
-from .loading import TrainedModel
-from .optimize import optimize_for_inference
-from .outputs import common_folder, draw, save_mask
-from .pipeline import ImagePipeline
+from ..defaults import DEFAULT_SCORE_THR, MIN_TILE
+from ..errors import InputError
+from ..tasks import CLASSIFICATION, DETECTION
+from . import tiles
+from .backend import Backend
+from .results import RESULT_TYPES, DetectionResult, Result
+from .sources import (
+    Frame,
+    ImageSource,
+    Unreadable,
+    find_files,
+    model_pixels,
+    split_videos,
+    to_frame,
+)
+from .threads import map_ahead, prefetch
+from .video import is_video
 
-RESULTS, PICTURES, MASKS = 'predictions.json', 'pictures', 'masks'
-FORMAT_VERSION = 1
+READERS = min(4, max(1, (os.cpu_count() or 1) // 2))
 
 
-def find_images(inputs: Sequence[Path], out_dir: Path) -> list[Path]:
-    """The files named and the images under the folders named, less our own pictures."""
-    found: list[Path] = []
-    for path in inputs:
-        if path.is_dir():
-            found += images_under(path)
-        elif path.exists():
-            found.append(path)
-        else:
-            raise InputError(f'There is no file or folder {path}. Check the path.')
-    ours = {(out_dir / name).resolve() for name in (PICTURES, MASKS)}
-    images = [_absolute(each) for each in found if ours.isdisjoint(each.resolve().parents)]
-    if not images:
-        raise InputError(
-            f'Found no image ({", ".join(IMAGE_SUFFIXES)}) but earlier results, if any. '
-            'Check the paths and --out-dir.'
-        )
-    return list(dict.fromkeys(images))
+@dataclass(frozen=True)
+class _Prepared:
+    frame: Frame
+    windows: list[tiles.Window]
+    #: The back end's input for each window.
+    inputs: list[Any]
 
 
 class Predictor:
-    """A trained model with its preprocessing and class names."""
+    """A trained model with its preprocessing and class names. :func:`lct_mm.load` makes one."""
 
     def __init__(
-        self, trained: TrainedModel, device: str | None = None, score_thr: float = DEFAULT_SCORE_THR
+        self,
+        backend: Backend,
+        score_thr: float = DEFAULT_SCORE_THR,
+        batch_size: int | None = None,
+        tile: int | None = None,
     ) -> None:
-        self.task, self.score_thr = trained.task, score_thr
-        self.model = optimize_for_inference(trained.build())
-        self.pipeline = ImagePipeline(trained.cfg)
-        self.model.to(check_device(device or get_device()))
-        meta = dataset_meta(trained.checkpoint)
-        if not meta and 'type' in self.pipeline.dataset:
-            with library_errors("The config's test set cannot be built", 'Correct it there.'):
-                meta = DATASETS.build({**self.pipeline.dataset, 'lazy_init': True}).metainfo
-        if not meta.get('classes'):
-            raise InputError(
-                f'{trained.source} names no classes. Give them as the metainfo of the test dataset.'
-            )
-        self.classes = list(meta['classes'])
-        # Built through the registry, a visualiser would be shared by all of the same name.
-        kind = VISUALIZERS.get(f'{self.task.library}.{self.task.visualizer}')
-        self.visualizer = kind(name='predict')
-        self.visualizer.dataset_meta = copy.deepcopy(meta)
+        if not 0 <= score_thr <= 1:
+            raise InputError(f'--score-thr must be between 0 and 1, not {score_thr}.')
+        if batch_size is not None and batch_size < 1:
+            raise InputError(f'--batch-size must be at least 1, not {batch_size}.')
+        if tile is not None and tile < MIN_TILE:
+            raise InputError(f'--tile must be at least {MIN_TILE} pixels, not {tile}.')
+        if tile and backend.task is CLASSIFICATION:
+            raise InputError('A classifier sees the whole image. Leave out --tile.')
+        self.backend, self._score_thr, self._tile = backend, score_thr, tile
+        self._batch_size = batch_size or backend.batch_size
 
-    def run(self, images: Sequence[Path], out_dir: Path) -> Iterator[dict[str, Any]]:
-        """Yield each image's record as its picture is saved. The JSON is written at the end.
+    @property
+    def classes(self) -> list[str]:
+        return self.backend.classes
 
-        An unreadable image's record has an ``'error'`` in place of results.
+    @property
+    def task(self) -> str:
+        """``'classification'``, ``'detection'`` or ``'segmentation'``."""
+        return self.backend.task.name
+
+    def __repr__(self) -> str:
+        return f'<Predictor for {self.task}, {len(self.classes)} classes>'
+
+    @overload
+    def __call__(self, images: ImageSource) -> Result: ...  # type: ignore[overload-overlap]
+
+    @overload
+    def __call__(self, images: Sequence[ImageSource]) -> list[Result]: ...
+
+    def __call__(self, images: Any) -> Result | list[Result]:
+        """The result for a path, a PIL image or an RGB array, or the results for a list of them."""
+        several = isinstance(images, list | tuple)
+        for each in images if several else [images]:
+            if _is_path(each) and (is_video(Path(each)) or Path(each).expanduser().is_dir()):
+                raise InputError(f'{each} is a video or a folder. Loop over `model.stream(path)`.')
+        if several:
+            return list(self.stream(images))
+        return self._predict([self._prepare(images)])[0]
+
+    def stream(self, sources: ImageSource | Iterable[ImageSource]) -> Iterator[Result]:
+        """A result for each image and frame of a video, a folder or any iterable, as they come.
+
+        Memory does not grow with their number. An unreadable one raises, after those before it.
         """
-        root = common_folder(images)
-        out_dir.mkdir(parents=True, exist_ok=True)
-        records = []
-        try:
-            for image in images:
-                name = image.relative_to(root)
-                if name.suffix.lower() not in IMAGE_SUFFIXES:
-                    name = name.with_name(f'{name.name}.jpg')
-                records.append(self._predict(image, out_dir, name))
-                yield records[-1]
-        finally:  # an interrupted run keeps what it has
-            content = dict(format_version=FORMAT_VERSION, classes=self.classes, images=records)
-            with atomic_write(out_dir / RESULTS) as partial:
-                partial.write_text(json.dumps(content, indent=1))
+        given: Any = sources
+        if isinstance(given, ImageSource) or not isinstance(given, Iterable):
+            given = [given]
+        if isinstance(given, Sequence) and not given:
+            raise InputError('The list of images is empty. Give at least one.')
+        return self._raising(self.outcomes(_open_folders(given)))
 
-    @torch.no_grad()
-    def _predict(self, path: Path, out_dir: Path, name: Path) -> dict[str, Any]:
+    def outcomes(
+        self, sources: Iterable[ImageSource]
+    ) -> Generator[Result | Unreadable, None, None]:
+        """As :meth:`stream`, for images and videos alone, and going on past unreadable ones."""
+        decoded = split_videos(sources)
+        if isinstance(sources, Sequence) and any(
+            _is_path(s) and is_video(Path(s)) for s in sources
+        ):
+            decoded = prefetch(decoded, 2)
+        prepared = map_ahead(self._try_to_prepare, decoded, self._batch_size + READERS, READERS)
+        with closing(decoded), closing(prepared):
+            while batch := list(islice(prepared, self._batch_size)):
+                results = iter(self._predict([x for x in batch if isinstance(x, _Prepared)]))
+                yield from (x if isinstance(x, Unreadable) else next(results) for x in batch)
+
+    @staticmethod
+    def _raising(outcomes: Generator[Result | Unreadable, None, None]) -> Iterator[Result]:
+        with closing(outcomes):
+            for outcome in outcomes:
+                if isinstance(outcome, Unreadable):
+                    raise outcome.error
+                yield outcome
+
+    def _try_to_prepare(self, source: ImageSource | Frame | Unreadable) -> _Prepared | Unreadable:
         try:
-            image = read_image(path)
-            pixels = image if self.pipeline.color_type == 'color' else self.pipeline.read(path)
+            return source if isinstance(source, Unreadable) else self._prepare(source)
         except InputError as error:
-            return {'path': str(path), 'error': str(error)}
-        height, width = image.shape[:2]
-        sample = self.model.test_step(self.pipeline(pixels, path))[0]
-        picture, mask = PICTURES / name, MASKS / name.with_name(f'{name.name}.png')
-        draw(self.task, self.visualizer, image, sample, out_dir / picture, self.score_thr)
-        record = dict(path=str(path), picture=picture.as_posix(), width=width, height=height)
-        if self.task is SEGMENTATION:
-            palette = self.visualizer.dataset_meta['palette']
-            save_mask(predicted_mask(sample), palette, out_dir / mask)
-            record['mask'] = mask.as_posix()
-        return record | self.task.to_json(sample, self.classes, self.score_thr)
+            return Unreadable(Path(source) if isinstance(source, str | Path) else None, error)
+
+    def _prepare(self, source: ImageSource | Frame) -> _Prepared:
+        pixels = model_pixels(frame := to_frame(source), self.backend.color_type)
+        height, width = pixels.shape[:2]
+        windows = tiles.tile_windows(height, width, self._tile or max(height, width))
+        if len(windows) > 1 and self.backend.task is DETECTION:
+            windows.append((0, 0, width, height))  # for the objects that no tile holds whole
+        inputs = [self.backend.prepare(pixels[y0:y1, x0:x1]) for x0, y0, x1, y1 in windows]
+        return _Prepared(frame, windows, inputs)
+
+    def _predict(self, images: Sequence[_Prepared]) -> list[Result]:
+        inputs, size = [each for image in images for each in image.inputs], self._batch_size
+        batches = (inputs[start : start + size] for start in range(0, len(inputs), size))
+        found = (arrays for batch in batches for arrays in self.backend.run(batch))
+        return [self._result(image, list(islice(found, len(image.inputs)))) for image in images]
+
+    def _result(self, image: _Prepared, parts: list[dict[str, Any]]) -> Result:
+        frame, backend = image.frame, self.backend
+        join = tiles.join_boxes if backend.task is DETECTION else tiles.join_masks
+        if backend.task is DETECTION:
+            parts = list(map(self._detections, parts, image.windows))
+        return RESULT_TYPES[backend.task](
+            image=cv2.cvtColor(frame.pixels, cv2.COLOR_BGR2RGB),
+            classes=backend.classes,
+            palette=backend.palette,
+            path=frame.path,
+            frame=frame.number,
+            time=frame.time,
+            **(join(image.windows, parts) if len(parts) > 1 else parts[0]),
+        )
+
+    def _detections(self, found: dict[str, Any], window: tiles.Window) -> dict[str, Any]:
+        """Those above the threshold, cut to the image. A model sees its padding too."""
+        size = window[2] - window[0], window[3] - window[1]
+        inside = ((found['boxes'][:, :2] <= size) & (found['boxes'][:, 2:] >= 0)).all(axis=1)
+        found = DetectionResult.above(dict(found, scores=found['scores'] * inside), self._score_thr)
+        found['boxes'].clip(0, size * 2, out=found['boxes'])
+        return found
 
 
-def _absolute(path: Path) -> Path:
-    """Without ``..``, but under a link's own name."""
-    return path.parent.resolve() / path.name
+def _is_path(source: object) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
+def _open_folders(sources: Iterable[Any]) -> Iterable[ImageSource]:
+    """A list stays a list. Any other iterable is read only as far as it is needed."""
+    found = (
+        each
+        for source in sources
+        for each in (_files(Path(source).expanduser()) if _is_path(source) else [source])
+    )
+    return list(found) if isinstance(sources, Sequence) else found
+
+
+def _files(path: Path) -> list[Path]:
+    return find_files([path]) if path.is_dir() else [path]

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
+from mmengine import ConfigDict
 from mmengine.structures import InstanceData
 from torch import Tensor
 
@@ -19,6 +20,14 @@ CPU_CHUNK = 2048
 
 def is_ssd(head: Any) -> bool:
     return type(head).__name__ == 'SSDHead'
+
+
+def raise_threshold(model: Any, score_thr: float) -> None:
+    """Skip the boxes that will be dropped. Under plain NMS, they cannot change a better one."""
+    head: Any = getattr(model, 'bbox_head', None)
+    if is_ssd(head) and head.test_cfg.nms.get('type', 'nms') == 'nms':
+        own = head.test_cfg.get('score_thr', 0)
+        head.test_cfg = ConfigDict(head.test_cfg, score_thr=max(own, score_thr))
 
 
 def level_limit(head: Any) -> int:

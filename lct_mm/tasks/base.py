@@ -1,11 +1,8 @@
 """What every task must say about itself."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 #: Height and width.
@@ -38,22 +35,8 @@ class Task(ABC):
         """The training side that suits images of these median sides."""
 
     @abstractmethod
-    def draw(
-        self, visualizer: Any, image: np.ndarray, sample: Any, path: Path, score_thr: float
-    ) -> None:
-        """Save an RGB image with a sample's prediction, and its labels if it has any."""
-
-    @abstractmethod
-    def to_json(self, sample: Any, classes: Sequence[str], score_thr: float) -> dict[str, Any]:
-        """A sample's prediction, as ``predict`` writes it."""
-
-    @abstractmethod
     def dummy_sample(self, model: Any, size: Size) -> Any:
         """Labels for an image of this size, for running a model without data."""
-
-
-def class_entry(label: int, classes: Sequence[str], **more: Any) -> dict[str, Any]:
-    return {'label': label, 'class': classes[label], **more}
 
 
 def centre_mask(size: Size) -> torch.Tensor:

@@ -1,14 +1,11 @@
 """Object detection and instance segmentation, in mmdet."""
 
-from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from mmengine.structures import InstanceData, PixelData
 
-from .base import Size, Task, centre_mask, class_entry
+from .base import Size, Task, centre_mask
 
 
 class Detection(Task):
@@ -23,26 +20,6 @@ class Detection(Task):
 
     def input_side(self, short: int, long: int) -> float:
         return (short * long) ** 0.5
-
-    def draw(
-        self, visualizer: Any, image: np.ndarray, sample: Any, path: Path, score_thr: float
-    ) -> None:
-        labelled = 'gt_instances' in sample and len(sample.gt_instances.keys()) > 0
-        visualizer.add_datasample(
-            path.name, image, sample, draw_gt=labelled, pred_score_thr=score_thr, out_file=str(path)
-        )
-
-    def to_json(self, sample: Any, classes: Sequence[str], score_thr: float) -> dict[str, Any]:
-        found = sample.pred_instances[sample.pred_instances.scores > score_thr]
-        rows = zip(found.labels.tolist(), found.scores.tolist(), found.bboxes.tolist(), strict=True)
-        return {
-            'detections': [
-                class_entry(
-                    label, classes, score=round(score, 4), box=[round(edge, 1) for edge in box]
-                )
-                for label, score, box in rows
-            ]
-        }
 
     def dummy_sample(self, model: Any, size: Size) -> Any:
         from mmdet.structures import DetDataSample

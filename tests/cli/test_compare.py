@@ -31,6 +31,7 @@ def test_a_failure_loses_no_other_run_and_a_restart_repeats_none(project_of, cli
         '=a|b': [0, 1],
     }
     assert 'no winner' in table['verdict']
+    assert [row['behind_low'] is None for row in table['rows']] == [True, False]
     for row in table['rows']:
         scores = [run['scores']['accuracy/top1'] for run in row['runs']]
         assert (row['mean'], row['lowest']) == (sum(scores) / 2, min(scores))
@@ -122,16 +123,52 @@ def test_a_peer_is_refused_a_smaller_stride():
 
 
 @pytest.mark.parametrize(
-    ('scores', 'verdict'),
+    ('name', 'channels'),
+    [('resnet10t', (64, 128, 256, 512)), ('swin_tiny_patch4_window7_224', (96, 192, 384, 768))],
+)
+def test_a_timm_pyramid_goes_in_by_name(name, channels):
+    pytest.importorskip('timm')
+    assert (
+        swap_backbone('ssdlite_lct_tiny_coco', f'timm:{name}').cfg.model.neck.in_channels
+        == channels
+    )
+
+
+def test_timm_backbones_train_and_others_are_refused(project_of, cli):
+    pytest.importorskip('timm')
+    project = project_of('cls')
+    flags = (
+        '--seeds',
+        0,
+        '--data-root',
+        project.data,
+        '--out-dir',
+        project.root / 'out',
+        '--epochs',
+        1,
+    )
+    for name, words in (('nope', 'no model'), ('test_vit', 'pyramid'), ('hf-hub:a/b', 'no model')):
+        project.run('compare', '--backbones', f'timm:{name}', *flags).refused(words)
+    project.run('compare', '--backbones', 'timm:test_resnet', *flags).ok()
+    assert tables(project.root / 'out')[0]['rows'][0]['model'] == 'timm:test_resnet'
+
+
+@pytest.mark.parametrize(
+    ('scores', 'noise', 'verdict'),
     [
-        ([[9, 8], [7, 1], [5, 2]], 'm0 is best'),
-        ([[9, 7], [6, 6], [7, 1]], 'No winner: the scores of m0 overlap m2'),
-        ([[9], [1, 2]], 'no winner'),
+        ([[9, 8], [7, 1], [5, 2]], None, 'm0 is best: its worst seed beats every other run.'),
+        ([[9, 7], [6, 6], [7, 1]], None, 'No winner: the scores of m0 overlap m2'),
+        ([[9], [1, 2]], None, 'no winner'),
+        ([[9, 8], [7, 6]], [5, 5], 'beats every other run, and its lead is beyond the luck'),
+        ([[9, 8], [7, 6]], [5, -5], 'the lead of m0 over m1 could be the luck'),
     ],
 )
-def test_no_winner_is_named_inside_the_spread(scores, verdict):
-    entries = [
-        SimpleNamespace(scores=each, training=SimpleNamespace(name=f'm{index}'))
-        for index, each in enumerate(scores)
-    ]
+def test_no_winner_is_named_inside_the_spread(scores, noise, verdict):
+    """Noise that two models share cancels out, however large it is."""
+    entries = []
+    for index, each in enumerate(scores):
+        moves = noise and [noise[index], -noise[index]] * 50
+        run = SimpleNamespace(name=f'm{index}', cfg=dict(default_scope='mmseg'))
+        results = [SimpleNamespace(scores=dict(mIoU=score), deviations=moves) for score in each]
+        entries.append(ranking.Entry(run, results))
     assert verdict in ranking.Ranking(entries).verdict

@@ -2,13 +2,17 @@ import json
 import pickle
 import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from data_helpers import opened
 from helpers import snapshot
 from PIL import Image
 
+import lct_mm
+from lct_mm import InputError
 from lct_mm.checkpoints.io import read_checkpoint
 
 
@@ -63,7 +67,7 @@ def test_earlier_results_are_replaced_only_when_asked_and_are_never_input(traine
     trained.predict(trained.last, trained.root / 'out', '--overwrite').refused('no image')
     assert snapshot(trained.root / 'out') == before
     trained.predict(trained.last, trained.root, '--overwrite').ok()
-    assert len(results(trained)['images']) == 8
+    assert len(results(trained)['images']) == 8 + 1  # the run's curves
 
 
 def test_class_names_come_from_the_checkpoint_and_stay_text(trained):
@@ -99,7 +103,9 @@ def test_a_classifier_names_its_best_classes(finished, project_of):
 def test_a_segmenter_writes_the_masks_that_the_test_scores(finished, project_of):
     checkpoint, project = finished('seg')[0].last, project_of('seg')
     flags = ['--out', project.root / 'tested', '--show-dir', project.root / 'shown']
-    assert re.search(r'triangle *\|', project.test(checkpoint, *flags).ok().out)  # per-class IoU
+    assert re.search(
+        r'\ntriangle +[\d,]+ ', project.test(checkpoint, *flags).ok().out
+    )  # per-class IoU
     assert len(list(project.root.glob('shown/*.jpg'))) == 3
     project.predict(checkpoint, project.data / 'val2017').ok()
     tested = sorted(project.root.glob('tested/*.png'))
@@ -117,3 +123,48 @@ def test_slivers_of_images(finished, project_of, task):
         Image.new('RGB', size).save(project.root / f'{size}.png')
     project.predict(finished(task)[0].last, *project.root.glob('*.png')).ok()
     assert len(snapshot(project.root / 'out/pictures')) == 3
+
+
+def test_names_that_no_font_has_are_numbered_with_a_legend(trained):
+    checkpoint = read_checkpoint(trained.last)
+    checkpoint['meta']['dataset_meta']['classes'] = ['Ωμέγα', '\u0378', 'c']  # never assigned
+    torch.save(checkpoint, trained.last)
+    out = trained.predict(trained.last, trained.images('val')[0], '--score-thr', 0).ok().out
+    assert 'numbered: #1 \u0378.' in out
+
+
+@pytest.mark.parametrize('kind', ['coco', 'yolo'])
+def test_labels_are_read_back_as_they_were_predicted(trained, kind):
+    photos = trained.data / 'train2017'
+    Image.open(trained.images('val')[0]).resize((90, 60)).save(photos / 'a.png')
+    Image.open(trained.images('val')[1]).save(photos / 'a.jpg')
+    flags = photos, '--score-thr', 0, '--labels', kind, '--no-pictures'
+    trained.predict(trained.last, *flags).ok()
+    assert not (trained.root / 'out/pictures').exists()
+    items = opened(trained.root / 'out/dataset', ('coco', 'voc', 'yolo')).annotations.items
+    read = {item.image.read_bytes(): item.instances for item in items}
+    assert len(read) == 7
+    for image in results(trained)['images']:
+        boxes = [d for d in image['detections'] if min(np.subtract(d['box'][2:], d['box'][:2]))]
+        instances = read[Path(image['path']).read_bytes()]
+        assert [each.name for each in instances] == [each['class'] for each in boxes] != []
+        assert np.allclose([e.box for e in instances], [e['box'] for e in boxes], atol=0.1)
+    trained.predict(trained.last, *flags, '--overwrite').refused('may have been corrected')
+
+
+def test_a_full_disk_keeps_the_results_so_far(trained):
+    resource = pytest.importorskip('resource')
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2000, limits[1]))
+    try:
+        with pytest.raises(InputError, match='holds the first'):
+            lct_mm.predict(
+                trained.last,
+                trained.data,
+                out_dir=trained.root / 'out',
+                score_thr=0,
+                pictures=False,
+            )
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert 0 < len(results(trained)['images']) < 8

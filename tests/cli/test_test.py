@@ -3,7 +3,7 @@ import subprocess
 import sys
 
 import torch
-from helpers import REPO
+from helpers import REPO, printed_scores
 from PIL import Image
 
 from lct_mm.checkpoints.io import read_checkpoint
@@ -14,7 +14,7 @@ def test_the_script_scores_and_writes_predictions_and_pictures(trained, first_ru
     command += [*trained.flags(), '--out', 'new/found.pkl', '--show-dir', 'shown']
     result = subprocess.run(command, capture_output=True, text=True, cwd=trained.root)
     assert (result.returncode, result.stderr) == (0, '')
-    assert result.stdout.splitlines()[-6:] == first_run[1].out.splitlines()[-6:]
+    assert printed_scores(result.stdout) == printed_scores(first_run[1].out) != []
     found = pickle.loads((trained.root / 'new/found.pkl').read_bytes())
     assert [len(each['pred_instances']['scores']) for each in found] == [5, 5, 5]
     assert [Image.open(path).size for path in trained.root.glob('shown/*.jpg')] == [(512, 256)] * 3

@@ -6,7 +6,7 @@ import mmdet
 import pytest
 import torch
 import torchvision
-from helpers import MICRO, micro, randomize_weights
+from helpers import MICRO, micro, printed_scores, randomize_weights
 from mmengine import Config
 from PIL import Image
 from torch.testing import assert_close
@@ -27,6 +27,25 @@ def test_the_console_shows_progress_and_the_log_file_the_rest(first_run):
     assert 'Epoch(train) [2][3/3]' in result.out
     assert 'coco/bbox_mAP ' in result.out
     assert len(result.out.splitlines()) < 25
+
+
+def test_a_run_ends_with_its_best_checkpoint_its_curves_and_the_next_command(first_run):
+    project, result = first_run
+    assert f'{next(project.work.glob("best_*"))}, with coco/bbox_mAP 0.' in result.out
+    assert f'lct-mm test {project.work}' in result.out
+    assert (project.work / 'curves.png').read_bytes().startswith(b'\x89PNG')
+    assert '\x1b' not in result.out
+
+
+def test_a_terminal_gets_one_bar_in_place_of_the_lines(project, monkeypatch):
+    monkeypatch.setenv('FORCE_COLOR', '1')
+    monkeypatch.setenv('TERM', 'xterm')
+    monkeypatch.setattr('rich._console', None)
+    out = project.train().ok().out
+    for shown in ('Training on', '100%', 'loss ', 'bbox_mAP 0.', 'The best checkpoint'):
+        assert shown in out
+    assert 'Epoch(' not in out
+    assert 'Epoch(train)' in next(project.work.glob('*/*.log')).read_text('utf-8')
 
 
 def test_the_dumped_config_describes_the_run(first_run):
@@ -183,9 +202,9 @@ train_dataloader = few('train', _base_.train_pipeline)
 val_dataloader, test_dataloader = few('val', _base_.test_pipeline), few('val', _base_.test_pipeline)
 train_cfg = dict(max_epochs=2)
 """)
-    scores = project.train().ok().out.splitlines()[-2:]
+    scores = printed_scores(project.train().ok().out)
     assert 'accuracy/top1' in scores[0]
-    assert project.test(project.last).ok().out.splitlines()[-2:] == scores
+    assert printed_scores(project.test(project.last).ok().out) == scores
 
 
 def test_four_bands_train_once_the_pipelines_load_them(project_of):

@@ -1,3 +1,4 @@
+import copy
 import json
 import re
 
@@ -10,11 +11,12 @@ from torch.testing import assert_close
 from lct_mm import InputError
 from lct_mm.apis.export import export
 from lct_mm.configuration.dummy_data import dummy_batch
+from lct_mm.deploy.agreement import agreement
 from lct_mm.deploy.attention import GatheredAttention
 from lct_mm.models.layers.attention import GroupedAttention
 from lct_mm.models.layers.focus import FocusGroups
 from lct_mm.models.layers.groupings import CrossWindows, LocalWindows
-from lct_mm.tasks import get_task
+from lct_mm.tasks import SEGMENTATION, get_task
 
 onnxruntime = pytest.importorskip('onnxruntime')
 SIZE = (65, 90)  # which no window divides
@@ -39,8 +41,9 @@ def test_gathered_attention_is_the_same_function(grouping, size):
         ('cls', AS_FOCUS + "\nmodel['backbone']['assignment'] = 'topk'"),
         ('det', AS_FOCUS),
         ('seg', "model['data_preprocessor']['bgr_to_rgb'] = False"),
+        ('seg', "model['decode_head'].update(num_classes=2, out_channels=1, threshold=0.5)"),
     ],
-    ids=['classifier', 'top-k', 'focus detector', 'BGR segmenter'],
+    ids=['classifier', 'top-k', 'focus detector', 'BGR segmenter', 'one logit'],
 )
 def test_the_file_predicts_what_the_library_does_at_its_declared_size(task, extra, tmp_path):
     cfg, model = micro_model(task, tmp_path, extra)
@@ -83,7 +86,7 @@ def test_int8_stays_close_and_fp32_scores_as_pytorch_does(task, finished, cli, t
     out = (
         cli(
             *('export', project.config, project.last, '-o', tmp_path / 'a.onnx'),
-            *('--int8', project.data, '--score', '--data-root', project.data),
+            *('--int8', project.data, '--force', '--score', '--data-root', project.data),
         )
         .ok()
         .out
@@ -101,7 +104,7 @@ def test_int8_stays_close_and_fp32_scores_as_pytorch_does(task, finished, cli, t
     assert b'QuantizeLinear' in (tmp_path / 'a.onnx').read_bytes()
 
 
-def test_int8_leaves_the_padding_mask_and_the_decoding_exact(tmp_path):
+def test_int8_leaves_attention_and_the_decoding_exact(tmp_path):
     from lct_mm.deploy.graphs import Detector
     from lct_mm.deploy.int8 import quantize
     from lct_mm.deploy.runtime import Session, to_onnx, without_raw
@@ -113,7 +116,33 @@ def test_int8_leaves_the_padding_mask_and_the_decoding_exact(tmp_path):
 
     scales = [onnx.numpy_helper.to_array(t) for t in rough.graph.initializer if 'scale' in t.name]
     assert max(each.max() for each in scales) < 10  # a quantised mask's would be millions
+    producers = {name: node.op_type for node in rough.graph.node for name in node.output}
+    products = [node for node in rough.graph.node if node.op_type == 'MatMul']
+    assert products
+    assert 'DequantizeLinear' not in {producers[name] for node in products for name in node.input}
     assert_close(Session(rough)(image)[1], Session(exact)(image)[1], atol=0.1, rtol=0)
+
+
+def test_int8_that_has_lost_most_answers_is_written_only_by_force(finished, tmp_path, monkeypatch):
+    import onnx
+
+    def spoil(model, _images):
+        (model := copy.deepcopy(model)).graph.node[-1].output[0] = 'right'
+        model.graph.node.append(onnx.helper.make_node('Neg', ['right'], ['scores']))
+        return model
+
+    project, out = finished('cls')[0], tmp_path / 'a.onnx'
+    monkeypatch.setattr('lct_mm.apis.export.quantize', spoil)
+    with pytest.raises(InputError, match=r'only 0% .* --force'):
+        export(project.work, out, int8=project.data)
+    assert not out.exists()
+    assert export(project.work, out, int8=project.data, force=True).agreement[0] == 0
+
+
+def test_a_segmenter_that_sees_only_background_does_not_agree():
+    mask = np.zeros((10, 10), int)
+    mask[0] = 1
+    assert agreement(SEGMENTATION, [(dict(mask=mask), dict(mask=0 * mask))]) == 0.45
 
 
 def test_a_file_that_differs_from_pytorch_is_not_written(tmp_path, monkeypatch):
@@ -130,6 +159,5 @@ def test_bad_requests_are_refused(first_run, finished, cli, tmp_path):
     cli('export', project.config, '-o', tmp_path / 'a.pt').refused('.onnx')
     cli('export', project.config, '-o', out, '--size', '99999').refused('4096')
     cli('export', project.config, '-o', out, '--int8', tmp_path).refused('holds 0 images')
-    retinanet = 'mmdet::retinanet/retinanet_r18_fpn_1x_coco.py'
-    cli('export', retinanet, '-o', out, '--size', 64).refused('only SSD')
+    cli('export', project.config, '-o', out, '--dynamic-batch', '--batch-size', 2).refused('place')
     assert not list(tmp_path.iterdir())

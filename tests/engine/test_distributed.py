@@ -1,7 +1,6 @@
 """Two gloo processes on loopback."""
 
 import os
-import re
 import socket
 import subprocess
 import sys
@@ -9,7 +8,7 @@ from functools import partial
 
 import pytest
 import torch
-from helpers import AS_FOCUS, REPO, exit_codes, start_forked
+from helpers import AS_FOCUS, REPO, exit_codes, printed_scores, start_forked
 
 from lct_mm.checkpoints.io import read_checkpoint
 
@@ -60,10 +59,6 @@ def forked_pair(project, *arguments, launcher='pytorch'):
     return log.read_text('utf-8')
 
 
-def scores(out):
-    return [line for line in out.splitlines() if re.fullmatch(r'  \S+ +(n/a|[\d.]+)', line)]
-
-
 @pytest.mark.parametrize('task', ['cls', 'det', 'seg'])
 def test_each_task_trains_resumes_and_scores_as_one_process_does(project_of, task):
     project = project_of(task)
@@ -82,16 +77,18 @@ def test_each_task_trains_resumes_and_scores_as_one_process_does(project_of, tas
     assert 'Total batch 4 (2 at a time × 1 accumulated × 2 in parallel)' in out
     assert read_checkpoint(project.last)['meta']['epoch'] == 2
 
-    one = scores(project.test(project.last, options=options).ok().out)
+    one = printed_scores(project.test(project.last, options=options).ok().out)
     assert any(float(line.split()[1]) > 0 for line in one if 'n/a' not in line)
-    assert scores(out) == one
-    assert scores(forked_pair(project, 'test', project.last, *flags)) == one
+    assert printed_scores(out) == one
+    assert printed_scores(forked_pair(project, 'test', project.last, *flags)) == one
 
 
 def test_the_test_script_scores_as_one_process_does(finished, tmp_path):
     project, result = finished('seg')
     flags = ('--data-root', project.data, '--work-dir', tmp_path)
-    assert scores(script(project, 'dist_test.sh', project.last, '2', *flags)) == scores(result.out)
+    assert printed_scores(
+        script(project, 'dist_test.sh', project.last, '2', *flags)
+    ) == printed_scores(result.out)
 
 
 def test_the_train_script_on_two_machines(project_of):

@@ -3,6 +3,7 @@ import re
 
 import pytest
 import torch
+from helpers import printed_scores
 from mmengine.registry import MODELS
 from torch.testing import assert_close
 
@@ -30,9 +31,9 @@ def test_the_decay_is_the_papers_after_a_warm_up_that_forgets_the_first_weights(
 
 def test_raw_and_averaged_accuracy_are_both_reported(finished, project_of):
     project, result = finished('cls')
-    scores = result.out.splitlines()[-2:]
+    scores = printed_scores(result.out)
     assert [line.split()[0] for line in scores] == ['accuracy/top1', 'accuracy/top1_origin']
-    assert project_of('cls').test(project.last).ok().out.splitlines()[-2:] == scores
+    assert printed_scores(project_of('cls').test(project.last).ok().out) == scores
 
 
 def test_saved_predictions_are_the_averages(finished, project_of):

@@ -19,7 +19,7 @@ MANY = {'model.test_cfg.max_per_img': 100, 'model.test_cfg.nms_pre': 200}
 def scored(project, folder, batch, options=(), **outputs):
     options = {'test_dataloader.batch_size': batch, **dict(options)}
     where = dict(data_root=project.data, work_dir=folder)
-    return score([project.config, project.last], cfg_options=options, **where, **outputs)
+    return score([project.config, project.last], cfg_options=options, **where, **outputs).scores
 
 
 def detections(project, folder):

@@ -16,7 +16,6 @@ from lct_mm.configuration.image_size import input_side
 from lct_mm.configuration.model_spec import from_spec, to_spec
 from lct_mm.configuration.reading import SAVED_HEADER, read_config
 from lct_mm.inference.loading import open_model
-from lct_mm.inference.predictor import Predictor
 
 each_task = pytest.mark.parametrize('task', ['cls', 'det', 'seg'])
 
@@ -180,14 +179,6 @@ def test_a_detector_keeps_its_anchors_at_another_size(first_run):
     model = open_model(first_run[0].work, image_size=320).build()
     anchors = model.bbox_head.prior_generator
     assert (anchors.base_sizes[0], anchors.strides[-1]) == (12, (107, 107))
-
-
-def test_two_predictors_keep_their_own_class_names(first_run):
-    checkpoint = read_checkpoint(first_run[0].last)
-    checkpoint['meta']['dataset_meta']['classes'] = ('cat', 'dog', 'owl')
-    torch.save(checkpoint, 'animals.pth')
-    predictors = [Predictor(open_model(each)) for each in (first_run[0].last, 'animals.pth')]
-    assert [each.visualizer.dataset_meta['classes'][0] for each in predictors] == ['circle', 'cat']
 
 
 def test_a_one_channel_model_without_a_visualiser_predicts_what_it_tests(project_of):

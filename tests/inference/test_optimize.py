@@ -53,6 +53,15 @@ def test_ssds_quick_decoding_gives_mmdets_detections(settings, tmp_path):
             assert_close(found.pred_instances.to_dict(), expected.pred_instances.to_dict())
 
 
+def test_levels_that_share_a_convolution_keep_their_own_norms():
+    from mmdet.models import RetinaSepBNHead
+
+    head = RetinaSepBNHead(2, 2, 4, stacked_convs=1, feat_channels=4, norm_cfg=dict(type='BN'))
+    maps = [torch.randn(1, 4, side, side) for side in (4, 2)]
+    expected = randomize_weights(head).eval()(maps)
+    assert_close(optimize_for_inference(head)(maps), expected, atol=1e-4, rtol=1e-4)
+
+
 def test_a_head_that_needs_channels_first_still_gets_them(tmp_path):
     cfg, _ = micro_model('seg', tmp_path)
     cfg.model.decode_head = dict(type='NLHead', in_channels=20, channels=8, num_classes=4)

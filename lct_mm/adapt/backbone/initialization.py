@@ -19,6 +19,8 @@ def inherited_settings(old_cfg: Mapping, old: nn.Module, kind: str, pretrained: 
     settings: dict[str, Any] = {}
     if (channels := image_channels(old_cfg, old)) != 3:
         settings['in_channels'] = channels
+    if kind == 'LcTTimmBackbone':  # it takes none of the others
+        return settings
     if old_cfg.get('with_cp') is True:
         settings['with_cp'] = True
     fixed_statistics = bool(getattr(old, 'norm_eval', False))  # because the batches are small

@@ -3,11 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ...backbone_names import BACKBONES, PEERS
+from ...backbone_names import BACKBONES, PEERS, TIMM
 from ...errors import InputError
 from ...models.arguments import NUM_STAGES
 from .shapes import FeatureMap
 from .suitability import backbone_is_method
+from .timm_models import timm_config
 
 
 def backbone_config(
@@ -28,11 +29,13 @@ def backbone_config(
     ):
         raise backbone_is_method(old, f'gives strides {strides}, which are not those of a pyramid')
 
-    if output_stride != 32 and (name in PEERS or 'swin' in name):
+    if output_stride != 32 and (name not in BACKBONES or 'swin' in name):
         raise InputError(
             f'This config needs output stride {output_stride}, and {name} has only 32. '
             'Choose an lct or focus_lct backbone, or a head on several scales.'
         )
+    if name.startswith(TIMM):
+        return timm_config(name.removeprefix(TIMM), strides)
     if peer := PEERS.get(name):
         return dict(peer, out_indices=tuple(peer['out_indices'][index] for index in indices))
     kind, arch = BACKBONES[name]

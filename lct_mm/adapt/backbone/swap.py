@@ -6,7 +6,7 @@ from mmengine import Config
 from mmengine.registry import init_default_scope
 from torch import nn
 
-from ...backbone_names import BACKBONES, PEERS
+from ...backbone_names import BACKBONES, PEERS, TIMM
 from ...checkpoints.io import read_checkpoint
 from ...checkpoints.loading import load_backbone
 from ...checkpoints.metadata import read_metadata
@@ -73,7 +73,8 @@ def swap_model(
     editor: ConfigEditor, backbone: str, pretrained: str | None
 ) -> list[shapes.FeatureMap]:
     """Change the model and what it starts from. Returns the old backbone's maps."""
-    arguments.one_of('The backbone', backbone, [*BACKBONES, *PEERS])
+    if not backbone.startswith(TIMM):
+        arguments.one_of('The backbone', backbone, [*BACKBONES, *PEERS])
     recipe = paper_config(get_task(editor.cfg)).model
     metadata = read_metadata(read_checkpoint(pretrained), pretrained) if pretrained else {}
     init_default_scope(editor.cfg.default_scope)
@@ -99,7 +100,7 @@ def swap_model(
     editor.set(('model', 'backbone'), new_cfg, reason)
     with library_errors("The config's neck cannot be measured", BY_HAND):
         channels.rewire(editor, old_maps, new_maps)
-    if backbone in PEERS:
+    if backbone not in BACKBONES:
         channels.drop_expansion(editor, new_maps[-1])
     initialization.normalize(
         editor, recipe.data_preprocessor, metadata.get('normalization'), bool(pretrained)

@@ -45,7 +45,7 @@ def plan_runs(
     trainings = []
     for seed in dict.fromkeys(seeds):
         for name, (cfg, shipped) in models.items():
-            cfg, folder = copy.deepcopy(cfg), out_dir / name / f'seed_{seed}'
+            cfg, folder = copy.deepcopy(cfg), out_dir / name.replace(':', '_') / f'seed_{seed}'
             cfg.merge_from_dict({'work_dir': str(folder), 'randomness.seed': seed})
             trainings.append(TrainingRun(name, cfg, folder, shipped))
     digests: dict[str, tuple[str, ...]] = {}

@@ -8,6 +8,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
+from ...analysis.bootstrap import interval
 from ...config_tree import sources
 from ...errors import InputError
 from ...inference.loading import open_model
@@ -47,6 +50,15 @@ class Entry:
     def mean(self) -> float:
         return statistics.mean(self.scores)
 
+    def lead(self, other: 'Entry') -> tuple[float, float] | None:
+        """The paired interval of this mean less the other's, over resampled test images."""
+        own, theirs = (
+            [result.deviations or [] for result in each.results] for each in (self, other)
+        )
+        if not all(own + theirs):
+            return None
+        return interval(self.mean - other.mean, np.mean(own, axis=0) - np.mean(theirs, axis=0))
+
     @property
     def papers_score(self) -> float | None:
         return PAPER.get(self.training.shipped or '')
@@ -76,11 +88,20 @@ class Ranking:
             return 'Nothing else was run on this data and protocol.'
         if not self.whole:
             return 'Some runs failed, so no winner is named.'
+        name, leads = best.training.name, {e.training.name: best.lead(e) for e in others}
+        if close := [other for other, lead in leads.items() if lead and lead[0] <= 0]:
+            return (
+                f'There is no winner: the lead of {name} over {", ".join(close)} could be the '
+                'luck of the test images.'
+            )
+        beyond = ', and its lead is beyond the luck of the test images' * all(leads.values())
         if any(len(entry.scores) < 2 for entry in self.entries):
-            return 'One seed shows no spread, so no winner is named.'
+            return (
+                f'{name} scores highest{beyond}. One seed shows no spread, so no winner is named.'
+            )
         if rivals := [e.training.name for e in others if max(e.scores) >= min(best.scores)]:
-            return f'No winner: the scores of {best.training.name} overlap {", ".join(rivals)}.'
-        return f'{best.training.name} is best: its worst seed beats every other run.'
+            return f'No winner: the scores of {name} overlap {", ".join(rivals)}.'
+        return f'{name} is best: its worst seed beats every other run{beyond}.'
 
 
 def train_and_rank(
@@ -92,7 +113,7 @@ def train_and_rank(
     for training in trainings:
         announce(training)
         try:
-            result = complete(training)
+            result = complete(training, device)
             if (metric := get_task(training.cfg).metric) not in result.scores:
                 raise InputError(f'Runs are compared by {metric}. Add it to the test_evaluator.')
         except Exception as error:  # hours of other runs are at stake; it is reported as it is

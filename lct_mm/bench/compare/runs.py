@@ -10,11 +10,13 @@ from typing import Any
 
 from mmengine import Config
 
+from ...analysis.hook import AnalysisHook
 from ...checkpoints.folder import CheckpointFolder
 from ...checkpoints.io import read_checkpoint
 from ...config_tree import sources
 from ...configuration.options import OPTIONS_KEY
 from ...configuration.saved import find_saved_config, read_work_dir
+from ...engine.hooks.curves import read_curves
 from ...engine.launch import evaluation_runner, training_runner
 from ...errors import InputError
 from ...files import atomic_write
@@ -31,6 +33,7 @@ BOOKKEEPING = (
     'work_dir',
     'resume',
     'launcher',
+    'device',
     'visualizer',
     'log_level',
     OPTIONS_KEY,
@@ -81,6 +84,8 @@ class Result:
     #: [step, value] pairs: the loss by iteration, and the score by epoch or iteration.
     losses: list
     validations: list
+    #: The bootstrap's, of the main metric. Results from before 0.2.0 have none.
+    deviations: list[float] | None = None
 
 
 def finished_run(folder: Path, out_dir: Path) -> TrainingRun:
@@ -110,14 +115,14 @@ def check_folder(training: TrainingRun) -> None:
         )
 
 
-def complete(training: TrainingRun) -> Result:
+def complete(training: TrainingRun, device: str | None = None) -> Result:
     """Train or resume if need be, and score the last checkpoint unless that has been done."""
     newest = CheckpointFolder.from_config(training.cfg, training.work_dir).final()
     if training.data[0]:
         with atomic_write(training.folder / TRAINING_DATA) as partial:
             partial.write_text(training.data[0])
     if newest is None:
-        runner = training_runner(training.cfg, resume='auto')
+        runner = training_runner(training.cfg, resume='auto', device=device)
         runner.train()
         newest = runner.last_checkpoint
     if newest is None:
@@ -130,11 +135,14 @@ def complete(training: TrainingRun) -> Result:
 
     cfg, meta = copy.deepcopy(training.cfg), read_checkpoint(newest)['meta']
     cfg.work_dir = str(training.folder / 'test')
-    runner = evaluation_runner(cfg, newest)
+    runner = evaluation_runner(cfg, newest, device=device)
+    runner.register_hook(analysis := AnalysisHook(get_task(cfg)))
     runner.test()
     scores = {name: float(value) for name, value in runner.scores('test').items()}
-    curves = _curves(training.work_dir, 'loss', get_task(cfg).metric)
+    curves = read_curves(training.work_dir, 'loss', get_task(cfg).metric)
     result = Result(str(newest), stamp, meta.get('seed'), meta['iter'], scores, *curves)
+    if (moves := analysis.deviations(scores).get(get_task(cfg).metric)) is not None:
+        result.deviations = moves.tolist()
     with atomic_write(saved) as partial:
         partial.write_text(json.dumps(dict(asdict(result), format_version=FORMAT_VERSION)))
     return result
@@ -152,14 +160,3 @@ def _material(node: Any) -> Any:
             for key, value in sorted(items, key=lambda item: item[0])
         }
     return [_material(each) for each in node] if isinstance(node, list | tuple) else node
-
-
-def _curves(work_dir: Path, *names: str) -> list[list]:
-    """From the logs, where a resumed run's entries replace those that it repeats."""
-    curves: dict[str, dict[int, float]] = {name: {} for name in names}
-    for path in sorted(work_dir.glob('*/vis_data/scalars.json')):
-        whole_lines = path.read_text().split('\n')[:-1]  # a kill may have cut the last one
-        for entry in map(json.loads, whole_lines):
-            for name in curves.keys() & entry.keys():
-                curves[name][entry['step']] = entry[name]
-    return [sorted(curve.items()) for curve in curves.values()]

@@ -32,13 +32,29 @@ def record(entry: Entry) -> dict[str, Any]:
     )
 
 
+def _behind(entry: Entry, ranking: Ranking) -> tuple[float, float] | None:
+    return None if entry is ranking.entries[0] else ranking.entries[0].lead(entry)
+
+
+def _ranked_records(ranking: Ranking) -> list[dict[str, Any]]:
+    """With the ends of the paired interval by which each is behind the best."""
+    return [
+        dict(record(entry), behind_low=low, behind_high=high)
+        for entry in ranking.entries
+        for low, high in [_behind(entry, ranking) or (None, None)]
+    ]
+
+
 def cells(ranking: Ranking) -> list[dict[str, str]]:
     shown = '{:.3f}'.format if 'mAP' in ranking.metric else '{:.1f}'.format
     papers = any(entry.papers_score for entry in ranking.entries)
     rows = []
-    for each in map(record, ranking.entries):
+    for each in _ranked_records(ranking):
         spread = f'{shown(each["lowest"])} to {shown(each["highest"])}' if each['seeds'] > 1 else ''
         row = {'model': each['model'], 'measured': shown(each['mean']), 'range': spread}
+        if len(ranking.entries) > 1:
+            ends = each['behind_low'], each['behind_high']
+            row['behind by (95%)'] = '' if None in ends else ' to '.join(map(shown, ends))
         if papers:
             row["the paper's, on its data"] = shown(s) if (s := each['papers_score']) else ''
         row |= {'seeds': str(each['seeds']), 'steps': f'{each["steps"]:,}'}
@@ -64,9 +80,9 @@ def write_tables(
         partial.write_text('\n\n'.join([*pages, *notes]) + '\n', 'utf-8')
 
     rows = [
-        dict(table=number, protocol=ranking.title, **record(entry))
+        dict(table=number, protocol=ranking.title, **row)
         for number, ranking in enumerate(rankings, 1)
-        for entry in ranking.entries
+        for row in _ranked_records(ranking)
     ]
     path = folder / 'comparison.csv'
     with (
@@ -78,17 +94,19 @@ def write_tables(
         writer.writerows({key: _inert(value) for key, value in row.items()} for row in rows)
 
     tables = [
-        dict(protocol=each.title, verdict=each.verdict, rows=list(map(_with_runs, each.entries)))
-        for each in rankings
+        dict(protocol=each.title, verdict=each.verdict, rows=_with_runs(each)) for each in rankings
     ]
     with atomic_write(folder / 'comparison.json') as partial:
         content = dict(format_version=FORMAT_VERSION, timing=timing, tables=tables, failed=failed)
         partial.write_text(json.dumps(content, indent=1))
 
 
-def _with_runs(entry: Entry) -> dict[str, Any]:
-    runs = [dict(seed=r.seed, checkpoint=r.checkpoint, scores=r.scores) for r in entry.results]
-    return dict(record(entry), runs=runs)
+def _with_runs(ranking: Ranking) -> list[dict[str, Any]]:
+    rows = _ranked_records(ranking)
+    for row, entry in zip(rows, ranking.entries, strict=True):
+        runs = entry.results
+        row['runs'] = [dict(seed=r.seed, checkpoint=r.checkpoint, scores=r.scores) for r in runs]
+    return rows
 
 
 def _markdown(ranking: Ranking) -> str:

@@ -1,0 +1,35 @@
+"""Scores an exported model on its config's test set."""
+
+import copy
+from typing import Any
+
+from mmengine.evaluator import Evaluator
+
+from .. import console
+from ..datasets.images import read_image
+from ..engine import checks, dataloaders
+from ..inference.backend import Backend
+from ..inference.loading import TrainedModel
+from ..inference.results import RESULT_TYPES
+
+
+def score_backend(backend: Backend, trained: TrainedModel, network: Any) -> dict[str, float]:
+    """Each image is prepared as the file's metadata says, so that this is scored too."""
+    cfg = trained.cfg
+    with console.silence():
+        loader = dataloaders.build_loader(copy.deepcopy(cfg.test_dataloader), training=False)
+        evaluator = Evaluator(cfg.test_evaluator)
+        dataset: Any = loader.dataset
+        evaluator.dataset_meta = dataset.metainfo
+        checks.check_labels(network, dataset)
+        checks.check_class_names(trained.checkpoint, dataset)
+        checks.limit_top_k(evaluator, network)
+        for data in loader:
+            for image, sample in zip(data['inputs'], data['data_samples'], strict=True):
+                pixels = image.permute(1, 2, 0).numpy()  # of a dataset without files, as CIFAR is
+                if path := sample.get('img_path'):
+                    pixels = read_image(path, tuple(sample.ori_shape), backend.color_type)
+                (arrays,) = backend.run([backend.prepare(pixels)])
+                RESULT_TYPES[backend.task].record(arrays, sample)
+            evaluator.process(data['data_samples'], data)
+        return evaluator.evaluate(len(dataset))

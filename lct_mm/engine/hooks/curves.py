@@ -1,0 +1,55 @@
+"""A run's loss and score, as a picture in its work directory."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from mmengine.dist import master_only
+from mmengine.hooks import Hook
+
+from ...files import atomic_write
+
+CURVES = 'curves.png'
+
+
+class CurvesHook(Hook):
+    """Draws after each validation, so that a run can be watched, and at the end."""
+
+    priority = 'LOWEST'  # after the logger's hook has written the score
+
+    def __init__(self, metric: str) -> None:
+        self.metric = metric
+
+    def after_val_epoch(self, runner: Any, metrics: object = None) -> None:
+        if runner.iter < runner.max_iters:
+            self.after_train(runner)
+
+    @master_only
+    def after_train(self, runner: Any) -> None:
+        losses, scores = read_curves(Path(runner.work_dir), 'loss', self.metric)
+        if not losses:
+            return
+        figure = Figure((10, 3.6))
+        figure.subplots_adjust(left=0.07, right=0.98, bottom=0.15, top=0.9)
+        step = 'iteration' if runner.cfg.train_cfg.get('max_iters') else 'epoch'
+        panels = (losses, 'iteration', 'training loss'), (scores, step, f'validation {self.metric}')
+        for axes, (curve, across, title) in zip(figure.subplots(1, 2), panels, strict=True):
+            axes.plot([x for x, _ in curve], [y for _, y in curve], '.-')
+            axes.set(xlabel=across, title=title, xlim=(0, None))
+            axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+            axes.grid(alpha=0.3)
+        with atomic_write(Path(runner.work_dir, CURVES)) as partial:
+            figure.savefig(partial, format='png')
+
+
+def read_curves(work_dir: Path, *names: str) -> list[list]:
+    """From the logs, where a resumed run's entries replace those that it repeats."""
+    curves: dict[str, dict[int, float]] = {name: {} for name in names}
+    for path in sorted(work_dir.glob('*/vis_data/scalars.json')):
+        whole_lines = path.read_text().split('\n')[:-1]  # a kill may have cut the last one
+        for entry in map(json.loads, whole_lines):
+            for name in curves.keys() & entry.keys():
+                curves[name][entry['step']] = entry[name]
+    return [sorted(curve.items()) for curve in curves.values()]
