@@ -6,6 +6,9 @@ from mmengine.device import get_device
 from .errors import as_input_error
 from .process import cpu_has_bf16, usable_cores
 
+#: PyTorch 2.1's kernels give much noisier gradients in bf16 on a CPU. This is a cautious bound.
+FIRST_GOOD_CPU_BF16 = '2.6'
+
 
 def check_device(name: str) -> torch.device:
     failures = RuntimeError, AssertionError, ImportError
@@ -27,4 +30,4 @@ def supports_bf16(device: str) -> bool:
     """Whether the hardware computes in bf16. PyTorch would emulate it elsewhere, slowly."""
     if device.startswith('cuda'):
         return torch.cuda.get_device_capability(device)[0] >= 8
-    return device == 'cpu' and cpu_has_bf16()
+    return device == 'cpu' and cpu_has_bf16() and torch.__version__ >= FIRST_GOOD_CPU_BF16

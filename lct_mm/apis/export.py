@@ -20,6 +20,7 @@ from ..deploy.backend import OnnxBackend
 from ..deploy.graphs import GRAPHS
 from ..deploy.int8 import quantize
 from ..deploy.metadata import Metadata
+from ..deploy.openvino import OpenVINOSession, import_openvino
 from ..deploy.preprocessing import describe_pipeline
 from ..deploy.runtime import Session, runtime_errors, to_onnx, without_raw
 from ..deploy.scoring import score_backend
@@ -72,7 +73,7 @@ def export(
     cfg_options: Mapping[str, Any] | None = None,
     overwrite: bool = False,
 ) -> ExportReport:
-    """Write ``out`` whole or not at all.
+    """Write ``out`` whole or not at all: ONNX, or for a name in ``.xml`` OpenVINO's two files.
 
     ``int8`` is a folder of images to calibrate on, and ``force`` writes that model even if it has
     lost most of its accuracy. Without ``nms``, a detector gives a fixed number of candidates.
@@ -82,7 +83,10 @@ def export(
         raise InputError('Give a --batch-size of at least 1, or --dynamic-batch in its place.')
     if data_root and not score:
         raise InputError('--data-root is for --score. Add that, or leave it out.')
-    out = check_output_path(Path(out), ('.onnx',), overwrite)
+    out = check_output_path(Path(out), ('.onnx', '.xml'), overwrite)
+    if for_openvino := out.suffix == '.xml':
+        check_output_path(out.with_suffix('.bin'), ('.bin',), overwrite)
+        import_openvino()
     paths = _calibration_images(Path(int8)) if int8 else []
     trained = open_model(model, cfg_options=cfg_options, data_root=data_root, allow_untrained=True)
     if score:
@@ -103,7 +107,8 @@ def export(
     optimize_for_inference(network)
     exported = to_onnx(graph, noise, nms, dynamic_batch)
     checked = slice(1 if dynamic_batch else None)
-    difference = _checked(Session(exported)(noise[checked])[-1], expected[checked])
+    session = OpenVINOSession(exported) if for_openvino else Session(exported)
+    difference = _checked(session(noise[checked])[-1], expected[checked])
     files = {'fp32': without_raw(exported)}
     outputs = tuple(each.name for each in files['fp32'].graph.output)
     declared = (None if dynamic_batch else batch_size, *shape[1:])
@@ -124,8 +129,11 @@ def export(
         _check_int8(report, task.metric)
     *_, result = files.values()
     metadata.write(result)
-    with atomic_write(out) as partial:
-        partial.write_bytes(result.SerializeToString())
+    if for_openvino:
+        OpenVINOSession(result).save(out)
+    else:
+        with atomic_write(out) as partial:
+            partial.write_bytes(result.SerializeToString())
     return report
 
 
@@ -167,8 +175,8 @@ def _checked(found: Tensor, expected: Tensor) -> float:
     difference = ((found - expected).abs().max() / expected.abs().max()).item()
     if not difference <= TOLERANCE:
         raise InputError(
-            f"ONNX Runtime's outputs differ from PyTorch's by {difference:.2g} of their size, so "
-            'nothing was written. Upgrade onnxruntime and onnxscript, or use a shipped head.'
+            f"The file's outputs differ from PyTorch's by {difference:.2g} of their size, so "
+            'nothing was written. Upgrade its runtime and onnxscript, or use a shipped head.'
         )
     return difference
 

@@ -11,7 +11,7 @@ from .printing import print_scores
 def add_arguments(parser: ArgumentParser) -> None:
     arguments.add_model_arguments(parser, f'{arguments.MODEL_HELP}; a config alone is untrained')
     arguments.add_options_argument(parser)
-    arguments.add_output_arguments(parser, 'the .onnx file')
+    arguments.add_output_arguments(parser, "the .onnx file, or OpenVINO's .xml")
     parser.add_argument(
         '--size', type=arguments.image_size, help='as 320 or 333x500 (default: the trained size)'
     )
@@ -38,7 +38,8 @@ def run(args: Namespace) -> None:
 
     report = export(**vars(args))
     weights = '' if report.trained else ', with random weights'
-    print(f'Wrote {args.out} ({args.out.stat().st_size / 1e6:.1f} MB{weights}).')
+    largest = args.out.with_suffix('.bin') if args.out.suffix == '.xml' else args.out
+    print(f'Wrote {args.out} ({largest.stat().st_size / 1e6:.1f} MB{weights}).')
     shape = '×'.join(str(length or 'N') for length in report.input_shape)
     print(
         f'It takes a {shape} image (RGB, 0 to 255, float32) and gives {", ".join(report.outputs)}.'

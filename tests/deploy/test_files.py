@@ -17,6 +17,7 @@ from lct_mm.datasets.images import read_image
 from lct_mm.deploy.preprocessing import describe_pipeline
 from lct_mm.inference.pipeline import ImagePipeline
 from lct_mm.tasks import get_task
+from lct_mm.upstream import installed
 
 pytest.importorskip('onnxruntime')
 SNIPPETS = re.findall(r'```(python|sh)\n(.*?)```', (REPO / 'docs/export.md').read_text(), re.DOTALL)
@@ -39,7 +40,8 @@ def test_the_docs_commands_and_programs_run_and_give_pytorchs_boxes(folder, cli,
     scripts = ''.join(text for kind, text in SNIPPETS if kind == 'sh')
     for command in re.findall(r'^lct-mm ([^#\n]*)', scripts, re.MULTILINE):
         words = command.replace('MODEL', 'weights.pth').replace('path/to/train/', '').split()
-        cli(*words, *['--force'] * ('--int8' in words)).ok()
+        if 'model.xml' not in words or installed('openvino'):
+            cli(*words, *['--force'] * ('--int8' in words)).ok()
 
     photos = [Path('photo.jpg'), *Path('images').iterdir()]
     expected = lct_mm.load('weights.pth')(photos)

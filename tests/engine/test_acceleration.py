@@ -18,6 +18,7 @@ from lct_mm.bench.speed.candidates import resolve_candidate
 from lct_mm.checkpoints.io import read_checkpoint
 from lct_mm.configuration.dummy_data import dummy_batch
 from lct_mm.configuration.reading import paper_config
+from lct_mm.devices import FIRST_GOOD_CPU_BF16
 from lct_mm.engine.acceleration import accelerate
 from lct_mm.engine.precision import choose_precision
 from lct_mm.engine.segmentation_loss import FastSegmentationLoss, has_standard_segmentation_loss
@@ -43,8 +44,8 @@ def losses_and_gradients(model, batch):
 def test_a_step_is_the_libraries_own_and_evaluation_stays_in_fp32(
     task, precision, tolerance, cosine, tmp_path
 ):
-    if precision == 'bf16' and not torch.ops.mkldnn._is_mkldnn_bf16_supported():
-        pytest.skip('this processor cannot even emulate bf16')
+    if precision == 'bf16' and torch.__version__ < FIRST_GOOD_CPU_BF16:
+        pytest.skip('bf16 is not the default on this PyTorch')
     cfg, stock = micro_model(task, tmp_path)
     accelerate(fast := copy.deepcopy(stock), precision)
     fast = copy.deepcopy(fast)  # as the average and the memory check do
