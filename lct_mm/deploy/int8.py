@@ -9,6 +9,7 @@ from typing import Any
 from torch import Tensor
 
 from ..console import silence
+from .bias_correction import round_convolutions
 from .runtime import INPUT
 
 LAYERS = ('Conv', 'Gemm', 'MatMul')
@@ -20,7 +21,8 @@ def quantize(model: Any, images: Iterable[Tensor]) -> Any:
     import onnx
     from onnxruntime import quantization
 
-    feeds = ({INPUT: image.numpy()} for image in images)
+    samples = [{INPUT: image.numpy()} for image in images]
+    model, feeds = round_convolutions(model, samples), iter(samples)
     with tempfile.TemporaryDirectory() as folder, silence():
         source, result = Path(folder, 'fp32.onnx'), Path(folder, 'int8.onnx')
         onnx.save(model, source)
