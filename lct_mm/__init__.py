@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from . import registration
+from .checkpoints.shipped import weights
 from .configuration.shipped import config
 from .errors import InputError
 from .process import limit_spinning
@@ -41,6 +42,7 @@ __all__ = [
     'strip_checkpoint',
     'test',
     'train',
+    'weights',
 ]
 
 #: The module of each name that needs PyTorch, and so is imported on first use.

@@ -11,6 +11,19 @@ BACKBONES = {
     'focus_swin_tiny': ('FocusSwin', 'tiny'),
 }
 
+#: The names of the weights that come with the package.
+SHIPPED_WEIGHTS = tuple(f'lct_{arch}' for arch in SIZES)
+
+#: The ImageNet weights that each backbone starts from.
+DEFAULT_WEIGHTS = {
+    **{f'{model}_{arch}': f'lct_{arch}' for model in ('lct', 'focus_lct') for arch in SIZES},
+    'focus_swin_tiny': 'swin_tiny',
+    'mobilenet_v2': 'mobilenet_v2',
+}
+
+#: As ``init_cfg``'s checkpoint, it stands for the default weights, if any fit the backbone.
+AUTO = 'auto'
+
 
 #: mmpretrain's backbones that ours are compared with. The outputs are at strides 4 to 32.
 PEERS: dict[str, dict[str, Any]] = {

@@ -11,9 +11,12 @@ from typing import Any
 
 import torch
 
+from ..backbone_names import SHIPPED_WEIGHTS
 from ..errors import InputError, as_input_error
 from ..files import atomic_write
 from ..upstream import safe_load
+from . import safetensors_file, shipped
+from .public import PUBLIC_WEIGHTS, read_public_weights
 
 
 class DamagedCheckpointError(InputError):
@@ -21,7 +24,11 @@ class DamagedCheckpointError(InputError):
 
 
 def read_checkpoint(source: str | Path) -> dict[str, Any]:
-    """Read a file or URL into a dict whose ``'state_dict'`` holds the weights."""
+    """Read a file, URL or named weights into a dict whose ``'state_dict'`` holds the weights."""
+    if source in SHIPPED_WEIGHTS:
+        return _read_file(Path(shipped.weights(str(source))), source)
+    if source in PUBLIC_WEIGHTS:
+        return dict(state_dict=read_public_weights(str(source)))
     if str(source).startswith(('http://', 'https://')):
         return _read_url(str(source))
     if '://' in str(source):
@@ -30,25 +37,39 @@ def read_checkpoint(source: str | Path) -> dict[str, Any]:
         )
     path = Path(source).expanduser()
     if not path.is_file():
-        raise InputError(f'There is no checkpoint file {source}. Give the path of a .pth file.')
+        raise InputError(
+            f'There is no checkpoint file {source}. Give the path of a .pth or .safetensors file, '
+            f'or one of {", ".join(SHIPPED_WEIGHTS)}.'
+        )
     return _read_file(path, source)
 
 
+def is_weights_name(source: object) -> bool:
+    return source in (*SHIPPED_WEIGHTS, *PUBLIC_WEIGHTS)
+
+
 def absolute_source(checkpoint: str) -> str:
-    """A path or URL that does not depend on the working directory."""
-    return checkpoint if '://' in checkpoint else str(Path(checkpoint).expanduser().absolute())
+    """A path, URL or name that does not depend on the working directory."""
+    if '://' in checkpoint or is_weights_name(checkpoint):
+        return checkpoint
+    return str(Path(checkpoint).expanduser().absolute())
 
 
 def write_checkpoint(checkpoint: Mapping[str, Any], path: Path) -> None:
     # Writing by itself, PyTorch would report a full disk as a RuntimeError.
-    torch.save(checkpoint, content := BytesIO())
+    content = BytesIO()
+    if path.suffix == safetensors_file.SUFFIX:
+        content.write(safetensors_file.to_bytes(checkpoint))
+    else:
+        torch.save(checkpoint, content)
     with atomic_write(path) as partial:
         partial.write_bytes(content.getbuffer())
 
 
 def _read_url(url: str) -> dict[str, Any]:
     # Named by the whole URL, since many checkpoints share a file name.
-    name = f'{hashlib.sha256(url.encode()).hexdigest()[:16]}.pth'
+    suffix = safetensors_file.SUFFIX if safetensors_file.SUFFIX in url else '.pth'
+    name = hashlib.sha256(url.encode()).hexdigest()[:16] + suffix
     cached = Path(torch.hub.get_dir(), 'checkpoints', name)
     if cached.exists():
         with suppress(DamagedCheckpointError):
@@ -65,9 +86,10 @@ def _read_url(url: str) -> dict[str, Any]:
 
 
 def _read_file(path: Path, source: str | Path) -> dict[str, Any]:
+    load = safetensors_file.load if path.suffix == safetensors_file.SUFFIX else safe_load.load
     try:
-        content = safe_load.load(path)
-    except (PermissionError, MemoryError):
+        content = load(path)
+    except (InputError, PermissionError, MemoryError):
         raise
     except Exception as error:  # the unpickler fails in many ways, depending on where it is cut
         if refused := re.search(r'GLOBAL ([\w.]+)', str(error)):

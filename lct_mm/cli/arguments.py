@@ -18,7 +18,7 @@ from ..backbone_names import BACKBONES
 from ..defaults import PRECISIONS
 
 CONFIG_HELP = "a path, a shipped config's bare name, or such as mmdet::retinanet/NAME.py"
-MODEL_HELP = 'a work directory, a checkpoint, or a config followed by its checkpoint'
+MODEL_HELP = 'a work directory, a checkpoint with or without its config before it, or lct_SIZE'
 MIN_SIDE, MAX_SIDE, MAX_COUNT = 32, 4096, 100_000
 
 
@@ -63,14 +63,14 @@ def count(text: str) -> int:
     return natural(text, least=1)
 
 
-def _learning_rate(text: str) -> float:
+def learning_rate(text: str) -> float:
     with suppress(ValueError):
         if 0 < float(text) <= 10:
             return float(text)
     raise ArgumentTypeError(f'give a learning rate above 0, such as 1e-3, not {text!r}')
 
 
-def _side(text: str) -> int:
+def side(text: str) -> int:
     height, width = image_size(text)
     if height != width or height < MIN_SIDE:
         raise ArgumentTypeError(f'give one side of at least {MIN_SIDE} pixels, not {text!r}')
@@ -101,6 +101,21 @@ def add_swap_arguments(parser: ArgumentParser, required: bool) -> None:
     )
 
 
+def add_weights_arguments(parser: ArgumentParser) -> None:
+    start = parser.add_mutually_exclusive_group()
+    start.add_argument(
+        '--pretrained',
+        metavar='CHECKPOINT',
+        help='start from these weights: a file, a URL, or a name such as lct_base',
+    )
+    start.add_argument(
+        '--from-scratch',
+        action='store_true',
+        default=None,
+        help="load no weights: neither the default ones nor the config's",
+    )
+
+
 def add_recipe_arguments(parser: ArgumentParser) -> None:
     parser.add_argument('--epochs', type=count, help='the schedule stretches with it')
     parser.add_argument(
@@ -108,9 +123,9 @@ def add_recipe_arguments(parser: ArgumentParser) -> None:
         type=count,
         help='for each process; the schedule follows, and so does the default learning rate',
     )
-    parser.add_argument('--lr', type=_learning_rate, help='the peak learning rate')
+    parser.add_argument('--lr', type=learning_rate, help='the peak learning rate')
     parser.add_argument(
-        '--image-size', type=_side, metavar='SIDE', help="to train on; SSD's anchors follow"
+        '--image-size', type=side, metavar='SIDE', help="to train on; SSD's anchors follow"
     )
 
 
@@ -131,6 +146,10 @@ def add_run_arguments(parser: ArgumentParser) -> None:
     add_device_argument(parser)
     add_precision_argument(parser, 'to train, bf16 where it is faster; otherwise fp32')
     parser.add_argument('--amp', action=BooleanOptionalAction, help='on a GPU, --precision fp16')
+    add_launcher_arguments(parser)
+
+
+def add_launcher_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         '--launcher',
         choices=('none', 'pytorch', 'slurm', 'mpi'),
@@ -148,7 +167,7 @@ def add_model_arguments(parser: ArgumentParser, about: str = MODEL_HELP) -> None
 
 def add_input_size_argument(parser: ArgumentParser) -> None:
     parser.add_argument(
-        '--image-size', type=_side, metavar='SIDE', help="as train's (default: the trained size)"
+        '--image-size', type=side, metavar='SIDE', help="as train's (default: the trained size)"
     )
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from mmengine import Config
 
+from ..backbone_names import SHIPPED_WEIGHTS
 from ..config_tree import walk
 from ..errors import InputError
 from ..tasks import Task
@@ -64,6 +65,8 @@ def is_config(word: str | Path) -> bool:
     path = Path(word).expanduser()
     if path.suffix in CONFIG_SUFFIXES or str(word) in shipped.shipped_configs():
         return True
+    if str(word) in SHIPPED_WEIGHTS:
+        return False
     return str(word) == path.stem and not path.exists()  # a mistyped name
 
 

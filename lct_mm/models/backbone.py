@@ -9,6 +9,7 @@ from mmengine.logging import print_log
 from mmengine.model import BaseModule, PretrainedInit, initialize
 from torch import Tensor, nn
 
+from ..backbone_names import AUTO
 from ..checkpoints.io import read_checkpoint
 from ..checkpoints.loading import load_backbone
 from ..errors import InputError
@@ -16,7 +17,7 @@ from ..upstream.batch_norm import BatchNorm
 from . import arguments
 from .arguments import NUM_STAGES
 from .layers.blocks import Block
-from .layers.focus import FocusGroups, cross_window_weights
+from .layers.focus import FocusGroups, window_weights
 from .layers.norms import fold_conv_module
 
 B = TypeVar('B', bound='Backbone')
@@ -36,6 +37,10 @@ class Backbone(BaseModule):
     stages: nn.ModuleList
     #: What a checkpoint records of this backbone.
     settings: dict[str, Any]
+    #: The name of the ImageNet weights that fit it, if any do.
+    default_weights: str | None = None
+    #: The windows of its twin without focus groups, whose checkpoints it takes.
+    plain_windows = 'cross'
     #: The layout of the returned maps. Inside they have channels last, but some heads call `view`.
     output_format = torch.contiguous_format
 
@@ -94,15 +99,23 @@ class Backbone(BaseModule):
         pretrained = [step for step in steps if step['type'] in ('Pretrained', PretrainedInit)]
         initialize(self, [step for step in steps if step not in pretrained])
         for step in pretrained:
-            source = step['checkpoint']
+            source = self.default_weights if step['checkpoint'] == AUTO else step['checkpoint']
+            if source is None:
+                print_log(
+                    'No pretrained weights fit this backbone, so it starts random.', 'current'
+                )
+                continue
             count = load_backbone(self, read_checkpoint(source), source, step.get('prefix'))
             print_log(f'Loaded the whole backbone ({count} tensors) from {source}.', 'current')
         self.is_init = True
 
     def convert_state(self, state: dict[str, Tensor], prefix: str, source: object) -> dict:
         """The focus groups that a checkpoint without any stands for."""
-        if added := cross_window_weights(self, state, prefix):
-            print_log(f'{source} has no focus groups, so they start as cross-windows.', 'current')
+        if added := window_weights(self, state, prefix, self.plain_windows):
+            print_log(
+                f'{source} has no focus groups, so they start as {self.plain_windows}-windows.',
+                'current',
+            )
         return added
 
     def get_layer_depth(self, param_name: str, prefix: str = '') -> tuple[int, int]:

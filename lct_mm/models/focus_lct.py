@@ -7,7 +7,7 @@ from typing import Any
 from torch import Tensor
 
 from . import arguments
-from .layers.focus import FocusGroups, cross_window_weights
+from .layers.focus import FocusGroups, window_weights
 from .lct import LcT
 
 SHARED = [
@@ -57,5 +57,5 @@ class FocusLcT(LcT):
         self._freeze()
 
     def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: Any) -> None:
-        state.update(cross_window_weights(self, state, prefix))
+        state.update(window_weights(self, state, prefix, self.plain_windows))
         super()._load_from_state_dict(state, prefix, *rest)

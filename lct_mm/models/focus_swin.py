@@ -10,6 +10,7 @@ from mmcv.cnn.bricks import DropPath
 from mmcv.cnn.bricks.transformer import PatchEmbed
 from torch import Tensor, nn
 
+from ..backbone_names import DEFAULT_WEIGHTS
 from ..errors import InputError
 from ..upstream import installed
 from . import arguments
@@ -34,6 +35,8 @@ class FocusSwin(Backbone):
 
     The other arguments are as for :class:`LcT`.
     """
+
+    plain_windows = 'local'
 
     def __init__(
         self,
@@ -103,6 +106,8 @@ class FocusSwin(Backbone):
             assignment=assignment,
             activation=type(build_activation_layer(act_cfg)).__name__,
         )
+        if (in_channels, self.settings['activation']) == (3, 'GELU'):
+            self.default_weights = DEFAULT_WEIGHTS['focus_swin_tiny']
         self._freeze()
 
     def _output(self, x: Tensor) -> Tensor:

@@ -7,9 +7,10 @@ from typing import Any
 
 from torch import nn
 
+from ..backbone_names import DEFAULT_WEIGHTS
 from ..errors import InputError
 from . import arguments
-from .arch import resolve_arch
+from .arch import ARCHS, resolve_arch
 from .backbone import Backbone
 from .layers.blocks import Block, Stage, Style, downsample, stem
 from .layers.groupings import CrossWindows, Grouping, LocalWindows, WholeMap
@@ -37,7 +38,8 @@ class LcT(Backbone):
         norm_cfg: Every norm but the local convolution's. BN by default.
         act_cfg: The activation. SiLU by default.
         with_cp: Recompute the blocks in the backward pass, to save memory.
-        init_cfg: As in mmengine, but ``'Pretrained'`` loads the whole backbone or raises.
+        init_cfg: As in mmengine, but ``'Pretrained'`` loads the whole backbone or raises. Its
+            checkpoint may be a name such as ``'lct_base'``, or ``'auto'`` for whichever fits.
         attention: ``'cross'``, ``'local'`` or ``'global'``, as in the paper's Figure 1.
         ffn: ``'irb'``, or ``'mlp'`` to drop its depth-wise convolution.
         ffn_dilation: The dilation of that convolution.
@@ -117,4 +119,11 @@ class LcT(Backbone):
             activation=type(style.act()).__name__,
             norm=type(style.norm(size.channels[0])).__name__,
         )
+        usual = (
+            (in_channels, ffn, ffn_dilation, self.settings['activation']) == (3, 'irb', 1, 'SiLU')
+            and self.settings['norm'] in ('BatchNorm2d', 'SyncBatchNorm')
+            and style.local_norm_cfg['type'] in ('LN', 'LN2d')
+        )
+        if usual and (names := [name for name, each in ARCHS.items() if each == size]):
+            self.default_weights = DEFAULT_WEIGHTS[f'lct_{names[0]}']
         self._freeze()

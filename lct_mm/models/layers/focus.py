@@ -161,16 +161,16 @@ def focus_groups(model: nn.Module) -> dict[str, FocusGroups]:
     return {name: each for name, each in model.named_modules() if isinstance(each, FocusGroups)}
 
 
-def cross_window_weights(
-    model: nn.Module, state: Mapping[str, Any], prefix: str = ''
+def window_weights(
+    model: nn.Module, state: Mapping[str, Any], prefix: str, windows: str
 ) -> dict[str, Tensor]:
-    """If ``state`` has the model's attention but no W, each W that keeps an LcT's function."""
+    """If ``state`` has the model's attention but no W, each W of cross or local windows."""
     layers = {prefix + name: layer for name, layer in focus_groups(model).items()}
     if all(
         f'{name}.focus_weight' not in state and f'{name.rpartition(".")[0]}.qkv.weight' in state
         for name in layers
     ):
-        return {f'{name}.focus_weight': layer.pattern('cross') for name, layer in layers.items()}
+        return {f'{name}.focus_weight': layer.pattern(windows) for name, layer in layers.items()}
     return {}
 
 

@@ -1,0 +1,15 @@
+"""Finds the weights that come with the package."""
+
+from pathlib import Path
+
+from ..backbone_names import SHIPPED_WEIGHTS
+from ..errors import InputError
+
+
+def weights(name: str) -> str:
+    """The path of shipped weights: ``'lct_tiny'``, ``'lct_small'`` or ``'lct_base'``."""
+    if name not in SHIPPED_WEIGHTS:
+        raise InputError(
+            f'No weights are called {name!r}. Give one of {", ".join(SHIPPED_WEIGHTS)}.'
+        )
+    return str(Path(__file__).resolve().with_name('weights') / f'{name}.safetensors')
