@@ -13,7 +13,20 @@ from .. import __version__
 from ..errors import InputError
 from ..library_warnings import LIBRARY_CHATTER
 from ..out_of_memory import diagnose
-from . import adapt, benchmark, compare, demo, export, groups, new, predict, prepare, test, train
+from . import (
+    adapt,
+    benchmark,
+    compare,
+    demo,
+    export,
+    groups,
+    new,
+    predict,
+    prepare,
+    pretrain,
+    test,
+    train,
+)
 
 COMMANDS = {
     command.__name__.rpartition('.')[2]: command
@@ -29,6 +42,7 @@ COMMANDS = {
         benchmark,
         export,
         compare,
+        pretrain,
     )
 }
 

@@ -13,18 +13,22 @@ from ..errors import InputError, library_errors
 from .runner import LcTRunner
 
 
-def build_runner(
-    cfg: Config, splits: tuple[str, ...], launcher: str, device: str | None
-) -> LcTRunner:
-    """A Runner for these splits, after the checks that need none."""
-    if not cfg.get(f'{splits[0]}_dataloader'):
-        raise InputError(f'{cfg.filename} has no {splits[0]}_dataloader. Add one.')
+def check_launcher(launcher: str) -> None:
     if launcher == 'pytorch' and 'RANK' not in os.environ:
         raise InputError('--launcher pytorch is for processes that torchrun starts. Use torchrun.')
     if launcher == 'slurm' and 'SLURM_PROCID' not in os.environ:
         raise InputError('--launcher slurm is for processes that Slurm starts. Use srun.')
     if launcher == 'none' and int(os.environ.get('WORLD_SIZE', 1)) > 1:
         raise InputError('Several processes were started. Add --launcher pytorch to join them.')
+
+
+def build_runner(
+    cfg: Config, splits: tuple[str, ...], launcher: str, device: str | None
+) -> LcTRunner:
+    """A Runner for these splits, after the checks that need none."""
+    if not cfg.get(f'{splits[0]}_dataloader'):
+        raise InputError(f'{cfg.filename} has no {splits[0]}_dataloader. Add one.')
+    check_launcher(launcher)
     for split in splits:
         check_split(cfg, split)  # before the Runner makes any folder
     cfg.launcher, cfg.device = launcher, device and str(check_device(device))

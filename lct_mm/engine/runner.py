@@ -4,16 +4,12 @@ import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import cached_property, partial, wraps
-from itertools import count
 from pathlib import Path
 from typing import Any
 
-import torch
 from mmengine import Config
 from mmengine.dist import barrier, is_main_process, master_only
 from mmengine.hooks import CheckpointHook, Hook
-from mmengine.logging import MMLogger
-from mmengine.model import revert_sync_batchnorm
 from mmengine.registry import RUNNERS
 from mmengine.runner import Runner
 from torch import nn
@@ -32,13 +28,11 @@ from ..configuration.reading import uses_lct_runner
 from ..configuration.saved import LiteralConfig, save_config
 from ..configuration.validation import check_split
 from ..configuration.warm_up import has_room, shorten_warm_up
-from ..devices import check_device, default_device, limit_threads
 from ..errors import InputError, library_errors
 from ..files import atomic_write, lock_work_dir
 from ..models.layout import keep_channels_last
-from ..upstream import cpu_ddp, iter_resume
+from ..upstream import iter_resume
 from ..upstream.data_workers import stop_workers
-from ..upstream.runner import BaseRunner
 from . import checks, dataloaders
 from .acceleration import accelerate
 from .accumulation import accumulated_train_step
@@ -49,6 +43,7 @@ from .hooks.memory import CpuMemoryHook
 from .hooks.short_runs import FreshStatisticsHook, ShortAverageHook
 from .hooks.startup import StartupHook, SyncStatisticsHook
 from .hooks.trained_images import TrainedImagesHook
+from .portable_runner import PortableRunner
 from .precision import choose_precision, wrapper_for
 from .resume import apply_changed_schedule
 
@@ -63,7 +58,7 @@ def _explained(build: Callable, section: str) -> Callable:
 
 
 @RUNNERS.register_module()
-class LcTRunner(BaseRunner):
+class LcTRunner(PortableRunner):
     """Runs any OpenMMLab config. ``runner_type = 'LcTRunner'`` selects it in their tools too.
 
     ``resume`` and ``load_from`` mean what they do in mmengine. In addition ``resume='auto'``
@@ -83,22 +78,15 @@ class LcTRunner(BaseRunner):
     _config_saved = False
     #: The weights that a new run starts from.
     _pretrained: str | Path | None = None
-    _serial = count(1)
 
-    def __init__(self, *args: Any, experiment_name: str | None = None, **kwargs: Any) -> None:
-        # mmengine shares the scope, the log and the scores among runs of one name and second.
-        name = f'{experiment_name or "run"}_{next(self._serial)}'
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
         if isinstance(cfg := kwargs.get('cfg'), Config):
             kwargs['cfg'] = LiteralConfig(cfg.to_dict(), cfg.text, cfg.filename)
-        super().__init__(*args, experiment_name=name, **kwargs)
+        super().__init__(*args, **kwargs)
 
     @property
     def bare_model(self) -> nn.Module:
         return self.model.module if self.distributed else self.model
-
-    @cached_property
-    def device(self) -> str:
-        return str(check_device(name)) if (name := self.cfg.get('device')) else default_device()
 
     @cached_property
     def precision(self) -> str:
@@ -263,28 +251,8 @@ class LcTRunner(BaseRunner):
 
     # Building
 
-    def setup_env(self, env_cfg: dict) -> None:
-        if cpu_ddp.applies(self.launcher, self.device):
-            cpu_ddp.start_group(self.launcher)
-        elif self.device.startswith('cuda:') and not self.distributed:
-            torch.cuda.set_device(self.device)
-        super().setup_env(env_cfg)
-        limit_threads()
-
     def build_model(self, model: nn.Module | dict) -> nn.Module:
         return build_model(model) if isinstance(model, dict) else model
-
-    def wrap_model(self, model_wrapper_cfg: dict | None, model: nn.Module) -> nn.Module:
-        if cpu_ddp.applies(self.launcher, self.device):
-            return cpu_ddp.wrap(model, self.cfg.get('find_unused_parameters', False))
-        if not self.distributed:
-            return revert_sync_batchnorm(model).to(self.device)
-        return super().wrap_model(model_wrapper_cfg, model)
-
-    def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
-        logger = super().build_logger(*args, **kwargs)
-        console.filter_console(logger)
-        return logger
 
     def build_visualizer(self, visualizer: Any = None) -> Any:
         if isinstance(visualizer, dict):

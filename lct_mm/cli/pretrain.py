@@ -1,0 +1,68 @@
+"""Make ImageNet weights from unlabelled photos and public models."""
+
+from argparse import SUPPRESS, ArgumentParser, Namespace
+from collections.abc import Callable
+from pathlib import Path
+
+from ..pretrain.options import PretrainOptions
+from . import arguments
+from .printing import print_scores
+
+#: The flags that have defaults in `PretrainOptions`: their type, value's name and help.
+SETTINGS: dict[str, tuple[Callable, str, str]] = {
+    'teacher': (str, 'MODEL', "an ImageNet classifier of timm's, by name or as a folder"),
+    'donor': (str, 'MODEL', 'the MobileNetV2 to transplant, by name or as a folder'),
+    'hours': (float, 'HOURS', 'of distillation; 0 stops after the transplant'),
+    'steps': (int, 'STEPS', 'end after this many, if the hours last that long'),
+    'teacher_weight': (
+        float,
+        'FRACTION',
+        "the teacher's part of the target; the donor has the rest",
+    ),
+    'batch_size': (arguments.count, 'SIZE', 'for each process'),
+    'lr': (arguments.learning_rate, 'RATE', "the peak step, as a fraction of each tensor's size"),
+    'image_size': (arguments.side, 'SIDE', 'of the crops'),
+    'frozen_stages': (
+        int,
+        'COUNT',
+        'for faster steps: 0 freezes the stem, n the first n stages too',
+    ),
+    'seed': (arguments.natural, 'SEED', 'chooses the crops; change it when you go on from weights'),
+    'cache_dir': (Path, 'FOLDER', "keep the teacher's outputs here, to share them among runs"),
+}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        'arch', metavar='ARCH', help='tiny, small, base, or the config of an LcT classifier'
+    )
+    parser.add_argument(
+        '--photos',
+        nargs='+',
+        type=Path,
+        required=True,
+        metavar='FOLDER',
+        help='searched at any depth; each folder supplies an equal share of the crops',
+    )
+    parser.add_argument(
+        '--pretrained',
+        metavar='WEIGHTS',
+        help='go on from these, such as lct_base, in place of a transplant',
+    )
+    for name, (kind, metavar, about) in SETTINGS.items():
+        default = getattr(PretrainOptions, name)
+        about += '' if default is None else f' (default: {default})'
+        flag = f'--{name.replace("_", "-")}'
+        parser.add_argument(flag, type=kind, default=SUPPRESS, metavar=metavar, help=about)
+    parser.add_argument('--work-dir', type=Path, help='default: work_dirs/pretrain_ARCH')
+    parser.add_argument('--resume', action='store_true', help='continue an interrupted run')
+    arguments.add_device_argument(parser)
+    arguments.add_launcher_arguments(parser)
+
+
+def run(args: Namespace) -> None:
+    from ..apis.pretrain import pretrain
+
+    result = pretrain(**vars(args))
+    title = f'Wrote {result.weights} after {result.steps:,} steps. On the held-out photos:'
+    print_scores(title, result.scores)

@@ -1,0 +1,48 @@
+"""What all our Runners share: the choice of device, a quiet console, and state of their own."""
+
+from functools import cached_property
+from itertools import count
+from typing import Any
+
+import torch
+from mmengine.logging import MMLogger
+from mmengine.model import revert_sync_batchnorm
+from torch import nn
+
+from .. import console
+from ..devices import check_device, default_device, limit_threads
+from ..upstream import cpu_ddp
+from ..upstream.runner import BaseRunner
+
+
+class PortableRunner(BaseRunner):
+    _serial = count(1)
+
+    def __init__(self, *args: Any, experiment_name: str | None = None, **kwargs: Any) -> None:
+        # mmengine shares the scope, the log and the scores among runs of one name and second.
+        name = f'{experiment_name or "run"}_{next(self._serial)}'
+        super().__init__(*args, experiment_name=name, **kwargs)
+
+    @cached_property
+    def device(self) -> str:
+        return str(check_device(name)) if (name := self.cfg.get('device')) else default_device()
+
+    def setup_env(self, env_cfg: dict) -> None:
+        if cpu_ddp.applies(self.launcher, self.device):
+            cpu_ddp.start_group(self.launcher)
+        elif self.device.startswith('cuda:') and not self.distributed:
+            torch.cuda.set_device(self.device)
+        super().setup_env(env_cfg)
+        limit_threads()
+
+    def wrap_model(self, model_wrapper_cfg: dict | None, model: nn.Module) -> nn.Module:
+        if cpu_ddp.applies(self.launcher, self.device):
+            return cpu_ddp.wrap(model, self.cfg.get('find_unused_parameters', False))
+        if not self.distributed:
+            return revert_sync_batchnorm(model).to(self.device)
+        return super().wrap_model(model_wrapper_cfg, model)
+
+    def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
+        logger = super().build_logger(*args, **kwargs)
+        console.filter_console(logger)
+        return logger

@@ -1,0 +1,1 @@
+"""Pretraining without labels: a transplant from MobileNetV2, then distillation."""

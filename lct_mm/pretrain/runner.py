@@ -1,0 +1,118 @@
+"""Distillation on mmengine's Runner."""
+
+from pathlib import Path
+from typing import Any
+
+from mmengine.dist import master_only
+from torch import nn
+from torch.utils.data import DataLoader
+
+from ..checkpoints import metadata
+from ..checkpoints.io import read_checkpoint
+from ..devices import default_device
+from ..engine.acceleration import accelerate
+from ..engine.hooks.checkpoint import LcTCheckpointHook
+from ..engine.hooks.finite_loss import check_weights
+from ..engine.portable_runner import PortableRunner
+from ..errors import InputError, abbreviate
+from ..files import atomic_write
+from ..upstream import iter_resume
+from .budget import TimeBudgetHook
+from .distiller import Distiller, MeanScores
+from .options import PretrainOptions
+from .photos import PhotoCrops
+from .progress import BudgetLogProcessor
+from .soap import Soap
+
+LOG_INTERVAL, SAVE_INTERVAL, VAL_INTERVAL = 20, 100, 500
+#: mmengine wants a number of steps, also where the clock ends the run.
+ENDLESS = 10**9
+#: On a CPU, loading is a twentieth of the work and would only compete with it.
+GPU_WORKERS = 8
+
+
+class DistillationRunner(PortableRunner):
+    """Trains a :class:`Distiller` for the options' hours or steps."""
+
+    def __init__(
+        self,
+        model: Distiller,
+        crops: PhotoCrops,
+        held_out: PhotoCrops,
+        options: PretrainOptions,
+        work_dir: Path,
+        launcher: str,
+        device: str | None,
+    ) -> None:
+        #: What a resumed run must share with the run that it continues.
+        self.identity = {
+            'ARCH': model.backbone.settings,
+            '--photos, --image-size or --seed': crops.fingerprint(),
+            '--batch-size': options.batch_size,
+            '--frozen-stages': options.frozen_stages,
+        }
+        self.resumed_at = 0
+        self.checkpoint_hook = LcTCheckpointHook(
+            interval=SAVE_INTERVAL, by_epoch=False, max_keep_ckpts=2, save_param_scheduler=False
+        )
+        loader = dict(
+            batch_size=options.batch_size,
+            num_workers=0 if (device or default_device()) == 'cpu' else GPU_WORKERS,
+            collate_fn=dict(type='default_collate'),
+        )
+        super().__init__(
+            model=model,
+            work_dir=str(work_dir),
+            train_dataloader=dict(
+                loader, dataset=crops, sampler=dict(type='InfiniteSampler', shuffle=False)
+            ),
+            train_cfg=dict(
+                by_epoch=False, max_iters=options.steps or ENDLESS, val_interval=VAL_INTERVAL
+            ),
+            optim_wrapper=dict(optimizer=dict(type=Soap, lr=options.lr)),
+            val_dataloader=dict(
+                loader, dataset=held_out, sampler=dict(type='DefaultSampler', shuffle=False)
+            ),
+            val_cfg={},
+            val_evaluator=[MeanScores()],
+            default_hooks=dict(
+                logger=dict(type='LoggerHook', interval=LOG_INTERVAL, log_metric_by_epoch=False),
+                checkpoint=self.checkpoint_hook,
+            ),
+            custom_hooks=[TimeBudgetHook(options.hours, options.lr)],
+            log_processor=dict(type=BudgetLogProcessor, window_size=LOG_INTERVAL),
+            randomness=dict(seed=options.seed),
+            launcher=launcher,
+            cfg=dict(device=device),
+        )
+        self.checkpoint_hook.attach(self)
+
+    def train(self) -> nn.Module:
+        accelerate(self.model, 'fp32')  # the distiller chooses its precision itself
+        return super().train()
+
+    def resume_from(self, path: str | Path) -> None:
+        checkpoint = read_checkpoint(path)
+        theirs = metadata.read_metadata(checkpoint, path).get('pretraining', {})
+        if changed := [name for name, ours in self.identity.items() if theirs.get(name) != ours]:
+            raise InputError(
+                f'{path} is from a run with another {abbreviate(changed, 4)}. Repeat its command '
+                'with --resume, or start from it with --pretrained in another --work-dir.'
+            )
+        self.resumed_at = checkpoint['meta']['iter']
+        self.resume(str(path), resume_param_scheduler=False)
+        iter_resume.skip_replay(self.train_loop)
+
+    @master_only
+    def save_checkpoint(
+        self, out_dir: str, filename: str, *args: Any, meta: dict, **kwargs: Any
+    ) -> None:
+        check_weights(self.model)
+        meta[metadata.KEY] = dict(format_version=metadata.FORMAT_VERSION, pretraining=self.identity)
+        with atomic_write(Path(out_dir, filename)) as partial:
+            super().save_checkpoint(out_dir, partial.name, *args, meta=meta, **kwargs)
+
+    def build_dataloader(self, dataloader: dict, **seeding: Any) -> DataLoader:
+        loader = super().build_dataloader(dataloader, **seeding)
+        iter_resume.skip_samples(loader, self.resumed_at)
+        return loader

@@ -1,0 +1,79 @@
+"""The classifier that is pretrained: finding its config, building it, and saving its weights."""
+
+from pathlib import Path
+from typing import Any
+
+from mmengine import Config
+
+from ..backbone_names import SIZES
+from ..checkpoints import metadata
+from ..checkpoints.io import write_checkpoint
+from ..configuration.building import build_inference_model
+from ..configuration.model_spec import to_spec
+from ..configuration.reading import CONFIG_SUFFIXES, read_config
+from ..errors import InputError
+from .teachers import NUM_CLASSES
+
+MIN_CHANNELS = 8
+
+
+def read_student_config(arch: str | Path) -> Config:
+    """The config of a size such as ``'base'``, or a config file."""
+    if (size := str(arch).removeprefix('lct_')) in SIZES:
+        return read_config(f'lct_{size}_imagenet')
+    if Path(arch).suffix not in CONFIG_SUFFIXES:
+        raise InputError(
+            f'{arch} is not a size of LcT. Give {", ".join(SIZES)}, or the .py config of a '
+            'classifier with an arch of your own.'
+        )
+    return read_config(arch)
+
+
+def build_student(cfg: Config) -> Any:
+    """The config's classifier, if it has the layers that a transplant fits."""
+    student: Any = build_inference_model(cfg)
+    found = _describe(student)
+    for name, wanted in _describe(build_inference_model(read_student_config('tiny'))).items():
+        if found.get(name) != wanted:
+            raise InputError(
+                f'Pretraining needs {name} {wanted}, and {cfg.filename} has {found.get(name)}. '
+                'Inherit from lct_tiny_imagenet, and change only arch and the channels after it.'
+            )
+    arch = student.backbone.arch
+    if min(*arch.stem_channels, *arch.channels) < MIN_CHANNELS:
+        raise InputError(f'A transplant needs {MIN_CHANNELS} channels or more. Widen the arch.')
+    return student
+
+
+def save_student(student: Any, cfg: Config, path: Path) -> None:
+    """Write weights that describe their own model. Matrices are stored in fp16."""
+    from mmpretrain.datasets.categories import IMAGENET_CATEGORIES
+
+    spec = to_spec(cfg)
+    if spec and spec['test_set']:
+        del spec['test_set']['dataset']['data_root']
+    meta = {
+        metadata.KEY: dict(metadata.describe_model(student), spec=spec),
+        'dataset_meta': dict(classes=IMAGENET_CATEGORIES[:NUM_CLASSES]),
+    }
+    # BatchNorm's variances come close to the largest number of fp16.
+    state = {name: t.half() if t.dim() > 1 else t for name, t in student.state_dict().items()}
+    write_checkpoint(dict(state_dict=state, meta=meta), path)
+
+
+def _describe(model: Any) -> dict[str, Any]:
+    parts = {name: getattr(model, name, None) for name in ('backbone', 'neck', 'head')}
+    found: dict[str, Any] = {name: type(part).__name__ for name, part in parts.items()}
+    if found['backbone'] != 'LcT':
+        return found
+    backbone = model.backbone
+    fixed = ('output_stride', 'ffn', 'ffn_dilation', 'activation', 'norm')
+    return dict(
+        found,
+        **{name: backbone.settings[name] for name in fixed},
+        local_norm=type(backbone.stages[0].local.norm).__name__,
+        in_channels=backbone.in_channels,
+        stages=len(backbone.stages),
+        num_classes=getattr(parts['head'], 'num_classes', None),
+        normalization=metadata.normalization(model),
+    )

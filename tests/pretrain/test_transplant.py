@@ -1,0 +1,27 @@
+import pytest
+import torch
+
+from lct_mm.pretrain.options import DONOR
+from lct_mm.pretrain.photos import PhotoCrops, find_photos
+from lct_mm.pretrain.student import build_student, read_student_config
+from lct_mm.pretrain.teachers import load_donor, normalize
+from lct_mm.pretrain.transplant import transplant
+
+pytest.importorskip('timm')
+
+
+@torch.no_grad()
+def test_a_transplant_follows_its_donor_on_unseen_photos(sample_data):
+    donor, student = load_donor(DONOR), build_student(read_student_config('small'))
+    seen, unseen = (
+        normalize(donor, torch.stack([PhotoCrops(pool, 64, 0)[i]['inputs'] for i in range(count)]))
+        for pool, count in zip(find_photos([sample_data / 'imagenette']), (500, 100), strict=True)
+    )
+
+    def correlation():
+        logits = (model(unseen) for model in (student, donor))
+        return torch.corrcoef(torch.stack([(x - x.mean(0)).flatten() for x in logits]))[0, 1]
+
+    assert correlation() < 0.1
+    transplant(student, donor, seen, print)
+    assert correlation() > 0.4
