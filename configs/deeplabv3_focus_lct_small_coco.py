@@ -8,5 +8,6 @@ model = dict(
         output_stride=16,
         out_indices=(2, 3),
         drop_path_rate=0.1,
+        init_cfg=dict(type='Pretrained', checkpoint='auto'),
     )
 )

@@ -6,7 +6,7 @@ _base_ = [
 ]
 
 model = dict(
-    backbone=dict(arch='base'),
+    backbone=dict(arch='base', init_cfg=dict(type='Pretrained', checkpoint='auto')),
     decode_head=dict(in_channels=240, channels=144),
     auxiliary_head=dict(in_channels=192, channels=72),
 )

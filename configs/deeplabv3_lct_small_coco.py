@@ -6,7 +6,7 @@ _base_ = [
 ]
 
 model = dict(
-    backbone=dict(arch='small'),
+    backbone=dict(arch='small', init_cfg=dict(type='Pretrained', checkpoint='auto')),
     decode_head=dict(in_channels=192, channels=112),
     auxiliary_head=dict(in_channels=144, channels=56),
 )

@@ -6,7 +6,7 @@ _base_ = [
 ]
 
 model = dict(
-    backbone=dict(arch='tiny'),
+    backbone=dict(arch='tiny', init_cfg=dict(type='Pretrained', checkpoint='auto')),
     decode_head=dict(in_channels=144, channels=80),
     auxiliary_head=dict(in_channels=108, channels=40),
 )

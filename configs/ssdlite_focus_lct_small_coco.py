@@ -7,5 +7,6 @@ model = dict(
         arch='small',
         out_indices=(0, 1, 2, 3),
         drop_path_rate=0.1,
+        init_cfg=dict(type='Pretrained', checkpoint='auto'),
     )
 )

@@ -61,6 +61,7 @@ def test_an_installed_copy_trains_a_shipped_config(route, source, tmp_path, samp
         site / 'bin/lct-mm', 'train', 'ssdlite_lct_tiny_coco', '--cfg-options', *short, **there
     )
     assert 'coco/bbox_mAP' in out
+    assert 'from lct_tiny' in out
     assert (tmp_path / 'work_dirs/ssdlite_lct_tiny_coco/epoch_1.pth').is_file()
     find = "import lct_mm; print(lct_mm.config('ssdlite_lct_tiny_coco'))"
     assert run(sys.executable, '-c', find, **there).startswith(str(site / 'lct_mm/.mim'))

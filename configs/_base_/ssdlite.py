@@ -8,7 +8,11 @@ model = dict(
         bgr_to_rgb=True,
     ),
     backbone=dict(
-        type='LcT', window_sizes=(8, 4, 2, 1), out_indices=(0, 1, 2, 3), drop_path_rate=0.1
+        type='LcT',
+        window_sizes=(8, 4, 2, 1),
+        out_indices=(0, 1, 2, 3),
+        drop_path_rate=0.1,
+        init_cfg=dict(type='Pretrained', checkpoint='auto'),
     ),
     neck=dict(
         type='SSDNeck',

@@ -1,5 +1,6 @@
 # A small dataset in VOC's XML format, from scratch: BCCD's three kinds of blood cell.
 _base_ = '../ssdlite_lct_tiny_coco.py'
+_base_.model.backbone.pop('init_cfg')  # it trains from scratch
 
 model = dict(bbox_head=dict(num_classes=3))
 

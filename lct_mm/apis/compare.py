@@ -33,6 +33,7 @@ def compare(
     *,
     backbones: Sequence[str] = (),
     seeds: Sequence[int] = (0, 1, 2),
+    pretrained: bool = False,
     out_dir: str | Path = 'work_dirs/compare',
     device: str | None = None,
     announce: Callable[[int, int, Path], None] = lambda *_: None,
@@ -45,7 +46,7 @@ def compare(
     folder, device = Path(out_dir), str(check_device(device or default_device()))
     if folder.exists() and any(folder.iterdir()) and not (folder / MARKER).exists():
         raise InputError(f'{folder} holds other files than a comparison. Give a new --out-dir.')
-    runs = plan_runs(models, backbones, seeds, folder, TrainOptions(**flags))
+    runs = plan_runs(models, backbones, seeds, folder, TrainOptions(**flags), pretrained)
     if dropped := tables.listed_models(folder) - {each.name for each in runs}:
         raise InputError(
             f'The tables in {folder} would lose {abbreviate(sorted(dropped))}. Give those too, or '

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ..adapt.dataset.config import fit_to_data
+from ..adapt.dataset.weights import choose_weights
 from ..configuration.editor import ConfigEditor
 from ..configuration.literals import Expression, literal
 from ..datasets.custom.contact_sheet import draw_contact_sheet
@@ -27,6 +28,7 @@ def new_config(
     out: str | Path,
     *,
     pretrained: str | None = None,
+    from_scratch: bool = False,
     format: str | None = None,
     labels: Sequence[str] | None = None,
     classes: Sequence[str] | None = None,
@@ -47,6 +49,7 @@ def new_config(
     out = check_output_path(Path(out), ('.py',), overwrite)
     editor = ConfigEditor(config)
     task = get_task(editor.cfg)
+    pretrained = choose_weights(editor, pretrained, from_scratch)
     formats = formats_for(task)
     if format and format not in formats:
         raise InputError(f'This config takes --format {" or ".join(formats)}, not {format}.')

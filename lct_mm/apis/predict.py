@@ -10,7 +10,7 @@ from ..errors import InputError
 from ..fonts import find_font
 from ..inference.labels import DATASET, LABEL_WRITERS
 from ..inference.loading import ModelSource
-from ..inference.results import Result
+from ..inference.results import ClassificationResult, Result
 from ..inference.sources import Unreadable, count_images, find_files
 from ..inference.threads import map_ahead
 from ..inference.writers import MASKS, PICTURES, RESULTS, PredictionWriter, common_folder
@@ -20,6 +20,8 @@ from .load import load
 
 #: How many results may wait to be written.
 BACKLOG = 8
+#: For how many photos the report names a classifier's answer.
+MAX_ANSWERS = 10
 
 
 @dataclass
@@ -32,6 +34,8 @@ class PredictReport:
     #: How many images and frames were predicted, and why each other file could not be.
     count: int = 0
     errors: list[str] = field(default_factory=list)
+    #: A classifier's best class and its score, for the first photos.
+    answers: dict[Path | None, tuple[str, float]] = field(default_factory=dict)
 
 
 def predict(
@@ -82,6 +86,10 @@ def predict(
                 return
             if labeller:
                 labeller.write(outcome)
+            is_named = isinstance(outcome, ClassificationResult) and outcome.frame is None
+            if is_named and len(report.answers) < MAX_ANSWERS:
+                label = int(outcome.scores.argmax())
+                report.answers[outcome.path] = outcome.classes[label], float(outcome.scores[label])
             report.count += 1
 
         outcomes = stack.enter_context(closing(predictor.outcomes(files)))

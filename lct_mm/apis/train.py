@@ -115,8 +115,8 @@ def configure_run(
 
     changes = []
     if applied.backbone:
-        keep = bool(applied.keep_optimizer)
-        swapped = swap_backbone(source, applied.backbone, applied.pretrained, keep)
+        keep, scratch = bool(applied.keep_optimizer), bool(applied.from_scratch)
+        swapped = swap_backbone(source, applied.backbone, applied.pretrained, keep, scratch)
         source, changes = swapped.cfg, swapped.changes
     editor = apply_options(source, applied)
     cfg = editor.cfg

@@ -8,7 +8,7 @@ from . import arguments
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument('config', help=arguments.CONFIG_HELP)
     arguments.add_swap_arguments(parser, required=True)
-    parser.add_argument('--pretrained', metavar='CHECKPOINT', help="the new backbone's weights")
+    arguments.add_weights_arguments(parser)
     arguments.add_output_arguments(parser, 'the config to write')
 
 

@@ -31,6 +31,11 @@ def add_arguments(parser: ArgumentParser) -> None:
         help='a comparison that was started there is continued (default: %(default)s)',
     )
     parser.add_argument('--data-root', type=Path, help="the dataset's folder")
+    parser.add_argument(
+        '--pretrained',
+        action='store_true',
+        help='start every backbone from its public ImageNet weights, and not from scratch',
+    )
     arguments.add_recipe_arguments(parser)
     arguments.add_device_argument(parser)
     arguments.add_precision_argument(parser, 'to train, bf16 where it is faster')

@@ -25,7 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument('config', help=arguments.CONFIG_HELP)
     parser.add_argument('--data', type=Path, required=True, help="the dataset's folder")
     arguments.add_output_arguments(parser, 'the config to write, with a contact sheet beside it')
-    parser.add_argument('--pretrained', metavar='CHECKPOINT', help='start from these weights')
+    arguments.add_weights_arguments(parser)
     parser.add_argument('--format', help='such as coco or yolo, where the folder holds several')
     parser.add_argument(
         '--labels',

@@ -48,6 +48,8 @@ def run(args: Namespace) -> None:
     flags = vars(args)
     model, images = split_model([flags.pop('first'), *flags.pop('rest')])
     report = predict(model, images, progress=progress_bar, **flags)
+    for path, (name, score) in report.answers.items():
+        print(f'{path}: {name} ({score:.2f})')
     print(f'Wrote {report.count:,} results to {report.results}.')
     if report.pictures:
         print(f'The pictures are in {report.pictures}.')

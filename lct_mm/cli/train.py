@@ -12,18 +12,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     arguments.add_run_arguments(parser)
     arguments.add_swap_arguments(parser, required=False)
     arguments.add_recipe_arguments(parser)
-    start = parser.add_mutually_exclusive_group()
-    start.add_argument(
-        '--pretrained',
-        metavar='CHECKPOINT',
-        help='start from these weights: the whole backbone, and whatever else fits',
-    )
-    start.add_argument(
-        '--from-scratch',
-        action='store_true',
-        default=None,
-        help='load no weights, whatever the config names',
-    )
+    arguments.add_weights_arguments(parser)
     parser.add_argument(
         '--resume',
         nargs='?',

@@ -47,6 +47,8 @@ def swapped_backbone_lr(cfg: Config, pretrained: bool) -> tuple[float, str]:
     lr = scale_lr(paper_lr, paper_batch, batch)
     reason = f"the paper's, whose learning rate is {paper_lr:g} for a total batch of {paper_batch}"
     reason += '' if batch == paper_batch else f", scaled to this config's {batch}"
+    if pretrained and uses_lct_runner(cfg) and batch <= task.small_batch_size:
+        lr, reason = _adamw_lr(cfg, batch, pretrained), "the paper's, at a rate for a small dataset"
     if pretrained:
         return _rounded(lr), reason
     if task.paper_fine_tunes:

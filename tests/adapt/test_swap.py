@@ -54,6 +54,7 @@ def adapted(tmp_path):
         if child:
             (path := tmp_path / 'child.py').write_text(f'_base_ = {source!r}\n{child}')
             source = path
+        options.setdefault('from_scratch', not options.get('pretrained'))
         adapt.changes = adapt_config(
             source, backbone, tmp_path / 'new.py', overwrite=True, **options
         )
@@ -246,12 +247,12 @@ def test_a_model_that_does_not_run_is_not_written(adapted, tmp_path):
 
 def test_our_own_configs_swap_among_our_backbones(adapted):
     ours, theirs = (
-        adapted('ssdlite_lct_tiny_coco', 'lct_base'),
+        adapted('ssdlite_lct_tiny_coco', 'lct_base', from_scratch=False),
         read_config('ssdlite_lct_base_coco'),
     )
+    theirs.model.backbone.init_cfg.checkpoint = 'lct_base'
     assert ours.model.backbone == theirs.model.backbone
     assert ours.model.bbox_head.in_channels == (96, 144, 192, 240, 288, 288)
-    theirs.optim_wrapper.optimizer.lr = 4e-3  # from scratch
     assert ours.optim_wrapper == theirs.optim_wrapper
 
 

@@ -39,16 +39,21 @@ def inherited_settings(old_cfg: Mapping, old: nn.Module, kind: str, pretrained: 
 def remove_old_weights(editor: ConfigEditor) -> None:
     """Call it before the new backbone is in place."""
     reason = "these are the old model's weights"
-    if editor.get(('load_from',)):
-        editor.set(('load_from',), None, reason)
     if editor.get(('resume',)):
         editor.set(('resume',), False, 'this is a new run')
     if editor.get(('starts_from',)):
         editor.set(('starts_from',), None, reason)
     if editor.get(('work_dir',)):
         editor.set(('work_dir',), None, "that folder is the old model's")
+    remove_weights(editor, reason, skip='backbone')
+
+
+def remove_weights(editor: ConfigEditor, reason: str, skip: str | None = None) -> None:
+    """Let every part of the model but ``skip`` start random, and learn."""
+    if editor.get(('load_from',)):
+        editor.set(('load_from',), None, reason)
     for path, node in list(editor.nodes(('model',))):
-        if path[1:2] == ('backbone',):
+        if path[1:2] == (skip,):
             continue
         if node.get('pretrained'):
             editor.set((*path, 'pretrained'), None, reason)
@@ -58,18 +63,25 @@ def remove_old_weights(editor: ConfigEditor) -> None:
             editor.set((*path, key), UNFROZEN[key], 'this part starts random, so it must learn')
 
 
+def can_normalize(editor: ConfigEditor) -> bool:
+    """Whether the pipeline leaves normalisation to the model, where we can set it."""
+    return 'Normalize' not in _pipeline_steps(editor)
+
+
+def _pipeline_steps(editor: ConfigEditor) -> set[str]:
+    nodes = walk(editor.get(('train_dataloader',)))
+    return {str(node.get('type')).split('.')[-1] for node in nodes}
+
+
 def normalize(
     editor: ConfigEditor, recipe: Mapping, stored: Mapping | None, pretrained: bool
 ) -> None:
     """Normalise as the checkpoint records, or else as our own configs do."""
     inside = editor.get(('model', 'data_preprocessor')) or 'data_preprocessor' not in editor.cfg
     path = ('model', 'data_preprocessor') if inside else ('data_preprocessor',)
-    steps = {
-        str(node.get('type')).split('.')[-1] for node in walk(editor.get(('train_dataloader',)))
-    }
-    from_files = 'LoadImageFromFile' in steps
-    if 'Normalize' in steps or editor.get(('model', 'backbone', 'in_channels'), 3) != 3:
-        if pretrained and 'Normalize' in steps:
+    from_files = 'LoadImageFromFile' in _pipeline_steps(editor)
+    if not can_normalize(editor) or editor.get(('model', 'backbone', 'in_channels'), 3) != 3:
+        if pretrained and not can_normalize(editor):
             raise InputError(
                 "The config's pipeline normalises the images itself, so they may not suit the "
                 'checkpoint. Move its Normalize step into model.data_preprocessor.'

@@ -6,14 +6,14 @@ from mmengine import Config
 from mmengine.registry import init_default_scope
 from torch import nn
 
-from ...backbone_names import BACKBONES, PEERS, TIMM
+from ...backbone_names import BACKBONES, DEFAULT_WEIGHTS, PEERS, TIMM
 from ...checkpoints.io import read_checkpoint
 from ...checkpoints.loading import load_backbone
 from ...checkpoints.metadata import read_metadata
 from ...configuration.building import build_inference_model
 from ...configuration.editor import Change, ConfigEditor
 from ...configuration.reading import paper_config
-from ...errors import library_errors
+from ...errors import InputError, library_errors
 from ...files import check_output_path
 from ...models import arguments
 from ...tasks import get_task
@@ -31,6 +31,7 @@ def adapt_config(
     out: str | Path,
     *,
     pretrained: str | Path | None = None,
+    from_scratch: bool = False,
     keep_optimizer: bool = False,
     overwrite: bool = False,
 ) -> list[Change]:
@@ -40,13 +41,14 @@ def adapt_config(
         config: A path, a shipped config's name, or such as ``'mmdet::retinanet/NAME.py'``.
         backbone: Such as ``'lct_base'``, ``'focus_lct_tiny'`` or ``'focus_swin_tiny'``.
         out: The ``.py`` file to write, once the new model has been built and run.
-        pretrained: A checkpoint, of any task, for the new backbone.
+        pretrained: A checkpoint, of any task, for the new backbone, in place of ImageNet weights.
+        from_scratch: Start the new backbone from random weights.
         keep_optimizer: Keep the config's optimiser and learning rate, not the paper's AdamW.
         overwrite: Replace ``out`` if it exists.
     """
     check_output_path(out := Path(out), ('.py',), overwrite)
     editor = swap_backbone(
-        config, backbone, str(pretrained) if pretrained else None, keep_optimizer
+        config, backbone, str(pretrained) if pretrained else None, keep_optimizer, from_scratch
     )
     editor.save(out, f'Its base, with the backbone {backbone}.')
     return editor.changes
@@ -57,11 +59,15 @@ def swap_backbone(
     backbone: str,
     pretrained: str | None = None,
     keep_optimizer: bool = False,
+    from_scratch: bool = False,
 ) -> ConfigEditor:
     """The config with the new backbone, known to build and run."""
+    if pretrained and from_scratch:
+        raise InputError('--pretrained and --from-scratch contradict each other. Give one.')
     editor = ConfigEditor(config)
     with dry_run.isolated():
-        swap_model(editor, backbone, pretrained)
+        swap_model(editor, backbone, pretrained, use_default=not from_scratch)
+        pretrained = editor.get(('model', 'backbone', 'init_cfg', 'checkpoint'))
         model, _ = dry_run_model(editor)
         if pretrained:
             load_backbone(model.get_submodule('backbone'), read_checkpoint(pretrained), pretrained)
@@ -70,13 +76,12 @@ def swap_backbone(
 
 
 def swap_model(
-    editor: ConfigEditor, backbone: str, pretrained: str | None
+    editor: ConfigEditor, backbone: str, pretrained: str | None, use_default: bool = False
 ) -> list[shapes.FeatureMap]:
     """Change the model and what it starts from. Returns the old backbone's maps."""
     if not backbone.startswith(TIMM):
         arguments.one_of('The backbone', backbone, [*BACKBONES, *PEERS])
     recipe = paper_config(get_task(editor.cfg)).model
-    metadata = read_metadata(read_checkpoint(pretrained), pretrained) if pretrained else {}
     init_default_scope(editor.cfg.default_scope)
     suitability.check_model(editor.cfg.model)
     old_cfg = shapes.without_weights(editor.cfg.model.backbone)
@@ -87,6 +92,10 @@ def swap_model(
     if not old_maps:
         raise suitability.backbone_is_method(old_cfg, 'does not return a sequence of maps')
 
+    takes_photos = shapes.image_channels(old_cfg, old) == 3
+    if use_default and not pretrained and takes_photos and initialization.can_normalize(editor):
+        pretrained = DEFAULT_WEIGHTS[backbone] if backbone in BACKBONES else None
+    metadata = read_metadata(read_checkpoint(pretrained), pretrained) if pretrained else {}
     new_cfg = backbone_config(backbone, old_cfg, old_maps, recipe.backbone)
     new_cfg |= initialization.inherited_settings(old_cfg, old, new_cfg['type'], pretrained)
     new_shape = shapes.without_weights(new_cfg)
@@ -95,7 +104,7 @@ def swap_model(
     initialization.remove_old_weights(editor)
     initialization.replace_compiled_norms(editor)
     strides = tuple(each.stride for each in new_maps)
-    state = 'it starts from the checkpoint' if pretrained else 'it starts random, and is not frozen'
+    state = f'it starts from {pretrained}' if pretrained else 'it starts random, and is not frozen'
     reason = f'its maps have the strides that the old ones had, {strides}; {state}'
     editor.set(('model', 'backbone'), new_cfg, reason)
     with library_errors("The config's neck cannot be measured", BY_HAND):

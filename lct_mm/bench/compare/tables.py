@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from ...configuration.pretrained import starting_weights
 from ...files import atomic_write
 from .ranking import Entry, Ranking
 
@@ -22,6 +23,7 @@ COSTS = {
 def record(entry: Entry) -> dict[str, Any]:
     return dict(
         model=entry.training.name,
+        start=Path(starting_weights(entry.training.cfg) or 'scratch').name,
         mean=entry.mean,
         lowest=min(entry.scores),
         highest=max(entry.scores),
@@ -51,7 +53,8 @@ def cells(ranking: Ranking) -> list[dict[str, str]]:
     rows = []
     for each in _ranked_records(ranking):
         spread = f'{shown(each["lowest"])} to {shown(each["highest"])}' if each['seeds'] > 1 else ''
-        row = {'model': each['model'], 'measured': shown(each['mean']), 'range': spread}
+        row = {'model': each['model'], 'start': each['start']}
+        row |= {'measured': shown(each['mean']), 'range': spread}
         if len(ranking.entries) > 1:
             ends = each['behind_low'], each['behind_high']
             row['behind by (95%)'] = '' if None in ends else ' to '.join(map(shown, ends))

@@ -1,0 +1,97 @@
+"""Which runs start from ImageNet weights unasked."""
+
+import pytest
+from mmengine import Config
+
+from lct_mm import InputError
+from lct_mm.adapt.backbone.swap import swap_backbone
+from lct_mm.apis.train import configure_run
+from lct_mm.bench.compare.planning import plan_runs
+from lct_mm.configuration.options import TrainOptions
+from lct_mm.configuration.pretrained import previous_stage_checkpoint, starting_weights
+from lct_mm.configuration.reading import read_config
+from lct_mm.configuration.shipped import shipped_configs
+from lct_mm.datasets.synthetic.layouts import write_class_folders, write_coco
+
+RETINANET = 'mmdet::retinanet/retinanet_r18_fpn_1x_coco.py'
+
+
+def child(folder, base, text):
+    (path := folder / 'child.py').write_text(
+        f"_base_ = __import__('lct_mm').config({base!r})\n{text}"
+    )
+    return read_config(path)
+
+
+@pytest.mark.parametrize(
+    'name', [n for n, p in shipped_configs().items() if p.parent.name == 'configs']
+)
+def test_the_papers_configs(name):
+    *_, model, size, data = name.split('_')
+    expected = dict(coco=f'{model}_{size}', vocaug=name.replace('vocaug', 'coco'), imagenet=None)
+    assert starting_weights(read_config(name)) == expected[data]
+
+
+def test_a_users_child_gets_the_weights_that_fit_and_keeps_its_stage(tmp_path):
+    base = 'deeplabv3_lct_tiny_coco'
+    cfg = child(tmp_path, base, "model = dict(backbone=dict(arch='small'))")
+    assert starting_weights(cfg) == 'lct_small'
+    with pytest.raises(InputError, match='starts from earlier_stage'):
+        previous_stage_checkpoint(child(tmp_path, base, "starts_from = 'earlier_stage'"))
+
+
+def test_a_child_that_no_weights_fit_trains_from_scratch_and_says_so(finished):
+    assert 'No pretrained weights fit this backbone' in finished('seg')[1].out
+
+
+def test_a_swapped_backbone_has_them_unless_from_scratch():
+    def run(**flags):
+        return configure_run(RETINANET, TrainOptions(backbone='focus_lct_tiny', **flags))[0]
+
+    usual, scratch = run(), run(from_scratch=True)
+    assert (starting_weights(usual), starting_weights(scratch)) == ('lct_tiny', None)
+    assert usual.optim_wrapper.optimizer.lr < scratch.optim_wrapper.optimizer.lr
+    with pytest.raises(InputError, match='contradict'):
+        swap_backbone(RETINANET, 'lct_tiny', 'lct_tiny', from_scratch=True)
+
+
+@pytest.mark.parametrize(
+    ('base', 'write'),
+    [('lct_tiny_imagenet', write_class_folders), ('ssdlite_lct_tiny_coco', write_coco)],
+)
+def test_new_has_them_unless_from_scratch(base, write, cli, tmp_path):
+    write(tmp_path / 'data', train=12, val=3)
+
+    def new(name, *flags):
+        cli('new', base, '--data', tmp_path / 'data', '-o', tmp_path / name, *flags).ok()
+        return Config.fromfile(tmp_path / name)
+
+    usual, scratch = new('usual.py'), new('scratch.py', '--from-scratch')
+    assert (starting_weights(usual), starting_weights(scratch)) == ('lct_tiny', None)
+    assert usual.optim_wrapper.optimizer.lr < scratch.optim_wrapper.optimizer.lr
+    swapped = swap_backbone(usual, 'lct_small').cfg
+    assert swapped.optim_wrapper.optimizer.lr == pytest.approx(
+        usual.optim_wrapper.optimizer.lr, 0.05
+    )
+
+
+def test_compare_has_them_only_when_asked(tmp_path):
+    write_coco(tmp_path / 'data', train=2, val=2)
+
+    def starts(backbones, pretrained):
+        options = TrainOptions(data_root=tmp_path / 'data')
+        runs = plan_runs(['ssdlite_lct_tiny_coco'], backbones, [0], tmp_path, options, pretrained)
+        return [starting_weights(run.cfg) for run in runs]
+
+    pair = ['lct_small', 'mobilenet_v2']
+    assert starts([], False) + starts(pair, False) == [None] * 3
+    assert starts([], True) + starts(pair, True) == ['lct_tiny', *pair]
+    with pytest.raises(InputError, match='no public weights for mobilevit_xs'):
+        starts(['mobilevit_xs'], True)
+
+
+@pytest.mark.parametrize(
+    'name', ['ssdlite_lct_tiny_shapes', 'deeplabv3_lct_tiny_shapes_coco', 'ssdlite_lct_tiny_bccd']
+)
+def test_the_demo_and_examples_train_from_scratch(name):
+    assert starting_weights(read_config(name)) is None
