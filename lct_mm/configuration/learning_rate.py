@@ -1,4 +1,4 @@
-"""Which learning rate a run gets. docs/schedule.md explains the rules."""
+"""Which learning rate a run gets. docs/training.md explains the rules."""
 
 from mmengine import Config
 

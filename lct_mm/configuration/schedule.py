@@ -1,4 +1,4 @@
-"""Scales a recipe's batch size, length and learning rate. docs/schedule.md explains the rules."""
+"""Scales a recipe's batch size, length and learning rate. docs/training.md explains the rules."""
 
 import math
 

@@ -102,7 +102,7 @@ def render(
     if has_extra_band(image):
         raise InputError(
             f'{path} has a band beside its colours that is not transparency, and would be lost. '
-            'Save the three bands that the model should see, or see docs/data.md to use all.'
+            'Save the three bands that the model should see, or see docs/own-data.md to use all.'
         )
     turn = orientation(image) if upright else None
     wanted = size and (size if turn in QUARTER_TURNS else size[::-1])
