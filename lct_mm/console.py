@@ -25,6 +25,7 @@ DETAIL = re.compile(
             r'\S+ is skipped since its requires_grad',
             r'"(FileClient|HardDiskBackend)" ',
             'Exp name:',
+            'Saving checkpoint at',
             r'Evaluating \w+\.\.\.',
             'Converting ground truth to coco format',
             r'\w+_mAP_copypaste',

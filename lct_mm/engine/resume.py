@@ -35,7 +35,7 @@ def apply_changed_schedule(runner: Runner) -> Iterator[None]:
     in_step = all(
         steps_taken(s) == (runner.epoch if s.by_epoch else runner.iter) for s in schedulers
     )
-    unchanged = _settings(loaded) == _settings(states) and _settings(groups) == _settings(settings)
+    unchanged = _same_settings(loaded, states) and _same_settings(groups, settings)
     if runner.iter == saved_step and in_step and unchanged:
         return
 
@@ -52,5 +52,11 @@ def apply_changed_schedule(runner: Runner) -> Iterator[None]:
                     scheduler.step()
 
 
-def _settings(states: list[dict]) -> list[dict]:
-    return [{key: state[key] for key in state if key not in PROGRESS} for state in states]
+def _same_settings(saved: list[dict], fresh: list[dict]) -> bool:
+    """Another version of PyTorch may have saved settings that this one does not know."""
+    return len(saved) == len(fresh) and all(
+        old.get(key) == new[key]
+        for old, new in zip(saved, fresh, strict=True)
+        for key in new
+        if key not in PROGRESS
+    )
