@@ -11,7 +11,7 @@ from ..fonts import find_font
 from ..inference.labels import DATASET, LABEL_WRITERS
 from ..inference.loading import ModelSource
 from ..inference.results import ClassificationResult, Result
-from ..inference.sources import Unreadable, count_images, find_files
+from ..inference.sources import Unreadable, count_images, find_files, is_large
 from ..inference.threads import map_ahead
 from ..inference.writers import MASKS, PICTURES, RESULTS, PredictionWriter, common_folder
 from ..progress import Progress, no_progress
@@ -93,7 +93,9 @@ def predict(
             report.count += 1
 
         outcomes = stack.enter_context(closing(predictor.outcomes(files)))
-        written = stack.enter_context(closing(map_ahead(write, outcomes, BACKLOG)))
+        written = stack.enter_context(
+            closing(map_ahead(write, outcomes, BACKLOG, is_large=is_large))
+        )
         for _ in progress(written, 'Predicting', count_images(files)):
             pass
     return report

@@ -73,7 +73,7 @@ class Canvas:
 
     def tint(self, labels: np.ndarray, palette: Sequence[Colour]) -> None:
         """Colour each pixel by its label. Labels outside the palette are left as they are."""
-        resized = Image.fromarray(labels.astype(np.int32)).resize(
+        resized = Image.fromarray(labels.astype(np.int32, copy=False)).resize(
             self.picture.size, Image.Resampling.NEAREST
         )
         colours = [(*colour, round(255 * MASK_OPACITY)) for colour in palette] + [(0, 0, 0, 0)]

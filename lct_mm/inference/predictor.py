@@ -21,6 +21,7 @@ from .sources import (
     ImageSource,
     Unreadable,
     find_files,
+    is_large,
     model_pixels,
     split_videos,
     to_frame,
@@ -109,11 +110,21 @@ class Predictor:
             _is_path(s) and is_video(Path(s)) for s in sources
         ):
             decoded = prefetch(decoded, 2)
-        prepared = map_ahead(self._try_to_prepare, decoded, self._batch_size + READERS, READERS)
+        prepared = map_ahead(
+            self._try_to_prepare, decoded, self._batch_size + READERS, READERS, is_large
+        )
         with closing(decoded), closing(prepared):
-            while batch := list(islice(prepared, self._batch_size)):
+            while batch := self._next_batch(prepared):
                 results = iter(self._predict([x for x in batch if isinstance(x, _Prepared)]))
                 yield from (x if isinstance(x, Unreadable) else next(results) for x in batch)
+
+    def _next_batch(self, prepared: Iterator[_Prepared | Unreadable]) -> list:
+        batch = []
+        for each in islice(prepared, self._batch_size):
+            batch.append(each)
+            if isinstance(each, _Prepared) and is_large(each.frame):
+                break
+        return batch
 
     @staticmethod
     def _raising(outcomes: Generator[Result | Unreadable, None, None]) -> Iterator[Result]:

@@ -195,7 +195,8 @@ class SegmentationResult(Result):
         return dict(mask=_array(sample.gt_sem_seg.data[0])) if 'gt_sem_seg' in sample else None
 
     def _areas(self) -> dict[int, int]:
-        counts = np.bincount(self.mask.ravel())[: len(self.classes)]
+        count = len(self.classes)  # row by row, since NumPy counts in a 64-bit copy
+        counts = np.sum([np.bincount(row, minlength=count)[:count] for row in self.mask], axis=0)
         return {label: count for label, count in enumerate(counts.tolist()) if count}
 
     def _draw(self, canvas: Canvas) -> None:

@@ -1,7 +1,9 @@
 """What a model can be given: files, folders, videos, PIL images and arrays."""
 
+import math
 import os
 from collections.abc import Generator, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,12 +11,14 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from ..datasets.decoding import IMAGE_ERRORS, render
+from ..datasets.decoding import IMAGE_ERRORS, open_image, render
 from ..datasets.images import IMAGE_SUFFIXES, images_under, read_image
 from ..errors import InputError, as_input_error
 from .video import VIDEO_SUFFIXES, count_frames, is_video, read_frames
 
 #: A file, a PIL image, or RGB pixels as (height, width, 3) bytes.
+LARGE_PIXELS = 10_000_000
+
 ImageSource = str | os.PathLike | Image.Image | np.ndarray
 
 
@@ -74,6 +78,15 @@ def split_videos(
                 yield Frame(pixels, path, number, time)
         except InputError as error:
             yield Unreadable(path, error)
+
+
+def is_large(source: object) -> bool:
+    """Whether an image has so many pixels that only one at a time should be in memory."""
+    if isinstance(source, str | os.PathLike):
+        with suppress(InputError), open_image(source) as image:  # an error comes when it is read
+            return image.width * image.height > LARGE_PIXELS
+    pixels = getattr(source, 'pixels', getattr(source, 'image', source))
+    return isinstance(pixels, np.ndarray) and math.prod(pixels.shape[:2]) > LARGE_PIXELS
 
 
 def to_frame(source: ImageSource | Frame) -> Frame:

@@ -12,14 +12,22 @@ U = TypeVar('U')
 
 
 def map_ahead(
-    function: Callable[[T], U], items: Iterable[T], ahead: int, workers: int = 1
+    function: Callable[[T], U],
+    items: Iterable[T],
+    ahead: int,
+    workers: int = 1,
+    is_large: Callable[[T], bool] = lambda _: False,
 ) -> Generator[U, None, None]:
-    """``map`` in threads. Unlike ``Executor.map``, it takes only ``ahead`` items in advance."""
+    """``map`` in threads. Unlike ``Executor.map``, it takes only ``ahead`` items in advance.
+
+    It takes none in advance of an item that ``is_large``.
+    """
     pending: deque[Future[U]] = deque()
     with ThreadPoolExecutor(workers) as pool:
         for item in items:
             pending.append(pool.submit(function, item))
-            if len(pending) > ahead:
+            keep = 0 if is_large(item) else ahead
+            while len(pending) > keep:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

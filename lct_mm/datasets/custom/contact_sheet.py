@@ -7,12 +7,12 @@ from typing import Any
 
 import matplotlib
 import numpy as np
-from matplotlib import font_manager
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Polygon, Rectangle
 
 from ...errors import InputError
 from ...files import atomic_write
+from ...fonts import DEFAULT_FONT, find_font
 from ..formats.annotations import Sample
 from ..images import read_image
 from .statistics import DatasetStatistics
@@ -77,13 +77,14 @@ def _draw(axes: Any, item: Sample, stats: DatasetStatistics) -> set[int]:
 def _caption(name: str, stats: DatasetStatistics) -> str:
     """A name that the font cannot draw gives way to its number in the report's table."""
     return (
-        name if _is_legible(name) or name not in stats.classes else f'#{stats.classes.index(name)}'
+        name
+        if find_font(name) == DEFAULT_FONT or name not in stats.classes
+        else f'#{stats.classes.index(name)}'
     )
 
 
 def _is_legible(text: str) -> bool:
-    font = font_manager.get_font(font_manager.findfont(font_manager.FontProperties()))
-    return all(font.get_char_index(ord(each)) for each in text)
+    return find_font(text) == DEFAULT_FONT
 
 
 def _colour(label: Any) -> np.ndarray:
