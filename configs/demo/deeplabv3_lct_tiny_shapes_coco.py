@@ -18,7 +18,7 @@ train_dataloader = dict(batch_size=4, num_workers=1, dataset=dict(shapes, pipeli
 val_dataloader = dict(num_workers=1, dataset=dict(shapes, pipeline=test_pipeline))
 test_dataloader = val_dataloader
 
-train_cfg = dict(max_epochs=2)
+train_cfg = dict(max_epochs=1)
 optim_wrapper = dict(optimizer=dict(lr=2e-3))
 param_scheduler = _base_.param_scheduler
 param_scheduler[0].end = param_scheduler[1].begin = 20

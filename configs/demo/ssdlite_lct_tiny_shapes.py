@@ -34,7 +34,7 @@ val_evaluator = dict(ann_file='work_dirs/demo/shapes/coco/annotations/instances_
 test_dataloader = val_dataloader
 test_evaluator = val_evaluator
 
-train_cfg = dict(max_epochs=3)
+train_cfg = dict(max_epochs=2)
 optim_wrapper = dict(optimizer=dict(lr=2e-3))
 param_scheduler = [
     dict(type='LinearLR', start_factor=0.01, by_epoch=False, end=30),

@@ -16,15 +16,16 @@ from .load import load
 from .train import configure_run, run_training
 
 ROWS, COLUMNS, TILE = 2, 4, 256
+SHIPPED = 'lct_tiny'
 
 
 @dataclass(frozen=True)
 class Stage:
     name: str
     config: str
-    #: The dataset's folder, and the stage whose weights this one starts from.
+    #: The dataset's folder, and the stage or shipped model whose weights this one starts from.
     data: str
-    after: str | None = None
+    after: str = SHIPPED
     options: Mapping[str, Any] = field(default_factory=dict)
 
 
@@ -59,7 +60,7 @@ def run_demo(
     layouts.write_voc_and_sbd(data, train, val)
     list(Preparation(data, data, data / 'vocaug').run())
 
-    weights: dict[str | None, str] = {}
+    weights: dict[str, str] = {SHIPPED: SHIPPED}
     for stage in stages:
         options = TrainOptions(
             data_root=data / stage.data,

@@ -83,7 +83,7 @@ def split_videos(
 def is_large(source: object) -> bool:
     """Whether an image has so many pixels that only one at a time should be in memory."""
     if isinstance(source, str | os.PathLike):
-        with suppress(InputError), open_image(source) as image:  # an error comes when it is read
+        with suppress(InputError), open_image(Path(source)) as image:  # reported when read
             return image.width * image.height > LARGE_PIXELS
     pixels = getattr(source, 'pixels', getattr(source, 'image', source))
     return isinstance(pixels, np.ndarray) and math.prod(pixels.shape[:2]) > LARGE_PIXELS

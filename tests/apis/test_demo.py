@@ -13,7 +13,8 @@ def test_the_chain_hands_its_weights_on_and_draws_each_stage(tmp_path, capsys):
         assert headline in outcome.scores
         assert Image.open(outcome.picture).getbbox()[2] == 1024
     out = capsys.readouterr().out
-    assert out.count('from scratch') == 1
+    assert out.count('Loaded the whole backbone') == 4
+    assert 'from scratch' not in out
     assert 'segmenter_coco/epoch_1.pth; decode_head: loaded; auxiliary_head: loaded' in out
 
 
