@@ -6,7 +6,7 @@ SMALLER_BATCH = (
     'Take the batch in parts: divide train_dataloader.batch_size and multiply '
     "optim_wrapper.accumulative_counts by one number. For SSDLite's 32, which needs 8 to 14 GB, "
     'that is --cfg-options train_dataloader.batch_size=8 optim_wrapper.accumulative_counts=4. '
-    'To score, lower the batch_size of val_ or test_dataloader.'
+    'On an older GPU, --amp helps too. To score, lower the batch_size of val_ or test_dataloader.'
 )
 
 
