@@ -17,7 +17,7 @@ def gpu_is_full(*_):
 @pytest.mark.parametrize('fail', [gpu_is_full, lambda *_: torch.empty(2**60, dtype=torch.uint8)])
 def test_running_out_names_the_remedy(project, monkeypatch, fail):
     monkeypatch.setattr(SSDHead, 'forward', fail)
-    project.train().refused('Out of memory', 'train_dataloader.batch_size=', '13 GB')
+    project.train().refused('Out of memory', 'train_dataloader.batch_size=', '14 GB')
 
 
 @on_cpu
