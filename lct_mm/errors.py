@@ -51,8 +51,13 @@ def library_errors(
 
 
 def _input_error(error: Exception, cause: str, remedy: str) -> InputError:
+    return InputError(f'{cause} ({summarize(error)}). {remedy}')
+
+
+def summarize(error: Exception) -> str:
+    """An error's type and the start of its message, on one line."""
     detail = ' '.join(str(error).split())[:300].rstrip('.')
-    return InputError(f'{cause} ({type(error).__name__}: {detail}). {remedy}')
+    return f'{type(error).__name__}: {detail}'
 
 
 def abbreviate(names: Sequence[object], limit: int = 3) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from mmengine import Config
 
 from ..errors import InputError
-from .learning_rate import scale_lr
+from .learning_rate import recipe_batch, scale_lr
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ def plan_batch(cfg: Config, processes: int) -> BatchPlan:
             f'batch_size ({size}) and accumulative_counts ({passes}) must be positive integers.'
         )
     scaling = cfg.get('auto_scale_lr') or {}
-    recipe = scaling.get('base_batch_size', 0)
+    recipe = recipe_batch(cfg) or 0
     if scaling.get('enable') and not recipe:
         raise InputError(
             '--auto-scale-lr needs the batch that the learning rate is for. '
@@ -55,8 +55,7 @@ def divides_batch(cfg: Config) -> bool:
     """Whether the config's batch is a total, to be divided among the processes."""
     size = cfg.train_dataloader.get('batch_size', 1)
     total = size * cfg.optim_wrapper.get('accumulative_counts', 1)
-    recipe = (cfg.get('auto_scale_lr') or {}).get('base_batch_size')
-    return bool(cfg.get('share_batch')) and total == recipe
+    return bool(cfg.get('share_batch')) and total == recipe_batch(cfg)
 
 
 def nearest_split(total: int, max_size: int, processes: int) -> tuple[int, int]:

@@ -34,7 +34,7 @@ def small_data_lr(cfg: Config, batch: int, pretrained: bool) -> float:
     optimizer = cfg.optim_wrapper.optimizer
     if optimizer.get('type') == 'AdamW':
         return _rounded(_adamw_lr(cfg, batch, pretrained), digits=2)
-    own_batch = _recipe_batch(cfg) or cfg.train_dataloader.get('batch_size', 1)
+    own_batch = recipe_batch(cfg) or cfg.train_dataloader.get('batch_size', 1)
     return _rounded(scale_lr(optimizer.lr, own_batch, batch), digits=2)
 
 
@@ -43,7 +43,7 @@ def swapped_backbone_lr(cfg: Config, pretrained: bool) -> tuple[float, str]:
     task = get_task(cfg)
     paper, own = paper_config(task), cfg.optim_wrapper.optimizer
     paper_lr, paper_batch = paper.optim_wrapper.optimizer.lr, paper.auto_scale_lr.base_batch_size
-    batch = _recipe_batch(cfg) or paper_batch
+    batch = recipe_batch(cfg) or paper_batch
     lr = scale_lr(paper_lr, paper_batch, batch)
     reason = f"the paper's, whose learning rate is {paper_lr:g} for a total batch of {paper_batch}"
     reason += '' if batch == paper_batch else f", scaled to this config's {batch}"
@@ -93,7 +93,8 @@ def _adamw_lr(cfg: Config, batch: int, pretrained: bool) -> float:
     return lr if uses_lct_runner(cfg) and not pretrained else lr * GENTLE
 
 
-def _recipe_batch(cfg: Config) -> int | None:
+def recipe_batch(cfg: Config) -> int | None:
+    """The total batch that the config's learning rate is for, if it says."""
     return (cfg.get('auto_scale_lr') or {}).get('base_batch_size')
 
 

@@ -10,7 +10,7 @@ from mmengine import Config
 
 from ..backbone_names import SHIPPED_WEIGHTS
 from ..config_tree import walk
-from ..errors import InputError
+from ..errors import InputError, summarize
 from ..tasks import Task
 from ..upstream import LIBRARIES
 from ..upstream.lazy_config import is_pure_python
@@ -49,12 +49,11 @@ def read_config(source: str | Path) -> Config:
     except InputError:
         raise
     except Exception as error:  # a config is the user's own program, and may raise anything
-        detail = ' '.join(str(error).split())[:300].rstrip('.')
+        detail = summarize(error)
         if other := OTHER_LIBRARY.search(detail.replace(str(path), '')):
             raise _other_library(path, other[1]) from error
         raise InputError(
-            f'{path} cannot be read as a config ({type(error).__name__}: {detail}). '
-            'Correct the file.'
+            f'{path} cannot be read as a config ({detail}). Correct the file.'
         ) from error
     _check_kind(cfg, path)
     return cfg

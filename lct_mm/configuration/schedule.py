@@ -9,7 +9,7 @@ from ..console import silence
 from ..errors import library_errors
 from .batch import divides_batch, plan_batch, process_count
 from .editor import ConfigEditor
-from .learning_rate import follow_batch_size, set_lr
+from .learning_rate import follow_batch_size, recipe_batch, set_lr
 from .reading import uses_lct_runner
 from .validation import check_split
 
@@ -53,7 +53,7 @@ def _set_batch_size(editor: ConfigEditor, size: int) -> float:
     editor.set(('train_dataloader', 'batch_size'), size, 'as asked')
     if passes != 1:
         editor.set(('optim_wrapper', 'accumulative_counts'), 1, 'the batch is taken at once')
-    if recipe := editor.get(('auto_scale_lr', 'base_batch_size')):
+    if recipe := recipe_batch(editor.cfg):
         editor.set(('auto_scale_lr', 'base_batch_size'), _count(recipe * ratio), 'the total')
     iterations_per_step = 1 if uses_lct_runner(editor.cfg) else passes
     stretch = 1 / (ratio * iterations_per_step)

@@ -16,9 +16,13 @@ from torch.nn.utils.rnn import pad_sequence
 CHUNK = {'cpu': 500_000, 'cuda': 50_000_000}
 
 
+def is_ssd(head: Any) -> bool:
+    return type(head).__name__ == 'SSDHead'
+
+
 def has_standard_ssd_loss(head: Any) -> bool:
     """Whether a head is mmdet's SSD head with the settings of every published config."""
-    if type(head).__name__ != 'SSDHead' or not head.train_cfg:
+    if not is_ssd(head) or not head.train_cfg:
         return False
     assigner, cfg = head.assigner, head.train_cfg
     kinds = (assigner, head.sampler, getattr(assigner, 'iou_calculator', None))

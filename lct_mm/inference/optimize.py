@@ -6,10 +6,11 @@ from typing import Any
 import torch
 from mmcv.cnn import ConvModule
 
+from ..engine.ssd_loss import is_ssd
 from ..models.backbone import Backbone
 from ..models.layers.norms import fold_conv_module
 from ..models.layout import keep_channels_last
-from .ssd import FastSSDDecoder, is_ssd
+from .ssd import FastSSDDecoder
 
 
 def optimize_for_inference(model: Any) -> Any:

@@ -10,16 +10,13 @@ from mmengine import ConfigDict
 from mmengine.structures import InstanceData
 from torch import Tensor
 
+from ..engine.ssd_loss import is_ssd
 from ..upstream.dense_head import rescale_and_suppress
 
 #: Taken off the bound on the logits, so that rounding never drops an anchor that mmdet keeps.
 SLACK = 1e-2
 #: So many anchors' logits stay in a core's cache.
 CPU_CHUNK = 2048
-
-
-def is_ssd(head: Any) -> bool:
-    return type(head).__name__ == 'SSDHead'
 
 
 def raise_threshold(model: Any, score_thr: float) -> None:

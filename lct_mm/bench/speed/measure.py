@@ -8,7 +8,6 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -16,6 +15,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from ...configuration.dummy_data import input_channels
 from ...errors import library_errors
+from ...process import CPU_INFO
 from ...progress import Progress, no_progress
 from . import preparation
 from .candidates import Candidate
@@ -133,7 +133,6 @@ def profiler(device: str, **options: Any) -> Any:
 def machine(device: str) -> str:
     if device.startswith('cuda'):
         return torch.cuda.get_device_name(device)
-    info = Path('/proc/cpuinfo')
-    names = re.findall(r'model name\s*: (.*)', info.read_text()) if info.exists() else []
+    names = re.findall(r'model name\s*: (.*)', CPU_INFO.read_text()) if CPU_INFO.exists() else []
     threads = torch.get_num_threads()
     return f'{names[0] if names else platform.processor()}, {threads} thread{"s" * (threads > 1)}'

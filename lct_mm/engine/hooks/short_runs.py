@@ -41,7 +41,7 @@ class FreshStatisticsHook(Hook):
     ) -> None:
         if not self.batches or _next_validation(runner) != runner.iter + 1:
             return
-        averages = [each.module for each in _averages(runner) if each.update_buffers]
+        averages = [each.module for each in ema_models(runner) if each.update_buffers]
         for model in (runner.bare_model, *averages):
             refresh_statistics(model, self._passes())
         self.batches.clear()
@@ -57,7 +57,7 @@ class ShortAverageHook(Hook):
     """Shortens an EMA whose window is too long for the run, which would keep the first weights."""
 
     def before_train(self, runner: Runner) -> None:
-        averages = (each for each in _averages(runner) if hasattr(each, 'momentum'))
+        averages = (each for each in ema_models(runner) if hasattr(each, 'momentum'))
         too_long = (each for each in averages if each.momentum * MAX_WINDOW * runner.max_iters < 1)
         self.momenta = {each: each.momentum for each in too_long}
 
@@ -90,7 +90,7 @@ def refresh_statistics(model: nn.Module, batches: Iterable[dict]) -> None:
     model.train(was_training)
 
 
-def _averages(runner: Runner) -> list[Any]:
+def ema_models(runner: Runner) -> list[Any]:
     return [hook.ema_model for hook in runner.hooks if hasattr(hook, 'ema_model')]
 
 

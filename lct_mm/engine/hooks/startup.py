@@ -10,6 +10,7 @@ from mmengine.runner import EpochBasedTrainLoop, Runner
 
 from ...configuration.batch import BatchPlan
 from ...errors import InputError
+from .short_runs import ema_models
 
 
 class StartupHook(Hook):
@@ -55,7 +56,6 @@ class SyncStatisticsHook(Hook):
     """Validates with the first process's BatchNorm statistics, which are the ones it saves."""
 
     def before_val(self, runner: Runner) -> None:
-        averages = [hook.ema_model for hook in runner.hooks if hasattr(hook, 'ema_model')]
-        for model in (runner.model, *averages):
+        for model in (runner.model, *ema_models(runner)):
             for buffer in model.buffers():
                 broadcast(buffer)
