@@ -4,11 +4,13 @@ from time import monotonic
 from typing import Any
 
 import torch
-from mmengine.dist import broadcast
+from mmengine.dist import broadcast, get_world_size
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
-WARMUP_STEPS = 20
+from .options import PretrainOptions
+
+WARMUP_STEPS = 100
 #: The key of the seconds used, in the message hub, which checkpoints carry.
 ELAPSED = 'elapsed_seconds'
 
@@ -19,8 +21,8 @@ class TimeBudgetHook(Hook):
     Only time spent training counts, so a resumed run has what was left.
     """
 
-    def __init__(self, hours: float, lr: float) -> None:
-        self.seconds, self.lr = 3600 * hours, lr
+    def __init__(self, options: PretrainOptions) -> None:
+        self.seconds, self.options = 3600 * options.hours, options
         self.started = 0.0
 
     def before_train(self, runner: Runner) -> None:
@@ -32,6 +34,7 @@ class TimeBudgetHook(Hook):
         runner.message_hub.update_info(ELAPSED, elapsed.item())
         done = min(max(elapsed.item() / self.seconds, runner.iter / runner.max_iters), 1.0)
         runner.message_hub.update_scalar('train/percent_done', 100 * done)
+        peak = self.options.peak_lr(get_world_size())
         for group in runner.optim_wrapper.param_groups:
-            group['lr'] = self.lr * min((runner.iter + 1) / WARMUP_STEPS, 1) * (1 - done)
+            group['lr'] = peak * min((runner.iter + 1) / WARMUP_STEPS, 1) * (1 - done)
         runner.train_loop.stop_training = done == 1

@@ -7,8 +7,10 @@ from pathlib import Path
 from ..errors import InputError
 
 DONOR = 'mobilenetv2_100.ra_in1k'
-TEACHER = 'efficientnet_b0.ra_in1k'
+TEACHER = 'convnext_tiny.fb_in22k_ft_in1k'
 MIN_IMAGE_SIZE = 64
+#: The learning rate at one batch size. It follows the square root of the batch.
+LR, LR_BATCH_SIZE = 0.003, 32
 
 
 @dataclass(frozen=True)
@@ -16,22 +18,20 @@ class PretrainOptions:
     """What ``pretrain``'s flags of the same names ask for."""
 
     photos: Sequence[str | Path]
-    pretrained: str | None = None
+    pretrained: Sequence[str | Path] = ()
     donor: str = DONOR
     teacher: str = TEACHER
-    teacher_weight: float = 0.5
     hours: float = 4.0
     steps: int | None = None
-    batch_size: int = 32
-    lr: float = 0.002
+    batch_size: int = LR_BATCH_SIZE
+    lr: float | None = None
     image_size: int = 160
     frozen_stages: int = -1
     seed: int = 0
-    cache_dir: str | Path | None = None
+    compile: bool = False
 
     def __post_init__(self) -> None:
         rules = (
-            ('--teacher-weight', 'from 0 to 1', 0 <= self.teacher_weight <= 1),
             ('--hours', '0 or more', self.hours >= 0),
             ('--steps', '0 or more', (self.steps or 0) >= 0),
             ('--image-size', f'at least {MIN_IMAGE_SIZE}', self.image_size >= MIN_IMAGE_SIZE),
@@ -40,6 +40,9 @@ class PretrainOptions:
         for flag, rule, holds in rules:
             if not holds:
                 raise InputError(f'{flag} must be {rule}. Change it, or leave it out.')
+
+    def peak_lr(self, processes: int) -> float:
+        return self.lr or LR * (processes * self.batch_size / LR_BATCH_SIZE) ** 0.5
 
     @property
     def distils(self) -> bool:

@@ -20,8 +20,8 @@ from ..errors import InputError
 #: Fewer photos leave the last layers' fits underdetermined.
 MIN_PHOTOS = 200
 #: One photo in ten is held out to measure progress, up to this many in all.
-MAX_HELD_OUT = 256
-#: The sequence repeats after this many crops a photo, and the teacher's cache serves from then on.
+MAX_HELD_OUT = 1024
+#: The sequence repeats after this many crops a photo.
 CROPS_PER_PHOTO = 32
 MIN_CROP_AREA, MAX_ASPECT, MAX_ENLARGEMENT = 0.15, 4 / 3, 2
 MAX_TRIES = 10
@@ -50,7 +50,7 @@ def find_photos(folders: Sequence[Path]) -> tuple[Pool, Pool]:
 
 
 class PhotoCrops(Dataset):
-    """Square RGB crops, as uint8. An index always gives the same crop, so outputs can be cached.
+    """Square RGB crops, as uint8. An index always gives the same crop.
 
     The folders take turns, so a small folder of good photos counts as much as a large one.
     """
@@ -65,14 +65,14 @@ class PhotoCrops(Dataset):
     def __len__(self) -> int:
         return self.length
 
-    def __getitem__(self, index: int) -> dict[str, Any]:
+    def __getitem__(self, index: int) -> Tensor:
         turn, folder = divmod(index, len(self.pool))
         photos, rng = self.pool[folder], random.Random(f'{self.seed} {index}')
         start = random.Random(self.seed).randrange(len(photos))
         for attempt in range(MAX_TRIES):
             path = photos[(start + turn + attempt) % len(photos)]
             if photo := self._read(path):
-                return dict(inputs=self._crop(photo, rng), indices=index)
+                return self._crop(photo, rng)
         raise InputError(
             f'{MAX_TRIES} photos in a row cannot be read, such as {path}. Remove them.'
         )

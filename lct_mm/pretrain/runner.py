@@ -3,7 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from mmengine.dist import master_only
+import torch
+from mmengine.dist import get_rank, master_only
+from mmengine.hooks import Hook
+from mmengine.runner import Runner
 from torch import nn
 from torch.utils.data import DataLoader
 
@@ -16,6 +19,7 @@ from ..engine.hooks.finite_loss import check_weights
 from ..engine.portable_runner import PortableRunner
 from ..errors import InputError, abbreviate
 from ..files import atomic_write
+from ..process import usable_cores
 from ..upstream import iter_resume
 from .budget import TimeBudgetHook
 from .distiller import Distiller, MeanScores
@@ -24,11 +28,18 @@ from .photos import PhotoCrops
 from .progress import BudgetLogProcessor
 from .soap import Soap
 
-LOG_INTERVAL, SAVE_INTERVAL, VAL_INTERVAL = 20, 100, 500
+#: In steps on a CPU. A GPU takes so many times as many.
+LOG_INTERVAL, SAVE_INTERVAL, VAL_INTERVAL, GPU_FACTOR = 20, 100, 500, 10
 #: mmengine wants a number of steps, also where the clock ends the run.
 ENDLESS = 10**9
-#: On a CPU, loading is a twentieth of the work and would only compete with it.
-GPU_WORKERS = 8
+MAX_WORKERS = 14
+
+
+class StepSeedHook(Hook):
+    """Gives each step random numbers of its own, so that a resumed run draws the same."""
+
+    def before_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None) -> None:
+        torch.manual_seed(hash((runner.seed, get_rank(), runner.iter)))
 
 
 class DistillationRunner(PortableRunner):
@@ -46,40 +57,53 @@ class DistillationRunner(PortableRunner):
     ) -> None:
         #: What a resumed run must share with the run that it continues.
         self.identity = {
-            'ARCH': model.backbone.settings,
+            'ARCH': [each.classifier.backbone.settings for each in model.students],
             '--photos, --image-size or --seed': crops.fingerprint(),
+            '--teacher': model.frozen[0].model.pretrained_cfg['architecture'],
             '--batch-size': options.batch_size,
             '--frozen-stages': options.frozen_stages,
         }
-        self.resumed_at = 0
+        self.resumed_at, self.classifiers = 0, [each.classifier for each in model.students]
+        on_cpu = (device or default_device()) == 'cpu'
+        pace = 1 if on_cpu else GPU_FACTOR
         self.checkpoint_hook = LcTCheckpointHook(
-            interval=SAVE_INTERVAL, by_epoch=False, max_keep_ckpts=2, save_param_scheduler=False
+            interval=pace * SAVE_INTERVAL,
+            by_epoch=False,
+            max_keep_ckpts=2,
+            save_param_scheduler=False,
         )
-        loader = dict(
-            batch_size=options.batch_size,
-            num_workers=0 if (device or default_device()) == 'cpu' else GPU_WORKERS,
-            collate_fn=dict(type='default_collate'),
+        loader = dict(batch_size=options.batch_size, collate_fn=dict(type='default_collate'))
+        # On a CPU, loading is a twentieth of the work and would only compete with it.
+        workers = (
+            {} if on_cpu else dict(num_workers=min(usable_cores(), MAX_WORKERS), pin_memory=True)
         )
         super().__init__(
             model=model,
             work_dir=str(work_dir),
             train_dataloader=dict(
-                loader, dataset=crops, sampler=dict(type='InfiniteSampler', shuffle=False)
+                loader,
+                **workers,
+                dataset=crops,
+                sampler=dict(type='InfiniteSampler', shuffle=False),
             ),
             train_cfg=dict(
-                by_epoch=False, max_iters=options.steps or ENDLESS, val_interval=VAL_INTERVAL
+                by_epoch=False,
+                max_iters=options.steps or ENDLESS,
+                val_interval=max(VAL_INTERVAL, pace * SAVE_INTERVAL),
             ),
-            optim_wrapper=dict(optimizer=dict(type=Soap, lr=options.lr)),
+            optim_wrapper=dict(optimizer=dict(type=Soap, lr=0)),
             val_dataloader=dict(
                 loader, dataset=held_out, sampler=dict(type='DefaultSampler', shuffle=False)
             ),
             val_cfg={},
             val_evaluator=[MeanScores()],
             default_hooks=dict(
-                logger=dict(type='LoggerHook', interval=LOG_INTERVAL, log_metric_by_epoch=False),
+                logger=dict(
+                    type='LoggerHook', interval=pace * LOG_INTERVAL, log_metric_by_epoch=False
+                ),
                 checkpoint=self.checkpoint_hook,
             ),
-            custom_hooks=[TimeBudgetHook(options.hours, options.lr)],
+            custom_hooks=[TimeBudgetHook(options), StepSeedHook()],
             log_processor=dict(type=BudgetLogProcessor, window_size=LOG_INTERVAL),
             randomness=dict(seed=options.seed),
             launcher=launcher,
@@ -88,7 +112,8 @@ class DistillationRunner(PortableRunner):
         self.checkpoint_hook.attach(self)
 
     def train(self) -> nn.Module:
-        accelerate(self.model, 'fp32')  # the distiller chooses its precision itself
+        for classifier in self.classifiers:
+            accelerate(classifier, 'fp32')  # the distiller chooses its precision itself
         return super().train()
 
     def resume_from(self, path: str | Path) -> None:
@@ -97,7 +122,7 @@ class DistillationRunner(PortableRunner):
         if changed := [name for name, ours in self.identity.items() if theirs.get(name) != ours]:
             raise InputError(
                 f'{path} is from a run with another {abbreviate(changed, 4)}. Repeat its command '
-                'with --resume, or start from it with --pretrained in another --work-dir.'
+                'with --resume, or choose another --work-dir.'
             )
         self.resumed_at = checkpoint['meta']['iter']
         self.resume(str(path), resume_param_scheduler=False)

@@ -11,8 +11,8 @@ from torch import Tensor, nn
 def refresh_statistics(model: nn.Module, batches: Iterable[Tensor]) -> None:
     """Measure each norm's input, and move the difference into its scale and shift.
 
-    Distillation leaves the statistics frozen while the weights drift. Fine-tuning normalises by
-    each batch's own, and would start from another function.
+    Distillation's statistics are those of blended images. Fine-tuning normalises by each batch's
+    own, and would start from another function.
     """
     seen: dict[nn.BatchNorm2d, list[tuple[Tensor, Tensor]]] = defaultdict(list)
 

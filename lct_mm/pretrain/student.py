@@ -1,5 +1,7 @@
 """The classifier that is pretrained: finding its config, building it, and saving its weights."""
 
+import copy
+import math
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +14,12 @@ from ..configuration.building import build_inference_model
 from ..configuration.model_spec import to_spec
 from ..configuration.reading import CONFIG_SUFFIXES, read_config
 from ..errors import InputError
+from .options import PretrainOptions
 from .teachers import NUM_CLASSES
 
 MIN_CHANNELS = 8
+#: Half the configs' rate. With none, fine-tuning under theirs would start from a broken model.
+DROP_PATH_RATE = 0.05
 
 
 def read_student_config(arch: str | Path) -> Config:
@@ -29,19 +34,24 @@ def read_student_config(arch: str | Path) -> Config:
     return read_config(arch)
 
 
-def build_student(cfg: Config) -> Any:
+def build_student(cfg: Config, options: PretrainOptions) -> Any:
     """The config's classifier, if it has the layers that a transplant fits."""
-    student: Any = build_inference_model(cfg)
-    found = _describe(student)
+    found = _describe(build_inference_model(cfg))
     for name, wanted in _describe(build_inference_model(read_student_config('tiny'))).items():
         if found.get(name) != wanted:
             raise InputError(
                 f'Pretraining needs {name} {wanted}, and {cfg.filename} has {found.get(name)}. '
                 'Inherit from lct_tiny_imagenet, and change only arch and the channels after it.'
             )
+    cfg = copy.deepcopy(cfg)
+    cfg.model.backbone.update(
+        out_indices=(2, 3), frozen_stages=options.frozen_stages, drop_path_rate=DROP_PATH_RATE
+    )
+    student: Any = build_inference_model(cfg)
     arch = student.backbone.arch
     if min(*arch.stem_channels, *arch.channels) < MIN_CHANNELS:
         raise InputError(f'A transplant needs {MIN_CHANNELS} channels or more. Widen the arch.')
+    _fit_windows(student.backbone, options.image_size)
     return student
 
 
@@ -59,6 +69,15 @@ def save_student(student: Any, cfg: Config, path: Path) -> None:
     # BatchNorm's variances come close to the largest number of fp16.
     state = {name: t.half() if t.dim() > 1 else t for name, t in student.state_dict().items()}
     write_checkpoint(dict(state_dict=state, meta=meta), path)
+
+
+def _fit_windows(backbone: Any, image_size: int) -> None:
+    """Shrink a window a little if it then divides its map. Padding is slow, and no weight cares."""
+    for stage, stride in zip(backbone.stages, backbone.strides, strict=True):
+        side = math.ceil(image_size / stride)
+        for windows in (block.attn.grouping for block in stage.blocks):
+            near = range(windows.size, windows.size // 2, -1)
+            windows.size = next((size for size in near if side % size == 0), windows.size)
 
 
 def _describe(model: Any) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import torch
 
 from lct_mm.checkpoints.io import read_checkpoint
 from lct_mm.datasets.synthetic.layouts import write_class_folders
-from lct_mm.pretrain import budget, runner
+from lct_mm.pretrain import budget, runner, student
 
 timm = pytest.importorskip('timm')
 
@@ -66,7 +66,7 @@ def test_distilling_lowers_the_loss_and_the_weights_predict(
     cli, pretrain, transplanted, root, tmp_path
 ):
     before = pretrain('--pretrained', transplanted, '--hours', 0, into='same')
-    after = pretrain('--pretrained', transplanted, '--steps', 30)
+    after = pretrain('--pretrained', transplanted, '--steps', 30, '--lr', 0.01)
     assert 'Transplanting' not in after.out
     assert held_out_loss(after) < held_out_loss(before)
     projection = 'backbone.stages.3.blocks.0.attn.proj.weight'
@@ -98,6 +98,23 @@ def test_the_hours_end_a_run_and_count_across_a_resume(pretrain, transplanted, m
     monkeypatch.setattr(runner, 'SAVE_INTERVAL', 1)
     assert 'after 6 steps' in pretrain('--pretrained', transplanted, '--hours', 1).ok().out
     assert 'after 9 steps' in pretrain('--resume', '--hours', 1.5).ok().out
+
+
+def test_students_learn_together_what_each_would_alone(
+    cli, words, transplanted, root, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(student, 'DROP_PATH_RATE', 0.0)  # they would draw other random numbers
+    shutil.copy(root / 'mine.py', twin := tmp_path / 'twin.py')
+    alone, both = (
+        [*words[:2], *others, *words[2:], '--steps', 3, '--pretrained', *starts]
+        for others, starts in (([], [transplanted]), ([twin], [transplanted] * 2))
+    )
+    cli(*alone, '--work-dir', tmp_path / 'alone').ok()
+    assert 'held_out/twin.agreement' in cli(*both, '--work-dir', tmp_path / 'both').ok().out
+    for name in ('mine', 'twin'):
+        learned = read_checkpoint(tmp_path / 'both' / f'{name}.safetensors')['state_dict']
+        torch.testing.assert_close(learned, tensors(tmp_path / 'alone'), rtol=1e-2, atol=1e-2)
+    cli(*words[:2], *words[1:]).refused('Two ARCHs have one name')
 
 
 def test_two_processes_transplant_once_and_distil(words, tmp_path):
@@ -143,7 +160,7 @@ def test_a_hub_that_cannot_be_reached_is_explained(pretrain, tmp_path, monkeypat
         (['--donor', 'efficientnet_b0.ra_in1k'], 'not a MobileNetV2'),
         (['--hours', '-1'], '--hours must be'),
         (['--hours', 'nan'], '--hours must be'),
-        (['--teacher-weight', '2'], 'from 0 to 1'),
+        (['--pretrained', 'lct_tiny', 'lct_base'], 'one checkpoint for each ARCH'),
         (['--pretrained', 'nothing.pth'], 'no checkpoint file'),
     ],
 )

@@ -23,16 +23,16 @@ def test_folders_take_turns_and_held_out_photos_stay_out(tmp_path):
     assert [len(each) for each in (*training, *held_out)] == [180, 18, 20, 2]
     assert not {*training[0], *training[1]} & {*held_out[0], *held_out[1]}
     crops = PhotoCrops(training, 16, seed=0)
-    assert [crops[i]['inputs'].unique().item() for i in range(4)] == [10, 90, 10, 90]
-    assert crops[0]['inputs'].shape == (3, 16, 16)
+    assert [crops[i].unique().item() for i in range(4)] == [10, 90, 10, 90]
+    assert crops[0].shape == (3, 16, 16)
 
 
 def test_a_crop_depends_on_its_index_and_seed_alone(tmp_path):
     pool = [sorted(write(tmp_path / 'a', 3).iterdir())]
     first, again, other = (PhotoCrops(pool, 16, seed) for seed in (0, 0, 1))
-    assert torch.equal(first[5]['inputs'], again[5]['inputs'])
-    assert not torch.equal(first[5]['inputs'], first[8]['inputs'])  # of the same photo
-    assert not torch.equal(first[5]['inputs'], other[5]['inputs'])
+    assert torch.equal(first[5], again[5])
+    assert not torch.equal(first[5], first[8])  # of the same photo
+    assert not torch.equal(first[5], other[5])
     assert first.fingerprint() == again.fingerprint() != other.fingerprint()
 
 
@@ -40,6 +40,6 @@ def test_a_broken_photo_is_skipped_but_not_a_folder_of_them(tmp_path):
     photos = sorted(write(tmp_path / 'a', 2, 50).iterdir())
     photos[0].write_bytes(b'not a picture')
     crops = PhotoCrops([photos], 16, seed=0)
-    assert [crops[i]['inputs'].unique().item() for i in range(2)] == [50, 50]
+    assert [crops[i].unique().item() for i in range(2)] == [50, 50]
     with pytest.raises(InputError, match=r'cannot be read, such as .*0\.png'):
         PhotoCrops([photos[:1]], 16, seed=0)[0]

@@ -33,3 +33,16 @@ def test_steps_follow_each_tensors_size():
     Soap([small, large], lr=0.01).step()
     assert not torch.equal(small, before[0])
     torch.testing.assert_close(large - before[1], 100 * (small - before[0]), atol=1e-3, rtol=0)
+
+
+def test_tensors_of_one_shape_move_as_each_would_alone():
+    torch.manual_seed(0)
+    together = [(scale * torch.randn(6, 5, 3, 3)).requires_grad_() for scale in (1, 10)]
+    alone = [each.detach().clone().requires_grad_() for each in together]
+    optimizers = [Soap(each, lr=0.01) for each in (together, alone[:1], alone[1:])]
+    for _ in range(10):
+        for first, second in zip(together, alone, strict=True):
+            first.grad = second.grad = torch.randn(6, 5, 3, 3)
+        for optimizer in optimizers:
+            optimizer.step()
+    torch.testing.assert_close(together, alone, rtol=0, atol=5e-3)

@@ -1,10 +1,11 @@
 import pytest
 import torch
 
-from lct_mm.pretrain.options import DONOR
+from lct_mm.pretrain.distiller import normalize
+from lct_mm.pretrain.options import DONOR, PretrainOptions
 from lct_mm.pretrain.photos import PhotoCrops, find_photos
 from lct_mm.pretrain.student import build_student, read_student_config
-from lct_mm.pretrain.teachers import load_donor, normalize
+from lct_mm.pretrain.teachers import load_donor
 from lct_mm.pretrain.transplant import transplant
 
 pytest.importorskip('timm')
@@ -12,9 +13,12 @@ pytest.importorskip('timm')
 
 @torch.no_grad()
 def test_a_transplant_follows_its_donor_on_unseen_photos(sample_data):
-    donor, student = load_donor(DONOR), build_student(read_student_config('small'))
+    donor, student = (
+        load_donor(DONOR),
+        build_student(read_student_config('small'), PretrainOptions([])),
+    )
     seen, unseen = (
-        normalize(donor, torch.stack([PhotoCrops(pool, 64, 0)[i]['inputs'] for i in range(count)]))
+        normalize(student, torch.stack([PhotoCrops(pool, 64, 0)[i] for i in range(count)]))
         for pool, count in zip(find_photos([sample_data / 'imagenette']), (500, 100), strict=True)
     )
 
