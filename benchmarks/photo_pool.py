@@ -14,7 +14,7 @@ from PIL import Image
 
 from lct_mm.datasets.images import images_under
 
-SHORT_SIDE, MIN_SIDE, QUALITY = 208, 112, 60
+SHORT_SIDE, MIN_SIDE, QUALITY = 208, 64, 60
 #: The correlation of two thumbnails' edges, above which they count as one photo.
 THUMBNAIL, ALIKE = (16, 16), 0.85
 

@@ -23,7 +23,7 @@ from ..pretrain.photos import PhotoCrops, find_photos
 from ..pretrain.runner import DistillationRunner
 from ..pretrain.statistics import refresh_statistics
 from ..pretrain.student import build_student, read_student_config, save_student
-from ..pretrain.teachers import Teacher, load_donor
+from ..pretrain.teachers import Teachers
 from ..pretrain.transplant import IMAGE_COUNTS, transplant
 
 #: The transplant's memory grows with its crops' area, and its fit gains nothing above this side.
@@ -48,7 +48,7 @@ def pretrain(
     device: str | None = None,
     **flags: Any,
 ) -> PretrainResult:
-    """Transplant MobileNetV2 into LcT classifiers, then distil a teacher into them.
+    """Transplant MobileNetV2 into LcT classifiers, then distil the teachers into them.
 
     ``archs`` are sizes or classifiers' configs. ``flags`` are fields of :class:`PretrainOptions`.
     """
@@ -73,8 +73,8 @@ def pretrain(
     starts = files if finished == files else options.pretrained
     for student, source in zip(students.values(), starts, strict=False):
         load_model(student, read_checkpoint(source), source)
-    donor = None if starts else load_donor(options.donor)
-    model = Distiller(students, Teacher(options.teacher), options.compile)
+    teachers = Teachers(options)
+    model = Distiller(students, teachers, options.compile)
 
     crops = PhotoCrops(training, options.image_size, options.seed)
     held_out_crops = PhotoCrops(held_out, options.image_size, seed=0, crops=1)
@@ -82,11 +82,11 @@ def pretrain(
     with lock_work_dir(folder) if is_main_process() else nullcontext():
         if checkpoint := runner.checkpoint_hook.starting_point(resume, None):
             runner.resume_from(checkpoint)
-        elif donor and is_main_process():
+        elif not starts and is_main_process():
             small = PhotoCrops(training, min(options.image_size, MAX_TRANSPLANT_SIZE), options.seed)
             for name, student in students.items():
                 runner.logger.info(f'Transplanting MobileNetV2 into {name}, in a few minutes.')
-                _transplant(student, donor, small, runner.logger.info)
+                _transplant(student, teachers.donor.model, small, runner.logger.info)
         barrier()  # the Runner then copies the first process's weights to the others
         if options.distils:
             runner.train()
@@ -99,7 +99,7 @@ def pretrain(
 
 
 def _transplant(student: Any, donor: Any, crops: PhotoCrops, report: Callable[[str], None]) -> None:
-    on_cpu = copy.deepcopy(student).cpu()
+    on_cpu, donor = (copy.deepcopy(each).cpu() for each in (student, donor))
     transplant(on_cpu, donor, normalize(on_cpu, _first(crops, max(IMAGE_COUNTS))), report)
     student.load_state_dict(on_cpu.state_dict())
 

@@ -12,6 +12,16 @@ from .printing import print_scores
 SETTINGS: dict[str, tuple[Callable, str, str]] = {
     'teacher': (str, 'MODEL', "an ImageNet classifier of timm's, by name or as a folder"),
     'donor': (str, 'MODEL', 'the MobileNetV2 to transplant, by name or as a folder'),
+    'feature_teacher': (
+        str,
+        'MODEL',
+        'the vision transformer whose features are learned, likewise',
+    ),
+    'teacher_weight': (
+        float,
+        'FRACTION',
+        "the teacher's part of the logits; the donor has the rest",
+    ),
     'hours': (float, 'HOURS', 'of distillation; 0 stops after the transplant'),
     'steps': (int, 'STEPS', 'end after this many, if the hours last that long'),
     'batch_size': (arguments.count, 'SIZE', 'for each process'),
@@ -36,7 +46,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         'archs',
         nargs='+',
         metavar='ARCH',
-        help='tiny, small, base, or the config of an LcT classifier; several share the teacher',
+        help='tiny, small, base, or the config of an LcT classifier; several share the teachers',
     )
     parser.add_argument(
         '--photos',

@@ -46,12 +46,13 @@ def print_scores(
     numbers = {name: value for name, value in scores.items() if isinstance(value, Real)}
     if numbers:
         print(f'\n{title}')
+    width = max([24, *map(len, numbers)]) + 2
     for name, value in numbers.items():
         # COCO scores -1 where the data has no object of that size.
         shown = 'n/a' if value == -1 else f'{value:.3f}'
         if interval := (intervals or {}).get(name):
             shown = '{:<8} (95% interval {:.3f} to {:.3f})'.format(shown, *interval)
-        print(f'  {name:<26}{shown}')
+        print(f'  {name:<{width}}{shown}')
 
 
 def print_table(rows: Sequence[Mapping[str, str]]) -> None:

@@ -1,4 +1,4 @@
-"""Turns a batch of crops into images that no photo holds. The teacher labels them all the same."""
+"""Turns a batch of crops into images that no photo holds. The teachers label them all the same."""
 
 import torch
 from mmengine.model import BaseDataPreprocessor
@@ -13,12 +13,10 @@ SATURATION, BRIGHTNESS, TINT = 0.5, 0.25, 0.1
 class Augmentation(BaseDataPreprocessor):
     """Colour jitter and mixup, on the model's device. Pixels stay RGB, from 0 to 255."""
 
-    def __init__(self) -> None:
-        super().__init__(non_blocking=True)
-
     def forward(self, data: Tensor, training: bool = False) -> list[Tensor]:  # type: ignore[override]
-        x = data.to(self.device, non_blocking=True, memory_format=torch.channels_last).float()
-        return [_blend(_recolour(x)) if training else x]
+        x = data.to(self.device, non_blocking=True).float()
+        x = _blend(_recolour(x)) if training else x
+        return [x.contiguous(memory_format=torch.channels_last)]
 
 
 def _recolour(x: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""The model that the Runner trains: students, and their losses against one frozen teacher."""
+"""The model that the Runner trains: students, and their losses against frozen teachers."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,72 +11,81 @@ from torch import Tensor, nn
 
 from .augmentation import Augmentation
 from .precision import half_precision
-from .teachers import Teacher
+from .teachers import Outputs, Teachers, logit_maps
 
-#: The weights of the squared errors, beside the divergence of the class probabilities: that of
-#: the logits, and those of the last two maps.
-LOGITS_WEIGHT, MAP_WEIGHTS = 4.0, (2.5, 5.0)
+TEMPERATURE = 2.0
+#: The weights of the squared errors, beside the divergence of the class probabilities.
+LOGITS_WEIGHT, MAPS_WEIGHT, FEATURES_WEIGHT = 0.3, 0.15, 8.0
 
 
 class Student(nn.Module):
-    """A classifier, with linear layers that predict the teacher's last two maps from its own.
+    """A classifier, with linear layers that predict the feature teacher's outputs from its maps.
 
-    Only the classifier is kept afterwards. The maps give many more targets for each photo than the
-    logits do, and they are what a detector or a segmenter starts from.
+    Only the classifier is kept afterwards.
     """
 
-    def __init__(self, classifier: Any, teacher_channels: Sequence[int]) -> None:
+    def __init__(self, classifier: Any, feature_channels: int) -> None:
         super().__init__()
         self.classifier = classifier
-        own = classifier.backbone.out_channels[0], classifier.neck.widen.out_channels
-        self.adapters = nn.ModuleList(map(_adapter, own, teacher_channels))
+        own = classifier.neck.widen.out_channels, *classifier.backbone.out_channels
+        self.adapters = nn.ModuleList(_adapter(each, feature_channels) for each in own)
 
-    def forward(self, pixels: Tensor) -> tuple[Tensor, list[Tensor]]:
-        """The logits, and the predictions of the teacher's maps."""
+    def forward(self, pixels: Tensor, wanted: Outputs) -> dict[str, Tensor]:
+        """Each image's losses, and whether its top class is the teachers'."""
         model = self.classifier
         third, last = model.backbone(normalize(model, pixels))
         wide = model.neck.widen(last)
-        maps = [adapter(x) for adapter, x in zip(self.adapters, (third, wide), strict=True)]
-        return model.head.fc(wide.mean((2, 3))), maps
+        maps = logit_maps(wide, model.head.fc)
+        logits, own = maps.mean(1), (wide.mean((2, 3), keepdim=True), third, last)
+        ours, theirs = (F.log_softmax(each / TEMPERATURE, -1) for each in (logits, wanted.logits))
+        divergence = F.kl_div(ours, theirs, reduction='none', log_target=True).sum(-1)
+        errors = [
+            (adapter(x) - target).square().mean((1, 2, 3))
+            for adapter, x, target in zip(self.adapters, own, wanted.features, strict=True)
+        ]
+        return dict(
+            loss_classes=TEMPERATURE**2 * divergence,
+            loss_logits=LOGITS_WEIGHT * (logits - wanted.logits).var(-1),
+            loss_maps=MAPS_WEIGHT * (maps - wanted.logit_maps).var(1, correction=0).mean(-1),
+            loss_features=FEATURES_WEIGHT * torch.stack(errors).mean(0),
+            agreement=100.0 * (logits.argmax(-1) == wanted.logits.argmax(-1)),
+        )
 
 
 class Distiller(BaseModel):
-    """Trains classifiers on photos alone. They share the teacher's work on each batch."""
+    """Trains classifiers on photos alone. They share the teachers' work on each batch."""
 
-    def __init__(self, classifiers: Mapping[str, Any], teacher: Teacher, compile: bool) -> None:
+    def __init__(self, classifiers: Mapping[str, Any], teachers: Teachers, compile: bool) -> None:
         super().__init__(Augmentation())
-        self.names = list(classifiers)
-        self.students = nn.ModuleList(
-            Student(each, teacher.channels) for each in classifiers.values()
+        self.prefixes = [f'{name}.' for name in classifiers] if len(classifiers) > 1 else ['']
+        self.students: Any = nn.ModuleList(
+            Student(each, teachers.feature_channels) for each in classifiers.values()
         )
-        self.frozen = (teacher,)  # a tuple keeps it out of the state dict and the optimiser
-        self.compiles = compile
+        self.frozen = (teachers,)  # a tuple keeps them out of the state dict and the optimiser
+        self.call_in_training = torch.compile(_call, dynamic=False) if compile else _call
         self.to(memory_format=torch.channels_last)
+
+    @property
+    def teachers(self) -> Teachers:
+        return self.frozen[0]
 
     def init_weights(self) -> None:
         """Keep the students' weights."""
 
     def forward(self, pixels: Tensor, mode: str) -> Any:  # type: ignore[override]
-        with torch.no_grad():
-            taught, targets = self._run(self.frozen[0].to(pixels.device), pixels)
-            taught, targets = taught.float(), list(map(_standardize, targets))
-        scores = {}
-        for name, student in zip(self.names, self.students, strict=True):
-            logits, maps = self._run(student, pixels)
-            own = _losses(logits.float(), maps, taught, targets)
-            if mode != 'loss':
-                own['agreement'] = 100.0 * (logits.argmax(-1) == taught.argmax(-1))
-            prefix = f'{name}.' if len(self.names) > 1 else ''
-            scores.update({prefix + key: each for key, each in own.items()})
+        call = self.call_in_training if self.training else _call
+        with half_precision(pixels.device):
+            with torch.no_grad():
+                wanted = call(self.teachers, pixels)
+            scores = {
+                prefix + name: each
+                for prefix, student in zip(self.prefixes, self.students, strict=True)
+                for name, each in call(student, pixels, wanted).items()
+            }
         if mode == 'loss':
             return scores
         rows = torch.stack(list(scores.values()), dim=1).tolist()
         return [dict(zip(scores, row, strict=True)) for row in rows]
-
-    def _run(self, network: nn.Module, pixels: Tensor) -> tuple[Tensor, list[Tensor]]:
-        call = _call_compiled if self.compiles and self.training else _call
-        with half_precision(pixels.device):
-            return call(network, pixels)
 
 
 class MeanScores(BaseMetric):
@@ -96,12 +105,8 @@ def normalize(classifier: Any, pixels: Tensor) -> Tensor:
     return (pixels - classifier.data_preprocessor.mean) / classifier.data_preprocessor.std
 
 
-def _call(network: nn.Module, pixels: Tensor) -> Any:
-    return network(pixels)
-
-
-def _call_compiled(network: nn.Module, pixels: Tensor) -> Any:
-    return torch.compile(_call, dynamic=False)(network, pixels)
+def _call(network: nn.Module, *inputs: Any) -> Any:
+    return network(*inputs)
 
 
 def _adapter(channels: int, teacher_channels: int) -> nn.Module:
@@ -109,28 +114,3 @@ def _adapter(channels: int, teacher_channels: int) -> nn.Module:
     linear = nn.Conv2d(channels, teacher_channels, 1, bias=False)
     nn.init.zeros_(linear.weight)
     return nn.Sequential(nn.BatchNorm2d(channels, affine=False), linear)
-
-
-def _standardize(x: Tensor) -> Tensor:
-    """Or a few loud channels would be all that is learned."""
-    variance, mean = torch.var_mean(x.float(), (0, 2, 3), keepdim=True)
-    return (x - mean) * (variance + 1e-6).rsqrt()
-
-
-def _losses(
-    logits: Tensor, maps: Sequence[Tensor], taught: Tensor, targets: Sequence[Tensor]
-) -> dict[str, Tensor]:
-    """One of each for every image."""
-    given, wanted = logits.log_softmax(-1), taught.log_softmax(-1)
-    errors = map(_squared_error, maps, targets, MAP_WEIGHTS)
-    return dict(
-        loss_classes=F.kl_div(given, wanted, reduction='none', log_target=True).sum(-1),
-        loss_logits=LOGITS_WEIGHT * (logits - taught).var(-1),
-        loss_maps=torch.stack(list(errors)).sum(0),
-    )
-
-
-def _squared_error(x: Tensor, target: Tensor, weight: float) -> Tensor:
-    if target.shape != x.shape:
-        target = F.interpolate(target, x.shape[2:], mode='bilinear', antialias=True)
-    return weight * F.mse_loss(x.float(), target, reduction='none').mean((1, 2, 3))

@@ -6,8 +6,6 @@ from pathlib import Path
 
 from ..errors import InputError
 
-DONOR = 'mobilenetv2_100.ra_in1k'
-TEACHER = 'convnext_tiny.fb_in22k_ft_in1k'
 MIN_IMAGE_SIZE = 64
 #: The learning rate at one batch size. It follows the square root of the batch.
 LR, LR_BATCH_SIZE = 0.003, 32
@@ -19,8 +17,10 @@ class PretrainOptions:
 
     photos: Sequence[str | Path]
     pretrained: Sequence[str | Path] = ()
-    donor: str = DONOR
-    teacher: str = TEACHER
+    donor: str = 'mobilenetv2_100.ra_in1k'
+    teacher: str = 'efficientnet_b0.ra_in1k'
+    teacher_weight: float = 0.5
+    feature_teacher: str = 'vit_small_patch14_dinov2.lvd142m'
     hours: float = 4.0
     steps: int | None = None
     batch_size: int = LR_BATCH_SIZE
@@ -32,6 +32,7 @@ class PretrainOptions:
 
     def __post_init__(self) -> None:
         rules = (
+            ('--teacher-weight', 'from 0 to 1', 0 <= self.teacher_weight <= 1),
             ('--hours', '0 or more', self.hours >= 0),
             ('--steps', '0 or more', (self.steps or 0) >= 0),
             ('--image-size', f'at least {MIN_IMAGE_SIZE}', self.image_size >= MIN_IMAGE_SIZE),

@@ -59,7 +59,7 @@ class DistillationRunner(PortableRunner):
         self.identity = {
             'ARCH': [each.classifier.backbone.settings for each in model.students],
             '--photos, --image-size or --seed': crops.fingerprint(),
-            '--teacher': model.frozen[0].model.pretrained_cfg['architecture'],
+            '--feature-teacher': model.teachers.feature_channels,
             '--batch-size': options.batch_size,
             '--frozen-stages': options.frozen_stages,
         }
@@ -110,6 +110,7 @@ class DistillationRunner(PortableRunner):
             cfg=dict(device=device),
         )
         self.checkpoint_hook.attach(self)
+        model.teachers.to(self.device)
 
     def train(self) -> nn.Module:
         for classifier in self.classifiers:

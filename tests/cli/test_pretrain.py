@@ -158,6 +158,8 @@ def test_a_hub_that_cannot_be_reached_is_explained(pretrain, tmp_path, monkeypat
         (['--teacher', 'no_such_net'], 'neither a folder nor'),
         (['--teacher', '{root}'], 'config.json'),
         (['--donor', 'efficientnet_b0.ra_in1k'], 'not a MobileNetV2'),
+        (['--teacher-weight', '2'], 'from 0 to 1'),
+        (['--feature-teacher', 'efficientnet_b0.ra_in1k'], 'not a plain vision transformer'),
         (['--hours', '-1'], '--hours must be'),
         (['--hours', 'nan'], '--hours must be'),
         (['--pretrained', 'lct_tiny', 'lct_base'], 'one checkpoint for each ARCH'),

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from lct_mm.pretrain.distiller import normalize
-from lct_mm.pretrain.options import DONOR, PretrainOptions
+from lct_mm.pretrain.options import PretrainOptions
 from lct_mm.pretrain.photos import PhotoCrops, find_photos
 from lct_mm.pretrain.student import build_student, read_student_config
 from lct_mm.pretrain.teachers import load_donor
@@ -14,7 +14,7 @@ pytest.importorskip('timm')
 @torch.no_grad()
 def test_a_transplant_follows_its_donor_on_unseen_photos(sample_data):
     donor, student = (
-        load_donor(DONOR),
+        load_donor(PretrainOptions.donor),
         build_student(read_student_config('small'), PretrainOptions([])),
     )
     seen, unseen = (
