@@ -1,5 +1,8 @@
 """The devices that models run on."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 from mmengine.device import get_device
 
@@ -31,3 +34,13 @@ def supports_bf16(device: str) -> bool:
     if device.startswith('cuda'):
         return torch.cuda.get_device_capability(device)[0] >= 8
     return device == 'cpu' and cpu_has_bf16() and torch.__version__ >= FIRST_GOOD_CPU_BF16
+
+
+@contextmanager
+def without_tf32() -> Iterator[None]:
+    """By default a GPU rounds the inputs of fp32 convolutions to 10 bits, which moves results."""
+    allowed, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.allow_tf32 = allowed

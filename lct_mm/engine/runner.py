@@ -28,6 +28,7 @@ from ..configuration.reading import uses_lct_runner
 from ..configuration.saved import LiteralConfig, save_config
 from ..configuration.validation import check_split
 from ..configuration.warm_up import has_room, shorten_warm_up
+from ..devices import without_tf32
 from ..errors import InputError, library_errors
 from ..files import atomic_write, lock_work_dir
 from ..models.layout import keep_channels_last
@@ -152,7 +153,7 @@ class LcTRunner(PortableRunner):
         check_split(self.cfg, 'test')
         keep_channels_last(self.bare_model)
         self.register_hook(TrainedImagesHook())
-        with self._stopping_workers():
+        with self._stopping_workers(), without_tf32():
             return super().test()
 
     @contextmanager

@@ -10,7 +10,7 @@ import torch
 from mmengine.registry import DATASETS
 
 from ..checkpoints.metadata import dataset_meta
-from ..devices import check_device, default_device
+from ..devices import check_device, default_device, without_tf32
 from ..engine.acceleration import set_inference_precision
 from ..errors import InputError, library_errors
 from ..tasks import SEGMENTATION
@@ -84,6 +84,7 @@ class TorchBackend:
         return inputs, sample, size
 
     @torch.no_grad()
+    @without_tf32()
     def run(self, batch: Sequence[Any]) -> list[dict[str, Any]]:
         found = []
         # Padded to a neighbour's size, an image would get other results than alone.
