@@ -5,7 +5,6 @@ from functools import partial
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from .groupings import Grouping
 
@@ -20,8 +19,9 @@ MASK_VALUE = 4096.0
 #: To train on a CPU, plain matrix products beat the fused kernel for groups up to the one length.
 #: In bf16 they always do, and the other length bounds their memory.
 SHORT, LONG = 32, 256
-#: Groups that fit one tile of the memory-efficient kernel run 1.5 times as fast in it as by default.
-GPU_TILE = 64
+#: On a GPU, groups that fit one tile of the memory-efficient kernel are 1.5 times as fast in it as
+#: in the default one. PyTorch 2.1 has no `nn.attention` to choose with.
+GPU_TILE = 64 if hasattr(nn, 'attention') else 0
 
 
 def spare_channels(width: int, padded: bool, device: torch.device) -> int:
@@ -42,7 +42,8 @@ def attend(qkv: Tensor, width: int, padding: Tensor | None) -> Tensor:
         spare[:, :, 0, :, width] = MASK_VALUE
         spare[:, :, 1, :, width] = padding[:, :, None] * -MASK_VALUE
     if qkv.is_cuda and qkv.shape[1] <= GPU_TILE:
-        with sdpa_kernel([SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]):
+        kernels = nn.attention.SDPBackend
+        with nn.attention.sdpa_kernel([kernels.EFFICIENT_ATTENTION, kernels.MATH]):
             return _fused(qkv, width)
     if not _trains_on_cpu(qkv):
         return _fused(qkv, width)
