@@ -87,7 +87,7 @@ def list_dataset(tree: FileTree, formats: Sequence[str], as_masks: bool = False)
         elif annotations.items or faults(annotations):
             found[name] = annotations
         else:
-            hints += annotations.questions
+            hints += annotations.questions + annotations.hints
     found = {name: each for name, each in found.items() if each.items} or found
     if not found:
         wanted = ', '.join(FORMATS[name].description for name in formats)

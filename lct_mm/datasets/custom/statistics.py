@@ -1,5 +1,7 @@
 """Counts what is in a dataset, and settles what its masks' values mean."""
 
+import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -82,9 +84,15 @@ def compute_statistics(
             result.amounts[item.split, name] += amount
     spellings: dict[str, str] = {}
     for name in result.classes:
-        if (other := spellings.setdefault(name.casefold().removesuffix('s'), name)) != name:
+        if (other := spellings.setdefault(_spelling(name), name)) != name:
             annotations.findings[ALIKE].append(f'{other!r} and {name!r}')
     return result
+
+
+def _spelling(name: str) -> str:
+    """The same for names that differ in case, spacing, width, a final point or a plural."""
+    plain = re.sub(r'[\s_\0]|\.0*$', '', unicodedata.normalize('NFKC', name).casefold())
+    return plain.removesuffix('s')
 
 
 def _settle_values(

@@ -85,6 +85,8 @@ class Annotations:
     findings: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     #: What only the user can settle, each with its flag.
     questions: list[str] = field(default_factory=list)
+    #: What to say if no format finds any labels.
+    hints: list[str] = field(default_factory=list)
 
     def of(self, split: str) -> list[Sample]:
         return [item for item in self.items if item.split == split]
@@ -123,6 +125,12 @@ def stated_size(height: Any, width: Any, source: Path) -> tuple[int, int] | None
 def class_name(text: object) -> str:
     """macOS and Linux spell an accent differently."""
     return unicodedata.normalize('NFC', str(text).strip())
+
+
+def stated_name(text: object, source: Path) -> str:
+    if text is None or not (name := class_name(text)):
+        raise InputError(f'{source} has a class or an object without a name. Give it one.')
+    return name
 
 
 def number(value: Any, source: Path) -> float:

@@ -1,21 +1,21 @@
 """A table with a row for each image: its class in one column, or a column for each class."""
 
-import csv
 import re
 from pathlib import Path
 
-from ...errors import InputError, abbreviate, as_input_error
+from ...errors import InputError, abbreviate
 from .annotations import MISSING, Annotations, Instance, Sample, class_name
-from .file_tree import FileTree, read_lines
+from .file_tree import FileTree
 from .split_names import split_name
+from .tables import PROBED, read_rows, whole_number
 
 CLASS_COLUMN = re.compile(r'(class|label|category|target|species|breed|diagnosis)(e?s|.?name)?')
 SPLIT_COLUMN = re.compile(r'split|subset|set|data.?set|partition|phase|usage')
 #: Tables of boxes, and a competition's example of an answer, give no image's class.
 BOX_COLUMNS, EXAMPLE = {'xmin', 'x_min', 'bbox', 'x1'}, 'submission'
-FLAGS = {'0': False, '0.0': False, 'false': False, '1': True, '1.0': True, 'true': True}
-#: The rows that are tried, to find the column of images.
-PROBED = 20
+FLAGS = {'': 0, 'false': 0, 'true': 1}
+#: What pandas and spreadsheets write where they have no value.
+NO_VALUE = re.compile(r'NaN|nan|#?N/A|n/a|#[A-Z/0]+[!?]')
 
 
 def read(tree: FileTree) -> Annotations:
@@ -28,29 +28,20 @@ def read(tree: FileTree) -> Annotations:
     return annotations
 
 
-def _rows(path: Path) -> list[list[str]]:
-    lines = read_lines(path)
-    separator = max(',;\t', key=''.join(lines[:PROBED]).count)
-    with as_input_error(csv.Error, f'{path} is not CSV', 'Export it again, or --skip it.'):
-        rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        return [[cell.strip() for cell in row] for row in rows if any(row)]
-
-
 def _read_file(path: Path, tree: FileTree, annotations: Annotations) -> None:
-    rows, split = _rows(path), tree.split_of(path, by_name=True)
+    rows, split = read_rows(path), tree.split_of(path, by_name=True)
 
     def names_image(row: list[str], column: int) -> bool:
-        return column < len(row) and bool(tree.index.find_name(row[column], path, split))
+        return bool(tree.index.find_name(row[column], path, split))
 
     def merit(column: int) -> tuple[int, int]:
         """A column of row numbers or of classes may match images that are named by number."""
         cells = {row[column] for row in rows[:PROBED] if names_image(row, column)}
         return sum('.' in cell for cell in cells), len(cells)
 
-    width = max(map(len, rows[:PROBED]), default=0)
+    width = len(rows[0]) if rows else 0
     if width < 2 or not merit(files := max(range(width), key=merit))[1]:
         return
-    rows = [row + [''] * (width - len(row)) for row in rows]
     titles = [''] * width if names_image(rows[0], files) else rows.pop(0)
     lowered = [each.lower() for each in titles]
     if BOX_COLUMNS & set(lowered):
@@ -58,15 +49,16 @@ def _read_file(path: Path, tree: FileTree, annotations: Annotations) -> None:
     splits = next((at for at, each in enumerate(lowered) if SPLIT_COLUMN.fullmatch(each)), None)
     others = [at for at in range(width) if at not in (files, splits) and any(r[at] for r in rows)]
     if not others:
+        annotations.hints.append(f'{path} gives its images no class. Add a column `label`.')
         return
     named = [at for at in others if CLASS_COLUMN.fullmatch(lowered[at])]
     one_hot = not named and len(others) > 1
-    if len(named) > 1 or (
-        one_hot and any(r[at].lower() not in FLAGS for r in rows for at in others)
-    ):
+    odd = [r[at] for at in others if one_hot for r in rows if _flag(r[at]) not in (0, 1)]
+    if len(named) > 1 or odd:
+        columns = abbreviate([titles[at] or 'one without a title' for at in others], 6)
         annotations.questions.append(
-            f'{path} has the columns {abbreviate([titles[at] for at in others], 6)}. '
-            'Call the one with the classes `label`, and no other.'
+            f'{path} has the columns {columns}. Call only the one with the classes `label`.'
+            + (f' If each is a class, it takes only 0 and 1, not {odd[0]!r}.' if odd else '')
         )
         return
     for row in rows:
@@ -75,7 +67,7 @@ def _read_file(path: Path, tree: FileTree, annotations: Annotations) -> None:
             raise InputError(f'{path} has the split {subset!r}. Call it train, val or test.')
         stated = found.split if (found := split_name(subset)) else split
         if one_hot:
-            names = [titles[at] for at in others if FLAGS[row[at].lower()]]
+            names = [titles[at] for at in others if _flag(row[at])]
         else:
             names = list(filter(None, [row[(named or others)[0]]]))
         if len(names) > 1:
@@ -86,5 +78,14 @@ def _read_file(path: Path, tree: FileTree, annotations: Annotations) -> None:
         if not (image := tree.index.find_name(row[files], path, stated)):
             annotations.findings[MISSING].append(f'{row[files]} ({path.name})')
         elif names:
+            if NO_VALUE.fullmatch(names[0]):
+                annotations.questions.append(
+                    f'{path} gives {row[files]} the class {names[0]!r}. Name its class, or empty '
+                    'the cell to leave it out.'
+                )
             instances = [Instance(class_name(names[0]))]
             annotations.items.append(Sample(image, path, stated, instances=instances))
+
+
+def _flag(cell: str) -> int | None:
+    return FLAGS.get(cell.lower(), whole_number(cell))

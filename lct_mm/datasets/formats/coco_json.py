@@ -14,6 +14,7 @@ from .annotations import (
     Sample,
     class_name,
     number,
+    stated_name,
     stated_size,
 )
 from .file_tree import FileTree
@@ -25,7 +26,7 @@ def read(tree: FileTree) -> Annotations:
     annotations = Annotations()
     learned: list[str] = []
     others: list[str] = []
-    for path, content in tree.json_files():
+    for path, content in tree.json_files('images', 'annotations', 'categories'):
         if content.keys() >= SECTIONS:
             with as_input_error(MALFORMED, f'{path} is not complete COCO JSON', 'Export it again.'):
                 names = _read_file(content, path, tree, annotations)
@@ -62,9 +63,7 @@ def _read_file(content: dict, path: Path, tree: FileTree, annotations: Annotatio
         items[key] = item = Sample(image, path, split, size)
         annotations.items.append(item)
 
-    if any(each['name'] in (None, '') for each in content['categories']):
-        raise InputError(f'{path} has a category without a name. Give it one.')
-    names = {_id(each['id']): class_name(each['name']) for each in content['categories']}
+    names = {_id(each['id']): stated_name(each['name'], path) for each in content['categories']}
     if len(names) < len(content['categories']):
         raise InputError(f'{path} has two categories with one id. Export it again.')
     used = set()

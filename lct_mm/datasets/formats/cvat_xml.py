@@ -17,8 +17,8 @@ from .annotations import (
     Annotations,
     Instance,
     Sample,
-    class_name,
     number,
+    stated_name,
     stated_size,
 )
 from .file_tree import FileTree
@@ -35,7 +35,7 @@ def read(tree: FileTree) -> Annotations:
             for entry in [*root.findall('image'), *_frames(root)]:
                 _add_image(entry, path, tree, annotations)
         names += [
-            class_name(label.findtext('name'))
+            stated_name(label.findtext('name'), path)
             for label in root.findall('meta/*/labels/label')
             if label.findtext('type') not in ('tag', *WITHOUT_AREA)
         ]
@@ -80,7 +80,8 @@ def _instance(shape: Element, item: Sample, path: Path) -> Instance:
     def numbers(*keys: str) -> list[float]:
         return [number(each, path) for key in keys for each in re.split('[,;]', shape.attrib[key])]
 
-    name, degrees = class_name(shape.attrib['label']), number(shape.get('rotation', 0), path)
+    name = stated_name(shape.get('label'), path)
+    degrees = number(shape.get('rotation', 0), path)
     if shape.tag == 'box':
         corners = shapes.rectangle(numbers('xtl', 'ytl', 'xbr', 'ybr'), degrees)
         return Instance(name, shapes.bounds([corners]))

@@ -24,7 +24,7 @@ def descriptions(tree: FileTree) -> list[tuple[Path, dict[str, Any]]]:
 def _files(tree: FileTree) -> Iterator[tuple[Path, dict[str, Any]]]:
     for path in tree.ending('.yaml', '.yml', '.data'):
         start = path.read_bytes() if path.stat().st_size < MAX_BYTES else b''
-        if b'names' not in start.lower():
+        if b'names' not in start.lower().replace(b'\0', b''):  # UTF-16 gets its message
             continue
         if path.suffix.lower() == '.data':
             content: Any = dict(line.partition('=')[::2] for line in read_lines(path))

@@ -23,6 +23,7 @@ SHEET = '_contact_sheet.png'
 #: Folders of pictures that are neither photos nor masks of classes.
 OTHER_PICTURES = re.compile(r'segmentationobject|visuali[sz]ation|preview|overlay')
 PHOTO_FOLDER = re.compile(r'(jpeg)?(images?|imgs?)')
+LABEL_NAME = re.compile(r'annot|label|instances|coco')
 OTHER_LABELS = 'Export it again, or choose others with --labels.'
 
 #: A path from the dataset's folder.
@@ -68,6 +69,10 @@ class FileTree:
     def index(self) -> 'ImageIndex':
         return ImageIndex(self, self.images)
 
+    @cached_property
+    def _stems(self) -> set[str]:
+        return {folded(each.stem) for each in self.images}
+
     def parts(self, path: Path) -> Parts:
         return path.parts[self.depth :]
 
@@ -100,20 +105,35 @@ class FileTree:
         named = split_name(path.stem) if by_name else None
         return named.split if named else split_folder(self.parts(path)[:-1])[0]
 
-    def json_files(self) -> Iterator[tuple[Path, dict[str, Any]]]:
-        for path in self.labels('.json'):
+    def json_files(self, *keys: str) -> Iterator[tuple[Path, dict[str, Any]]]:
+        """The files that may have one of the keys."""
+        for path, text in self._candidates('.json', [f'"{key}"' for key in keys]):
             with as_input_error(ValueError, f'{path} is not JSON', OTHER_LABELS):
-                content = json.loads(path.read_bytes())
+                content = json.loads(text)
             if isinstance(content, dict):
                 yield path, content
 
     def xml_files(self, tag: str) -> Iterator[tuple[Path, ElementTree.Element]]:
         errors = (ElementTree.ParseError, ValueError, LookupError)
-        for path in self.labels('.xml'):
+        for path, text in self._candidates('.xml', [f'<{tag}']):
             with as_input_error(errors, f'{path} is not XML', OTHER_LABELS):
-                root = ElementTree.fromstring(path.read_bytes().lstrip())
+                root = ElementTree.fromstring(text.lstrip())
             if root.tag == tag:
                 yield path, root
+
+    def _candidates(self, suffix: str, marks: Sequence[str]) -> Iterator[tuple[Path, bytes]]:
+        """The files that may hold labels. Another program's need not be well formed."""
+        for path in self.labels(suffix):
+            text = path.read_bytes()
+            if (
+                any(mark.encode() in text for mark in marks)
+                or b'\0' in text  # UTF-16
+                or not text.strip()
+                or LABEL_NAME.search(path.stem.lower())
+                or split_name(path.stem)
+                or folded(path.stem) in self._stems
+            ):
+                yield path, text
 
 
 @lru_cache(maxsize=4096)

@@ -17,8 +17,8 @@ from .annotations import (
     Annotations,
     Instance,
     Sample,
-    class_name,
     number,
+    stated_name,
     stated_size,
 )
 from .file_tree import FileTree
@@ -28,7 +28,7 @@ WITHOUT_AREA = ('point', 'points', 'line', 'linestrip')
 
 def read(tree: FileTree) -> Annotations:
     annotations = Annotations()
-    for path, content in tree.json_files():
+    for path, content in tree.json_files('shapes', 'imagePath', 'flags'):
         if not isinstance(content.get('shapes'), list):
             continue
         stated = str(content.get('imagePath') or '')
@@ -50,7 +50,8 @@ def _add_shapes(entries: list[dict], item: Sample, path: Path, annotations: Anno
     """Shapes of one class and one ``group_id`` are the parts of one object."""
     groups: dict[tuple, list[shapes.Polygon]] = defaultdict(list)
     for entry in entries:
-        name, kind = class_name(entry['label']), entry.get('shape_type') or 'polygon'
+        name = stated_name(entry['label'], path)
+        kind = (entry.get('shape_type') or 'polygon').strip().lower()
         points = [number(each, path) for point in entry['points'] for each in point]
         if kind == 'mask' and item.size:
             with open_image(path, base64.b64decode(entry['mask'])) as patch:

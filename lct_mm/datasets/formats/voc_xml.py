@@ -3,7 +3,6 @@
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from ...errors import InputError
 from . import shapes
 from .annotations import (
     MISSING,
@@ -11,8 +10,8 @@ from .annotations import (
     Annotations,
     Instance,
     Sample,
-    class_name,
     number,
+    stated_name,
     stated_size,
 )
 from .class_lists import class_list
@@ -46,8 +45,7 @@ def read(tree: FileTree) -> Annotations:
 
 
 def _instance(entry: Element, path: Path, annotations: Annotations) -> Instance:
-    if not (name := class_name(entry.findtext('name') or '')):
-        raise InputError(f'{path} has an object without a name. Give it its class.')
+    name = stated_name(entry.findtext('name'), path)
     box = [number(entry.findtext(f'bndbox/{edge}'), path) for edge in EDGES]
     rotation = entry.findtext("attributes/attribute[name='rotation']/value")  # CVAT's
     if (degrees := number(rotation or 0, path)) % 360:

@@ -15,6 +15,7 @@ from .annotations import (
     class_name,
     number,
     numbered_class,
+    stated_name,
 )
 from .class_lists import FORMS, class_list
 from .dataset_files import descriptions
@@ -44,7 +45,7 @@ def read(tree: FileTree) -> Annotations:
                 label, instance = _instance(line, path, has_keypoints)
                 if names and label not in names:
                     raise InputError(
-                        f'{path} has class {label}, and the dataset names only classes '
+                        f'{path} has class {label}, which is not among the {len(names)} named from '
                         f'{min(names)} to {max(names)}. Correct the label, or add the name.'
                     )
                 instance.name, top = names.get(label, instance.name), max(top, label)
@@ -101,9 +102,9 @@ def _class_names(tree: FileTree) -> dict[int, str]:
     for path, content in descriptions(tree):
         with as_input_error(MALFORMED, f'{path} has faulty names', 'Give a line such as `0: cat`.'):
             if isinstance(names := content.get('names'), dict):
-                found[path] = dict(sorted((int(key), name) for key, name in names.items()))
+                found[path] = {int(k): stated_name(names[k], path) for k in sorted(names, key=int)}
             elif isinstance(names, list):
-                found[path] = dict(enumerate(names))
+                found[path] = {at: stated_name(each, path) for at, each in enumerate(names)}
     if not found:
         paths = [*tree.ending('.names'), *tree.named('_darknet.labels')]
         found = {path: dict(enumerate(read_lines(path))) for path in paths}
