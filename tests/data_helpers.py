@@ -4,7 +4,8 @@ import numpy as np
 from PIL import Image
 
 from lct_mm import InputError
-from lct_mm.datasets.custom.reading import check, list_dataset, open_dataset
+from lct_mm.datasets.custom.faults import check
+from lct_mm.datasets.custom.reading import list_dataset, open_dataset
 from lct_mm.datasets.custom.split_file import SplitFile
 from lct_mm.datasets.formats.file_tree import FileTree
 

@@ -9,7 +9,8 @@ from ..adapt.dataset.weights import choose_weights
 from ..configuration.editor import ConfigEditor
 from ..configuration.literals import Expression, literal
 from ..datasets.custom.contact_sheet import draw_contact_sheet
-from ..datasets.custom.reading import check, list_dataset, open_dataset
+from ..datasets.custom.faults import check
+from ..datasets.custom.reading import list_dataset, open_dataset
 from ..datasets.custom.split_file import SUFFIX, SplitFile
 from ..datasets.custom.statistics import DatasetStatistics, compute_statistics
 from ..datasets.formats import formats_for
@@ -38,6 +39,7 @@ def new_config(
     val: Sequence[str] | None = None,
     test: Sequence[str] | None = None,
     skip: Sequence[str] | None = None,
+    skip_faulty: bool = False,
     overwrite: bool = False,
     progress: Progress = no_progress,
     report: Callable[[DatasetStatistics, str, Path | None], None] = lambda *_: None,
@@ -70,7 +72,9 @@ def new_config(
         raise InputError('--ignore-label and --mask-values are not for polygons. Leave them out.')
     record = SplitFile.read(out.with_name(out.stem + SUFFIX))
     had_record = bool(record.entries)
-    contents = open_dataset(listing, record, classes, mask_values, progress)
+    contents = open_dataset(
+        listing, record, classes, mask_values, progress, skip_faulty=skip_faulty
+    )
     if annotations.questions:
         raise InputError(annotations.questions[0])
     stats = compute_statistics(contents, mask_values, ignore_label)
@@ -92,6 +96,7 @@ def new_config(
     arguments: dict[str, Any] = dict(format=format, labels=labels)
     arguments |= dict(mask_values=values, ignore_label=ignore_label)
     arguments |= dict(as_masks=listing.paints or None, splits=splits or None)
+    arguments |= dict(skip_faulty=skip_faulty or None)
     # mmengine fills in the config's folder, so the two files can move together.
     arguments['split_file'] = Expression(f'"{{{{ fileDirname }}}}/" + {literal(record.path.name)}')
     arguments = {name: value for name, value in arguments.items() if value is not None}

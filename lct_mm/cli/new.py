@@ -49,6 +49,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     for name, meaning in SPLIT_FLAGS.items():
         text = f'the folders, lists or label files {meaning}'
         parser.add_argument(f'--{name}', nargs='+', metavar='PATH', help=text)
+    parser.add_argument(
+        '--skip-faulty',
+        action='store_true',
+        help='leave out every image that is missing or cannot be used, also from the scores',
+    )
 
 
 def run(args: Namespace) -> None:

@@ -109,10 +109,15 @@ def test_faulty_data_gets_its_report_and_no_config(project, cli):
     broken, missing = project.images('train')[:2]
     broken.write_bytes(b'')
     missing.unlink()
-    result = cli('new', project.config, '--data', project.data, '-o', project.root / 'new.py')
+    new = project.root / 'new.py'
+    result = cli('new', project.config, '--data', project.data, '-o', new)
     result.refused('missing', missing.name)
     assert f'{broken.name} is empty' in result.out
-    assert not (project.root / 'new.py').exists()
+    assert not new.exists()
+    result = cli('new', project.config, '--data', project.data, '-o', new, '--skip-faulty')
+    assert missing.name in result.ok().out
+    dataset = Config.fromfile(new).train_dataloader.dataset
+    assert len(DATASETS.build(dict(dataset, pipeline=[]))) == 3
 
 
 def test_crowds_alone_would_teach_nothing(project, cli):

@@ -3,6 +3,7 @@
 import json
 import shutil
 import unicodedata
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ from PIL import Image
 
 from lct_mm import InputError
 from lct_mm.datasets import LcTDataset, LcTLoadMask
-from lct_mm.datasets.custom.reading import check
+from lct_mm.datasets.custom.faults import check
 from lct_mm.datasets.custom.statistics import compute_statistics
 from lct_mm.datasets.formats import annotations as kinds
 from lct_mm.datasets.formats.mask_values import label_table, read_mask
@@ -151,6 +152,8 @@ def test_ambiguity_names_the_flag_that_settles_it(tmp_path):
         coco(tmp_path / f'{kind}.json', ['a.jpg', 'b.jpg'])
     with pytest.raises(InputError, match=r'both label.*--labels'):
         read(tmp_path)
+    assert len(read(tmp_path, labels=['inst*', '*.xml']).items) == 3
+    edit_json(tmp_path / 'instances.json', lambda c: c['annotations'][0].update(image_id=1))
     with pytest.raises(InputError, match='--format coco or --format voc'):
         read(tmp_path, labels=['inst*', '*.xml'])
     assert len(read(tmp_path, labels=['inst*']).items) == 2
@@ -435,3 +438,38 @@ def test_a_class_list_that_would_mislabel_is_refused(labelmap, classes, flags, m
     write(tmp_path / 'labelmap.txt', labelmap)
     with pytest.raises(InputError, match=message):
         compute_statistics(opened(tmp_path, ['masks'], classes=classes), **flags)
+
+
+SPOILERS = [Path.unlink, lambda path: path.write_bytes(b'')]
+
+
+@pytest.mark.parametrize('spoil', SPOILERS)
+@pytest.mark.parametrize('kind', BOXES)
+def test_a_few_faulty_training_images_are_named_and_left_out(kind, spoil, tmp_path):
+    stems = [*(f'train/{index}' for index in range(40)), 'val/a', 'val/b']
+    write_voc(tmp_path, stems)
+    coco(tmp_path / 'all.json', [f'{stem}.jpg' for stem in stems])
+
+    def dataset(split, **options):
+        options['split_file'] = str(tmp_path / 'splits.json')
+        return LcTDataset(str(tmp_path), kind, split, dict(classes=['dog']), **options)
+
+    for index in range(3):
+        spoil(tmp_path / f'JPEGImages/train/{index}.jpg')
+    assert len(read(tmp_path, [kind]).findings[kinds.SKIPPED]) == 3
+    assert (len(dataset('train')), len(dataset('val'))) == (37, 2)
+    spoil(tmp_path / 'JPEGImages/val/a.jpg')
+    with pytest.raises(InputError, match=r'^1 images.*--skip-faulty'):
+        dataset('val')
+    spoil(tmp_path / 'JPEGImages/train/3.jpg')
+    with pytest.raises(InputError, match=r'^5 images.*--skip-faulty'):
+        read(tmp_path, [kind])
+    assert [len(dataset(split, skip_faulty=True)) for split in ('train', 'val')] == [36, 1]
+
+
+@pytest.mark.parametrize('spoil', SPOILERS)
+def test_an_image_that_we_held_out_is_not_left_out_unasked(spoil, tmp_path):
+    write_voc(root := tmp_path / 'data', map(str, range(20)))
+    spoil(read(root, record=tmp_path / 'splits.json').of('val')[0].image)
+    with pytest.raises(InputError, match='--skip-faulty'):
+        read(root, record=tmp_path / 'splits.json')

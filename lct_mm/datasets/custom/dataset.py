@@ -13,14 +13,15 @@ from mmengine.registry import DATASETS, TRANSFORMS
 from ...errors import InputError, abbreviate
 from ...tasks import SEGMENTATION
 from ..formats import FORMATS
-from ..formats.annotations import LEAKED, UNREADABLE, UNSETTLED, VOID, Sample
+from ..formats.annotations import LEAKED, SKIPPED, UNREADABLE, UNSETTLED, VOID, Sample
 from ..formats.file_tree import FileTree
 from ..formats.mask_values import check_values, in_colour, label_table, read_mask
 from ..formats.split_names import split_name
 from ..images import skip_limit
 from ..voc import palette
 from . import format_1, painting
-from .reading import Contents, check, list_dataset, open_dataset
+from .faults import check
+from .reading import Contents, list_dataset, open_dataset
 from .split_file import SplitFile
 
 SPLITS = ('train', 'val', 'test', 'all', 'auto')
@@ -43,6 +44,7 @@ class LcTDataset(BaseDataset):
         splits: The folders and files of ``'train'``, ``'val'``, ``'test'`` and ``'skip'``, where
             the dataset does not tell.
         split_file: The record of each image's split. Training adds new images to it.
+        skip_faulty: Leave out every image that is missing or cannot be used, also from a score.
         **options: ``pipeline``, ``test_mode`` and the rest of ``BaseDataset``'s arguments.
     """
 
@@ -62,13 +64,14 @@ class LcTDataset(BaseDataset):
         as_masks: bool = False,
         splits: Mapping[str, Sequence[str]] | None = None,
         split_file: str | None = None,
+        skip_faulty: bool = False,
         **options: Any,
     ) -> None:
         if format not in FORMATS or split not in SPLITS:
             raise InputError(f'Give a format of {list(FORMATS)}, and a split of {list(SPLITS)}.')
         self.format, self.split, self.labels = format, split, labels
         self.mask_values, self.ignore_label = mask_values, ignore_label
-        self.splits, self.split_file = splits, split_file
+        self.splits, self.split_file, self.skip_faulty = splits, split_file, skip_faulty
         self.has_masks = as_masks or FORMATS[format].task is SEGMENTATION
         count = len(metainfo['classes'])
         colours = palette(count + 1)[not self.has_masks :][:count]  # a black box would not show
@@ -113,7 +116,13 @@ class LcTDataset(BaseDataset):
         def opened(record: SplitFile | None) -> Contents:
             listing = list_dataset(tree, [self.format], self.has_masks)
             settings = self._metainfo['classes'], self.mask_values
-            return open_dataset(listing, record, *settings, from_format_1=not self.split_file)
+            return open_dataset(
+                listing,
+                record,
+                *settings,
+                from_format_1=not self.split_file,
+                skip_faulty=self.skip_faulty,
+            )
 
         named = split_name(root.resolve().name)
         held_out = named is not None and not named.rest and named.split != 'train'
@@ -144,14 +153,14 @@ class LcTDataset(BaseDataset):
         if self.split != 'train':
             origin = abbreviate(contents.origins.get(self.split.replace('auto', 'val'), []))
             logger.info(f'Scoring {count:,} images, from {origin or f"all of {self.data_root}"}.')
-        unreadable = contents.unreadable
-        own = [text for text, split in unreadable if split == self.split.replace('auto', 'val')]
+        sides = contents.annotations.faulty
+        own = [e for e in findings[UNREADABLE] if sides[e] == self.split.replace('auto', 'val')]
         if self.split == 'train' and 0 < len(own) <= skip_limit(count):
             logger.warning(f'Skipping {len(own)} images. {abbreviate(own)}.')
             own = []
         findings[UNREADABLE] = own if contents.origins else findings[UNREADABLE]
-        for kind in (LEAKED, UNSETTLED):
-            if self.split == 'train' and (names := findings[kind]):
+        for kind in (SKIPPED, LEAKED, UNSETTLED) if self.split == 'train' else (SKIPPED,):
+            if names := findings[kind]:
                 logger.warning(f'{len(names):,} {kind}: {abbreviate(names)}.')
 
 

@@ -11,7 +11,6 @@ from ...progress import Progress, no_progress
 from ...tasks import DETECTION, SEGMENTATION
 from ..formats import FORMATS
 from ..formats.annotations import (
-    HANDLED,
     NO_OUTLINE,
     UNKNOWN,
     UNKNOWN_IN_TEST,
@@ -30,6 +29,7 @@ from . import format_1, splits
 from .cache import Cache
 from .coordinates import place_instances
 from .copies import find_copies
+from .faults import faults, skip_all_faulty, skip_few_faulty
 from .fingerprints import Fingerprint, MaskSummary, fingerprint_images, summarize_masks
 from .split_file import SplitFile
 from .stated_splits import HELD_OUT, reconcile
@@ -57,8 +57,6 @@ class Contents:
     listing: Listing
     images: dict[Path, Fingerprint] = field(default_factory=dict)
     masks: dict[Path, MaskSummary] = field(default_factory=dict)
-    #: Why an image or its mask cannot be used, with the split that it would be in.
-    unreadable: list[tuple[str, str]] = field(default_factory=list)
     split_is_ours: bool = False
     #: Where each split comes from.
     origins: dict[str, list[str]] = field(default_factory=dict)
@@ -97,13 +95,16 @@ def list_dataset(tree: FileTree, formats: Sequence[str], as_masks: bool = False)
             else f'{tree.root} has {len(tree.images):,} images and no labels for this task, which '
             f'takes {wanted}. Check --data and the config, or name the label files with --labels.'
         )
-    if len({_census(each) for each in found.values()}) > 1:
-        kinds = ' and '.join(FORMATS[name].description for name in found)
+    # One format may repeat a part of another's labels.
+    censuses = {name: _census(each) for name, each in found.items()}
+    name = max(censuses, key=lambda each: len(censuses[each]))
+    if not all(each <= censuses[name] for each in censuses.values()):
+        kinds = ' and '.join(FORMATS[each].description for each in found)
         raise InputError(
             f'{tree.root} holds {kinds}, which differ. Choose with --format '
             f'{" or --format ".join(found)}.'
         )
-    name, annotations = next(iter(found.items()))
+    annotations = found[name]
     annotations.findings[PASSED_OVER] += map(tree.name, tree.passed_over)
     return Listing(tree, name, annotations, as_masks and FORMATS[name].task is DETECTION)
 
@@ -115,6 +116,7 @@ def open_dataset(
     mask_values: Sequence | None = None,
     progress: Progress = no_progress,
     from_format_1: bool = False,
+    skip_faulty: bool = False,
 ) -> Contents:
     """Check the files, and decide the splits. Without a record, all images are for ``'test'``."""
     contents, cache, annotations = Contents(listing), Cache(listing.tree.root), listing.annotations
@@ -125,12 +127,16 @@ def open_dataset(
     if record and from_format_1 and not record.entries:
         fifth = format_1.held_out_fifth(statements, listing.format)
     errors = _open_files(contents, in_colour(mask_values or annotations.values), cache, progress)
+    for image, text in errors.items():
+        held_out = (split for split in HELD_OUT if not stated or image in stated.splits[split])
+        annotations.add_faulty(UNREADABLE, text, next(held_out, 'train'))
+    if skip_faulty:
+        skip_all_faulty(annotations)
+    elif record and not from_format_1 and record.has_held_out(contents.images.values()):
+        skip_few_faulty(annotations)
     if record and stated:
         if from_format_1:
             format_1.keep_fifth(fifth, stated, contents.images, record)
-        for image, text in errors.items():
-            held_out = (split for split in HELD_OUT if image in stated.splits[split])
-            contents.unreadable.append((text, next(held_out, 'train')))
         contents.split_is_ours = not stated.splits['val']
         photos = find_copies(contents.images, cache, progress)
         shown = {item.image: _shown(item, contents) for item in annotations.items}
@@ -143,24 +149,6 @@ def open_dataset(
             item.split = 'test'
     _settle_classes(listing, classes, contents.split_is_ours)
     return contents
-
-
-def faults(annotations: Annotations) -> dict[str, list[str]]:
-    return {
-        kind: names for kind, names in annotations.findings.items() if names and kind not in HANDLED
-    }
-
-
-def check(annotations: Annotations, testing: bool = False) -> None:
-    """Raise if the data cannot be used as it is."""
-    if testing:
-        annotations.findings[UNKNOWN] += annotations.findings.pop(UNKNOWN_IN_TEST, [])
-    for kind, names in faults(annotations).items():
-        if kind == UNREADABLE:  # each has a remedy of its own
-            raise InputError(f'{len(names):,} {kind}. {names[0]}.')
-        raise InputError(
-            f'{len(names):,} {kind}: {abbreviate(names)}. Put that right, then run again.'
-        )
 
 
 def _census(annotations: Annotations) -> frozenset:
@@ -195,7 +183,6 @@ def _open_files(
             item.size = item.size or image.frames[0]
             place_instances(item, annotations)
     annotations.items = usable
-    annotations.findings[UNREADABLE] += errors.values()
     return errors
 
 

@@ -2,7 +2,7 @@
 
 import base64
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -58,6 +58,11 @@ class SplitFile:
             found = zip(new, places, np.isfinite(distances), strict=True)
             sides |= {digest: gone[at][0] for digest, at, is_near in found if is_near}
         return sides
+
+    def has_held_out(self, images: Iterable[Fingerprint]) -> bool:
+        """Whether every image that is recorded as held out is among these."""
+        digests = {each.digest for each in images}
+        return all(side == 'train' or each in digests for each, (side, _) in self.entries.items())
 
     def set(self, image: Fingerprint, split: str) -> None:
         if self.entries.get(image.digest, ('',))[0] != split:

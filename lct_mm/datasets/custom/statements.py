@@ -135,8 +135,8 @@ class Statements:
         if not found:
             self.annotations.findings[ORPHANS] += [path.name] * bool(missing)
         elif split != 'test':  # whose labels are often withheld
-            faults = self.annotations.findings[MISSING]
-            faults[:] = dict.fromkeys(faults + missing)
+            for text in missing:
+                self.annotations.add_faulty(MISSING, text, split)
         return found
 
     def _from_label_files(self) -> Statement:

@@ -25,8 +25,9 @@ UNSETTLED = 'images belong to no split for certain, and are left out of training
 UNKNOWN_IN_TEST = 'class names of the test split are unknown, so that it cannot be scored'
 ALIKE = 'pairs of class names are alike, and are taken as two classes'
 IGNORED = 'objects are marked as crowds or as difficult, and are neither learned nor scored'
+SKIPPED = 'images or their labels are missing or cannot be used, and are left out'
 HANDLED = (
-    *(CLIPPED, EMPTY, ROTATED, NO_AREA, NO_OUTLINE, LEAKED, UNLABELLED),
+    *(CLIPPED, EMPTY, ROTATED, NO_AREA, NO_OUTLINE, LEAKED, UNLABELLED, SKIPPED),
     *(BACKGROUNDS, ORPHANS, PASSED_OVER, UNSETTLED, UNKNOWN_IN_TEST, ALIKE, IGNORED),
 )
 
@@ -83,6 +84,8 @@ class Annotations:
     #: Where other folders are classes: the split of each folder that is one.
     split_folders: dict[tuple[str, ...], str] | None = None
     findings: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    #: The split, as far as it is known, of each image that is found missing or unreadable.
+    faulty: dict[str, str | None] = field(default_factory=dict)
     #: What only the user can settle, each with its flag.
     questions: list[str] = field(default_factory=list)
     #: What to say if no format finds any labels.
@@ -90,6 +93,12 @@ class Annotations:
 
     def of(self, split: str) -> list[Sample]:
         return [item for item in self.items if item.split == split]
+
+    def add_faulty(self, kind: str, text: str, split: str | None) -> None:
+        if text not in self.faulty:
+            self.findings[kind].append(text)
+        if self.faulty.get(text) in (None, 'train'):
+            self.faulty[text] = split
 
     def add_unlabelled(self, images: Iterable[Path]) -> None:
         """Name those of the images that have no item, if this format is there at all."""

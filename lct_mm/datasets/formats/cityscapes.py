@@ -35,6 +35,6 @@ def read(tree: FileTree) -> Annotations:
         if image := index.find(stem, '.png', mask, tree.split_of(mask)):
             annotations.items.append(Sample(image, mask, mask=mask))
         else:
-            annotations.findings[MISSING].append(f'the image of {mask}')
+            annotations.add_faulty(MISSING, f'the image of {mask}', tree.split_of_missing(mask))
     annotations.add_unlabelled(index.splits)
     return annotations

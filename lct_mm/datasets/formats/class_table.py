@@ -76,7 +76,11 @@ def _read_file(path: Path, tree: FileTree, annotations: Annotations) -> None:
                 'learns one an image. Keep one.'
             )
         if not (image := tree.index.find_name(row[files], path, stated)):
-            annotations.findings[MISSING].append(f'{row[files]} ({path.name})')
+            annotations.add_faulty(
+                MISSING,
+                f'{row[files]} ({path.name})',
+                tree.split_of_missing(path, row[files], stated),
+            )
         elif names:
             if NO_VALUE.fullmatch(names[0]):
                 annotations.questions.append(

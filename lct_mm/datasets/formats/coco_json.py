@@ -57,7 +57,9 @@ def _read_file(content: dict, path: Path, tree: FileTree, annotations: Annotatio
         name = str(entry['file_name'])
         items[key] = None
         if not (image := tree.index.find_name(name, path, split)):
-            annotations.findings[MISSING].append(f'{name} ({path.name})')
+            annotations.add_faulty(
+                MISSING, f'{name} ({path.name})', tree.split_of_missing(path, name, split)
+            )
             continue
         size = stated_size(entry.get('height'), entry.get('width'), path)
         items[key] = item = Sample(image, path, split, size)

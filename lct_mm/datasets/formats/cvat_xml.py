@@ -62,7 +62,9 @@ def _add_image(entry: Element, path: Path, tree: FileTree, annotations: Annotati
     name, subset = entry.attrib['name'], entry.get('subset', '')
     split = named.split if (named := split_name(subset)) else tree.split_of(path, by_name=True)
     if not (image := tree.index.find_name(f'{subset}/{name}', path, split)):
-        annotations.findings[MISSING].append(f'{name} ({path.name})')
+        annotations.add_faulty(
+            MISSING, f'{name} ({path.name})', tree.split_of_missing(path, name, split)
+        )
         return
     item = Sample(image, path, split, stated_size(entry.get('height'), entry.get('width'), path))
     annotations.items.append(item)

@@ -105,6 +105,16 @@ class FileTree:
         named = split_name(path.stem) if by_name else None
         return named.split if named else split_folder(self.parts(path)[:-1])[0]
 
+    def split_of_missing(
+        self, source: Path, name: str = '', stated: str | None = None
+    ) -> str | None:
+        """The split that an image would be in, going by its label file and the name in that."""
+        *folders, stem = re.split(r'[\\/]+', name or source.stem)
+        own = split_name(stem)
+        splits = (self.given_for(source)[0], stated, self.split_of(source))
+        splits += (split_folder(tuple(folders))[0], own and own.split)
+        return next((each for each in splits if each not in (None, 'train')), None)
+
     def json_files(self, *keys: str) -> Iterator[tuple[Path, dict[str, Any]]]:
         """The files that may have one of the keys."""
         for path, text in self._candidates('.json', [f'"{key}"' for key in keys]):

@@ -44,7 +44,7 @@ def read(tree: FileTree) -> Annotations:
         split, stem = tree.split_of(mask), '/'.join([*tree.parts(mask)[:-1], mask.stem])
         image = index.find(stem, '', mask, split)
         if not (image := image or index.find(MASK_ENDING.sub('', stem), '', mask, split)):
-            annotations.findings[MISSING].append(f'the image of {mask}')
+            annotations.add_faulty(MISSING, f'the image of {mask}', tree.split_of_missing(mask))
         elif (other := sources.setdefault(image, mask)) != mask:
             raise InputError(
                 f'{other} and {mask} are both masks of {image.name}. Choose with --labels, such as '

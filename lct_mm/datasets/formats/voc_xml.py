@@ -31,7 +31,9 @@ def read(tree: FileTree) -> Annotations:
         # The file's own name comes first, since renaming a pair leaves the stated one behind.
         image = index.find_namesake(path, Path(stated).suffix)
         if not (image := image or index.find_name(stated, path, tree.split_of(path))):
-            annotations.findings[MISSING].append(f'{stated or path.stem} ({path.name})')
+            annotations.add_faulty(
+                MISSING, f'{stated or path.stem} ({path.name})', tree.split_of_missing(path)
+            )
             continue
         size = stated_size(root.findtext('size/height'), root.findtext('size/width'), path)
         instances = [_instance(entry, path, annotations) for entry in root.findall('object')]
