@@ -10,7 +10,7 @@ from ..configuration.editor import ConfigEditor
 from ..configuration.literals import Expression, literal
 from ..datasets.custom.contact_sheet import draw_contact_sheet
 from ..datasets.custom.faults import check
-from ..datasets.custom.reading import list_dataset, open_dataset
+from ..datasets.custom.reading import list_dataset, open_dataset, sharpen_masks
 from ..datasets.custom.split_file import SUFFIX, SplitFile
 from ..datasets.custom.statistics import DatasetStatistics, compute_statistics
 from ..datasets.formats import formats_for
@@ -21,6 +21,8 @@ from ..files import check_output_path
 from ..progress import Progress, no_progress
 from ..tasks import SEGMENTATION, get_task
 from ..tasks.base import Task
+
+MASK_FLAGS = '--ignore-label, --mask-values and --mask-threshold'
 
 
 def new_config(
@@ -35,6 +37,7 @@ def new_config(
     classes: Sequence[str] | None = None,
     ignore_label: int | None = None,
     mask_values: Sequence[int] | None = None,
+    mask_threshold: int | None = None,
     train: Sequence[str] | None = None,
     val: Sequence[str] | None = None,
     test: Sequence[str] | None = None,
@@ -55,8 +58,11 @@ def new_config(
     formats = formats_for(task)
     if format and format not in formats:
         raise InputError(f'This config takes --format {" or ".join(formats)}, not {format}.')
-    if task is not SEGMENTATION and (ignore_label is not None or mask_values):
-        raise InputError('--ignore-label and --mask-values are for segmentation. Leave them out.')
+    has_mask_flags = ignore_label is not None or mask_values or mask_threshold is not None
+    if task is not SEGMENTATION and has_mask_flags:
+        raise InputError(f'{MASK_FLAGS} are for segmentation. Leave them out.')
+    if mask_threshold is not None and not 0 < mask_threshold < 256:
+        raise InputError('--mask-threshold is a brightness. Give one from 1 to 255.')
     if classes and len(classes) == 1 and classes[0].lower().endswith('.txt'):
         classes = read_lines(Path(classes[0]))
 
@@ -68,8 +74,9 @@ def new_config(
     tree = FileTree(root, labels, splits)
     listing = list_dataset(tree, [format] if format else formats, task is SEGMENTATION)
     format, annotations = listing.format, listing.annotations
-    if listing.paints and (ignore_label is not None or mask_values):
-        raise InputError('--ignore-label and --mask-values are not for polygons. Leave them out.')
+    if listing.paints and has_mask_flags:
+        raise InputError(f'{MASK_FLAGS} are not for polygons. Leave them out.')
+    annotations.threshold = mask_threshold
     record = SplitFile.read(out.with_name(out.stem + SUFFIX))
     had_record = bool(record.entries)
     contents = open_dataset(
@@ -77,6 +84,8 @@ def new_config(
     )
     if annotations.questions:
         raise InputError(annotations.questions[0])
+    if not has_mask_flags:
+        sharpen_masks(contents, progress)
     stats = compute_statistics(contents, mask_values, ignore_label)
     # After a refusal there is a sheet and no config, and the next try replaces that sheet.
     sheet = out.with_name(out.stem + SHEET) if annotations.items else None
@@ -96,7 +105,7 @@ def new_config(
     arguments: dict[str, Any] = dict(format=format, labels=labels)
     arguments |= dict(mask_values=values, ignore_label=ignore_label)
     arguments |= dict(as_masks=listing.paints or None, splits=splits or None)
-    arguments |= dict(skip_faulty=skip_faulty or None)
+    arguments |= dict(mask_threshold=annotations.threshold, skip_faulty=skip_faulty or None)
     # mmengine fills in the config's folder, so the two files can move together.
     arguments['split_file'] = Expression(f'"{{{{ fileDirname }}}}/" + {literal(record.path.name)}')
     arguments = {name: value for name, value in arguments.items() if value is not None}

@@ -46,6 +46,12 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar='VALUE',
         help="each class's value in the masks, if not 0, 1, 2...",
     )
+    parser.add_argument(
+        '--mask-threshold',
+        type=int,
+        metavar='LEVEL',
+        help='read masks as black and white, with white from this brightness on',
+    )
     for name, meaning in SPLIT_FLAGS.items():
         text = f'the folders, lists or label files {meaning}'
         parser.add_argument(f'--{name}', nargs='+', metavar='PATH', help=text)

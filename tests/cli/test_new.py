@@ -9,7 +9,7 @@ from helpers import edit_json
 from mmengine import Config
 from mmengine.evaluator import Evaluator
 from mmengine.registry import DATASETS, init_default_scope
-from PIL import Image
+from PIL import Image, ImageFilter
 
 from lct_mm import adapt_config
 from lct_mm.checkpoints.io import read_checkpoint
@@ -177,3 +177,30 @@ def test_a_folder_that_is_not_understood_is_asked_about(project_of, cli):
     cli(*new).refused('later', '--val')
     cli(*new, '--val', 'laterr').refused('no laterr')
     assert '5 from --val later' in cli(*new, '--val', 'later').ok().out
+
+
+@pytest.mark.parametrize(('suffix', 'blur'), [('jpg', 0), ('tif', 1)])
+def test_grey_edges_of_a_mask_are_no_classes(suffix, blur, project_of, cli, tmp_path):
+    truth, data, new = np.zeros((60, 80), np.uint8), tmp_path / 'mine', tmp_path / 'new.py'
+    rows, columns = np.indices(truth.shape)
+    truth[np.hypot(rows - 30, columns - 25) < 17] = 1
+
+    def save(index, pixels):
+        picture(data / f'images/{index}.jpg', (80, 60))
+        (data / 'masks').mkdir(exist_ok=True)
+        mask = Image.fromarray(pixels).filter(ImageFilter.GaussianBlur(blur))
+        mask.save(data / f'masks/{index}.{suffix}')
+
+    for index in range(5):
+        save(index, truth * 255)
+    command = ('new', project_of('voc').config, '--data', data, '-o', new, '--overwrite')
+    assert '5 masks are black and white with grey edges' in cli(*command).ok().out
+    init_default_scope('mmseg')
+    dataset = DATASETS.build(Config.fromfile(new).val_dataloader.dataset)
+    assert len(dataset.metainfo['classes']) == 2
+    assert (dataset[0]['data_samples'].gt_sem_seg.data[0].numpy() == truth).mean() > 0.995
+
+    save(0, np.where(columns > 60, 100, truth * 255).astype(np.uint8))  # a third class, perhaps
+    cli(*command).refused('--mask-threshold 128')
+    cli(*command, '--mask-threshold', 60).ok()
+    assert Config.fromfile(new).mask_threshold == 60

@@ -248,6 +248,7 @@ MASKS = {
     ),
     'zero ignored': ('img/{}.jpg', 'gt/{}.png', [0, 1, 2], None, dict(ignore_label=0), [255, 0, 1]),
     'only black and white': ('img/{}_sat.jpg', 'img/{}_mask.png', [0, 255], None, {}, [0, 1]),
+    'prefixes': ('images/img_0{}.png', 'masks/mask_0{}.png', [0, 2, 1], None, {}, [0, 2, 1]),
     'TIFF': ('images/{}.jpg', 'masks/{}.tif', [0, 2, 1], None, {}, [0, 2, 1]),
     'black and white': (
         'img/{}.jpg',
@@ -473,3 +474,34 @@ def test_an_image_that_we_held_out_is_not_left_out_unasked(spoil, tmp_path):
     spoil(read(root, record=tmp_path / 'splits.json').of('val')[0].image)
     with pytest.raises(InputError, match='--skip-faulty'):
         read(root, record=tmp_path / 'splits.json')
+
+
+def test_a_folder_of_masks_belongs_to_the_one_that_it_is_named_after(tmp_path):
+    for name in ('normal', 'abnormal'):
+        write_masks(tmp_path, name + '/{}.png', name + '_mask/{}.tif', [0, 1])
+    items = read(tmp_path, ['masks']).items
+    assert [each.mask.parent.name for each in items] == [
+        f'{each.image.parent.name}_mask' for each in items
+    ]
+    assert len(items) == 6
+
+
+def test_the_flag_that_is_offered_for_two_sets_of_masks_keeps_every_split(tmp_path):
+    for split in ('training', 'val'):
+        for masks in ('1st_manual/{}_manual1.gif', 'mask/{}_mask.gif'):
+            write_masks(tmp_path / split, 'images/{}.png', masks, [0, 1])
+    with pytest.raises(InputError, match=r"--labels '\*/1st_manual/\*_manual1.gif' or --labels"):
+        read(tmp_path, ['masks'])
+    assert len(read(tmp_path, ['masks'], labels=['*/1st_manual/*_manual1.gif']).items) == 6
+
+
+def test_a_copy_of_a_label_file_is_no_second_opinion(tmp_path):
+    for stem, split in dict(a='train', b='train', c='val').items():
+        picture(tmp_path / f'images/{stem}.jpg')
+        for folder in ('all', split):
+            xml(tmp_path / folder / f'{stem}.xml')
+    assert [item.split for item in read(tmp_path).items] == ['train', 'train', 'val']
+    for name, label in {'train/c.xml': 'dog', 'all/a.xml': 'cat'}.items():
+        xml(tmp_path / name, label)
+        with pytest.raises(InputError, match=f'{name}.*both label'):
+            read(tmp_path)

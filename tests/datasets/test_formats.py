@@ -358,6 +358,17 @@ def test_cityscapes(kinds, tmp_path):
     assert (dataset[0]['gt_seg_map'].tolist(), stats.classes[13]) == ([[0, 13, 255]], 'car')
 
 
+def test_cityscapes_layout_with_classes_of_ones_own(tmp_path):
+    (tmp_path / 'gtFine').mkdir()
+    for name in 'ab':
+        picture(tmp_path / f'imgsFine/leftImg8bit/{name}_leftImg8bit.jpg', (3, 1))
+        Image.fromarray(np.uint8([[0, 2, 1]])).save(tmp_path / f'gtFine/{name}_gtFine_labelIds.png')
+    write(tmp_path / 'label_colors.txt', '0 0 0 background\n9 9 0 cat\n0 9 9 big dog')
+    stats = compute_statistics(opened(tmp_path, formats_for(SEGMENTATION), as_masks=True))
+    assert stats.classes == ['background', 'cat', 'big dog']
+    assert stats.mask(stats.annotations.items[0]).tolist() == [[0, 2, 1]]
+
+
 def test_odd_class_names_are_kept_and_other_files_are_named(tmp_path):
     for name in ('.22', '9\xa0mm', '.old'):
         for index in range(2):

@@ -45,6 +45,7 @@ class LcTDataset(BaseDataset):
             the dataset does not tell.
         split_file: The record of each image's split. Training adds new images to it.
         skip_faulty: Leave out every image that is missing or cannot be used, also from a score.
+        mask_threshold: For masks of black and white, the least brightness that is read as 255.
         **options: ``pipeline``, ``test_mode`` and the rest of ``BaseDataset``'s arguments.
     """
 
@@ -65,12 +66,14 @@ class LcTDataset(BaseDataset):
         splits: Mapping[str, Sequence[str]] | None = None,
         split_file: str | None = None,
         skip_faulty: bool = False,
+        mask_threshold: int | None = None,
         **options: Any,
     ) -> None:
         if format not in FORMATS or split not in SPLITS:
             raise InputError(f'Give a format of {list(FORMATS)}, and a split of {list(SPLITS)}.')
         self.format, self.split, self.labels = format, split, labels
         self.mask_values, self.ignore_label = mask_values, ignore_label
+        self.mask_threshold = mask_threshold
         self.splits, self.split_file, self.skip_faulty = splits, split_file, skip_faulty
         self.has_masks = as_masks or FORMATS[format].task is SEGMENTATION
         count = len(metainfo['classes'])
@@ -94,7 +97,7 @@ class LcTDataset(BaseDataset):
         usual = [each for each in range(len(classes) + 1) if each != self.ignore_label]
         values = self.mask_values or usual[: len(classes)]
         table = label_table(values, self.ignore_label, annotations.void_values)
-        self.mask_code = table, in_colour(self.mask_values)
+        self.mask_code = table, in_colour(self.mask_values), self.mask_threshold
         for mask in (item.mask for item in items if item.mask):
             check_values(mask, contents.masks[mask].pixels, table)
         numbers = {name: label for label, name in enumerate(annotations.classes or ())}
@@ -115,6 +118,7 @@ class LcTDataset(BaseDataset):
 
         def opened(record: SplitFile | None) -> Contents:
             listing = list_dataset(tree, [self.format], self.has_masks)
+            listing.annotations.threshold = self.mask_threshold
             settings = self._metainfo['classes'], self.mask_values
             return open_dataset(
                 listing,

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...errors import InputError
+from ...process import usable_cores
 from ...progress import Progress
 from ..decoding import frames, open_image, render
 from ..formats.mask_values import raw_mask
@@ -52,9 +53,10 @@ def fingerprint_images(
 
 
 def summarize_masks(
-    paths: Sequence[Path], by_colour: bool, cache: Cache, progress: Progress
+    paths: Sequence[Path], by_colour: bool, threshold: int | None, cache: Cache, progress: Progress
 ) -> Iterator[MaskSummary | InputError]:
-    compute, kind = partial(_count_values, by_colour), b'colours' if by_colour else b'values'
+    compute = partial(_count_values, by_colour, threshold)
+    kind = b'threshold %d' % threshold if threshold else b'colours' if by_colour else b'values'
     for result in _cached(compute, kind, paths, cache, progress, 'Reading masks'):
         if isinstance(result, InputError):
             yield result
@@ -71,8 +73,8 @@ def _fingerprint(path: Path) -> bytes:
     return _LAYOUT.pack(hashlib.sha256(content).digest(), *sizes[0], len(sizes) > 1, thumbnail)
 
 
-def _count_values(by_colour: bool, path: Path) -> bytes:
-    raw = raw_mask(path, by_colour)
+def _count_values(by_colour: bool, threshold: int | None, path: Path) -> bytes:
+    raw = raw_mask(path, by_colour, threshold)
     counts = np.transpose(np.unique(raw, return_counts=True))
     return np.vstack([raw.shape, counts]).astype(np.int64).tobytes()
 
@@ -98,7 +100,7 @@ def _cached(
         return entry[_STAMP.size :]
 
     def results() -> Iterator[bytes | InputError]:
-        threads = min(MAX_THREADS, os.cpu_count() or 1)
+        threads = min(MAX_THREADS, usable_cores())
         with ThreadPoolExecutor(threads) as pool:
             for start in range(0, len(paths), CHUNK):
                 chunk = paths[start : start + CHUNK]

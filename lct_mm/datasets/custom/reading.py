@@ -11,6 +11,7 @@ from ...progress import Progress, no_progress
 from ...tasks import DETECTION, SEGMENTATION
 from ..formats import FORMATS
 from ..formats.annotations import (
+    BLURRED,
     NO_OUTLINE,
     UNKNOWN,
     UNKNOWN_IN_TEST,
@@ -26,6 +27,7 @@ from ..formats.mask_values import in_colour
 from ..images import check_size
 from ..listing import PASSED_OVER
 from . import format_1, splits
+from .blurred_masks import THRESHOLD, are_blurred
 from .cache import Cache
 from .coordinates import place_instances
 from .copies import find_copies
@@ -71,9 +73,9 @@ def list_dataset(tree: FileTree, formats: Sequence[str], as_masks: bool = False)
     found: dict[str, Annotations] = {}
     hints = []
     for name in formats:
-        # Masks go before polygons, and a table before folders, as they say more.
+        # Masks go before polygons, as they say more.
         if any(each.items for each in found.values()) and (
-            name == 'folders' or FORMATS[name].task is not FORMATS[next(iter(found))].task
+            FORMATS[name].is_fallback or FORMATS[name].task is not FORMATS[next(iter(found))].task
         ):
             break
         annotations = FORMATS[name].read(tree)
@@ -151,6 +153,21 @@ def open_dataset(
     return contents
 
 
+def sharpen_masks(contents: Contents, progress: Progress = no_progress) -> None:
+    """Give blurred masks of black and white a threshold, and count their pixels again."""
+    annotations, paths = contents.annotations, list(contents.masks)
+    if (
+        annotations.threshold
+        or len(annotations.classes or ()) > 2
+        or not are_blurred(contents.masks)
+    ):
+        return
+    annotations.threshold = THRESHOLD
+    annotations.findings[BLURRED] += [p.name for p in paths if len(contents.masks[p].pixels) > 2]
+    counted = summarize_masks(paths, False, THRESHOLD, Cache(contents.listing.tree.root), progress)
+    contents.masks = dict(zip(paths, map(_checked, counted), strict=True))
+
+
 def _census(annotations: Annotations) -> frozenset:
     """The same for one set of labels in two formats."""
     sizes = {item.image: len(item.instances) + bool(item.mask) for item in annotations.items}
@@ -165,7 +182,8 @@ def _open_files(
     images = list(dict.fromkeys(item.image for item in annotations.items))
     masks = [item.mask for item in annotations.items if item.mask]
     prints = dict(zip(images, fingerprint_images(images, cache, progress), strict=True))
-    summaries = dict(zip(masks, summarize_masks(masks, by_colour, cache, progress), strict=True))
+    counted = summarize_masks(masks, by_colour, annotations.threshold, cache, progress)
+    summaries = dict(zip(masks, counted, strict=True))
     located, usable = FORMATS[contents.listing.format].task is DETECTION, []
     for item in annotations.items:
         try:

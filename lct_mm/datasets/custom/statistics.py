@@ -10,9 +10,10 @@ import numpy as np
 
 from ...errors import InputError, abbreviate
 from ..formats.annotations import ALIKE, IGNORED, OUT_OF_RANGE, Annotations, Sample
-from ..formats.mask_values import in_colour, label_table, read_mask, unpack_mask_value
+from ..formats.mask_values import COLOUR, in_colour, label_table, read_mask, unpack_mask_value
 from ..voc import IGNORE
 from . import painting
+from .blurred_masks import THRESHOLD, are_shaded
 from .reading import Contents
 
 MAX_MASK_CLASSES = 255
@@ -49,7 +50,13 @@ class DatasetStatistics:
     def mask(self, item: Sample, step: int = 1) -> np.ndarray | None:
         """The class number of each ``step``-th pixel of an item, if it is for a segmenter."""
         if item.mask:
-            return read_mask(item.mask, self.table, in_colour(self.annotations.values), step)
+            return read_mask(
+                item.mask,
+                self.table,
+                in_colour(self.annotations.values),
+                self.annotations.threshold,
+                step,
+            )
         if not (self.contents.listing.paints and item.size):
             return None
         numbers = {name: label for label, name in enumerate(self.classes)}
@@ -68,6 +75,8 @@ def compute_statistics(
         pixels: Counter = Counter()
         for mask in masks:
             pixels.update({unpack_mask_value(raw): count for raw, count in mask.pixels.items()})
+        if not mask_values:
+            _check_sharp(contents)
         result.table = _settle_values(annotations, pixels, mask_values, ignore_label)
     elif contents.listing.paints and len(result.classes) > MAX_MASK_CLASSES:
         raise InputError(TOO_MANY.format(len(result.classes)))
@@ -89,6 +98,19 @@ def compute_statistics(
     return result
 
 
+def _check_sharp(contents: Contents) -> None:
+    annotations = contents.annotations
+    remedy = f'If they are black and white, pass --mask-threshold {THRESHOLD}. If not,'
+    if contents.listing.format == 'jpeg_masks' and not annotations.threshold:
+        raise InputError(
+            f'Masks such as {next(iter(contents.masks))} have a lossy format, which blurs their '
+            f'class numbers. {remedy} export them as PNG.'
+        )
+    numbers = [each for each in contents.masks.values() if max(each.pixels) < COLOUR]
+    if not annotations.classes and are_shaded(numbers):
+        raise InputError(f'The masks hold shades of grey. {remedy} name them all with --classes.')
+
+
 def _spelling(name: str) -> str:
     """The same for names that differ in case, spacing, width, a final point or a plural."""
     plain = re.sub(r'[\s_\0]|\.0*$', '', unicodedata.normalize('NFKC', name).casefold())
@@ -98,7 +120,7 @@ def _spelling(name: str) -> str:
 def _settle_values(
     annotations: Annotations, pixels: Counter, given: Sequence[int] | None, ignore_label: int | None
 ) -> dict[int, int]:
-    values = list(given or annotations.values or ())
+    values = list(given or ((0, IGNORE) if annotations.threshold else annotations.values or ()))
     _check_code(annotations, values, bool(given), ignore_label)
     if not values and set(pixels) == {0, IGNORE} and ignore_label is None:
         values = [0, IGNORE]  # with white ignored, there would be nothing to tell apart

@@ -24,6 +24,8 @@ class Format:
     description: str
     task: Task
     read: Callable[[FileTree], Annotations]
+    #: Whether it is tried only where no other format has found labels.
+    is_fallback: bool = False
 
 
 FORMATS = {
@@ -34,12 +36,16 @@ FORMATS = {
     'yolo': Format('YOLO text', DETECTION, yolo_txt.read),
     'cityscapes': Format("Cityscapes' layout", SEGMENTATION, cityscapes.read),
     'masks': Format('images with masks', SEGMENTATION, mask_folders.read),
+    'jpeg_masks': Format('images with JPEG masks', SEGMENTATION, mask_folders.read_lossy, True),
     'csv': Format('a CSV table of classes', CLASSIFICATION, class_table.read),
-    'folders': Format('one folder of images for each class', CLASSIFICATION, class_folders.read),
+    'folders': Format(
+        'one folder of images for each class', CLASSIFICATION, class_folders.read, True
+    ),
 }
 
 
 def formats_for(task: Task) -> list[str]:
     """A segmenter also learns from the polygons of a detector's formats."""
     tasks = (task, DETECTION) if task is SEGMENTATION else (task,)
-    return [name for wanted in tasks for name, each in FORMATS.items() if each.task is wanted]
+    names = [name for wanted in tasks for name, each in FORMATS.items() if each.task is wanted]
+    return sorted(names, key=lambda name: FORMATS[name].is_fallback)

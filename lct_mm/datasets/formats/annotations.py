@@ -3,7 +3,7 @@
 import math
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -26,9 +26,10 @@ UNKNOWN_IN_TEST = 'class names of the test split are unknown, so that it cannot 
 ALIKE = 'pairs of class names are alike, and are taken as two classes'
 IGNORED = 'objects are marked as crowds or as difficult, and are neither learned nor scored'
 SKIPPED = 'images or their labels are missing or cannot be used, and are left out'
+BLURRED = 'masks are black and white with grey edges, which go to the nearer of the two'
 HANDLED = (
     *(CLIPPED, EMPTY, ROTATED, NO_AREA, NO_OUTLINE, LEAKED, UNLABELLED, SKIPPED),
-    *(BACKGROUNDS, ORPHANS, PASSED_OVER, UNSETTLED, UNKNOWN_IN_TEST, ALIKE, IGNORED),
+    *(BACKGROUNDS, ORPHANS, PASSED_OVER, UNSETTLED, UNKNOWN_IN_TEST, ALIKE, IGNORED, BLURRED),
 )
 
 MISSING = 'images are missing'
@@ -81,6 +82,8 @@ class Annotations:
     values: list | None = None
     #: For masks: the values that the format itself ignores.
     void_values: tuple[int, ...] = ()
+    #: For masks of black and white: the least brightness that counts as white.
+    threshold: int | None = None
     #: Where other folders are classes: the split of each folder that is one.
     split_folders: dict[tuple[str, ...], str] | None = None
     findings: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
@@ -105,6 +108,20 @@ class Annotations:
         if labelled := {item.image for item in self.items}:
             self.findings[UNLABELLED] += [each.name for each in images if each not in labelled]
 
+    def drop_copied_labels(self, split_of: Callable[[Path], str | None]) -> None:
+        """People copy an image's label file into a split's folder, and keep the original."""
+        kept: dict[Path, list[Sample]] = defaultdict(list)
+        for item in self.items:
+            for at, other in enumerate(kept[item.image]):
+                splits = [split_of(each.source or each.image) for each in (other, item)]
+                same = (other.size, other.instances) == (item.size, item.instances)
+                if same and (None in splits or splits[0] == splits[1]):
+                    kept[item.image][at] = other if splits[0] or not splits[1] else item
+                    break
+            else:
+                kept[item.image].append(item)
+        self.items = [item for items in kept.values() for item in items]
+
     def check_labelled_once(self) -> None:
         """Files of two splits may both list an image. That is for the splits to settle."""
         earlier: dict[Path, list[Sample]] = defaultdict(list)
@@ -116,7 +133,8 @@ class Annotations:
                         'missing one.'
                         if other.source == item.source
                         else f'{other.source} and {item.source} both label {item.image.name}. '
-                        "Choose with --labels, such as --labels 'annotations/instances_*'."
+                        "Choose with --labels, such as --labels 'annotations/instances_*', or "
+                        'leave one out with --skip.'
                     )
             earlier[item.image].append(item)
 

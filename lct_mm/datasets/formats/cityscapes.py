@@ -3,6 +3,7 @@
 import re
 
 from .annotations import MISSING, Annotations, Sample
+from .class_lists import class_list
 from .file_tree import FileTree, ImageIndex
 
 LABEL_FILE = re.compile(r'_gt(Fine|Coarse)_(\w+)$')
@@ -27,7 +28,12 @@ def read(tree: FileTree) -> Annotations:
         return Annotations()
     annotations = Annotations(classes=list(CLASSES.values()))
     if kind[1] == 'labelIds':
-        annotations.values = list(CLASSES)
+        # CVAT and Datumaro write this layout with classes of the user's own.
+        own = class_list(tree)[0] if tree.named('label_colors.txt') else None
+        if own and any(own[at : at + 1] != [CLASSES[at]] for at in (7, 26)):
+            annotations.classes = own
+        else:
+            annotations.values = list(CLASSES)
         annotations.void_values = tuple(each for each in range(max(CLASSES)) if each not in CLASSES)
     index = ImageIndex(tree, [each for each in tree.images if each.stem.endswith(PHOTO_ENDING)])
     for mask in (path for path, match in found if match.groups() == kind):

@@ -159,17 +159,15 @@ def split_folder(folders: Parts) -> tuple[str | None, Parts]:
 class ImageIndex:
     """Finds an image by the end of its path, since tools record paths of their own machine."""
 
-    def __init__(
-        self, tree: FileTree, images: Iterable[Path], ending: re.Pattern | None = None
-    ) -> None:
-        """An image is also found without the ``ending`` of its name."""
+    def __init__(self, tree: FileTree, images: Iterable[Path], *affixes: re.Pattern) -> None:
+        """An image is also found without one of the ``affixes`` of its name."""
         self.tree = tree
         self.by_ending: dict[Parts, list[Path]] = defaultdict(list)
         self.splits = {image: tree.split_of(image) for image in images}
         self.known_splits = set(self.splits.values())
         for image in self.splits:
             folders = tree.parts(image)[:-1]
-            for stem in {image.stem, ending.sub('', image.stem)} if ending else [image.stem]:
+            for stem in {image.stem, *(each.sub('', image.stem) for each in affixes)}:
                 parts = tuple(map(folded, (*folders, stem)))
                 for start in range(len(parts)):
                     self.by_ending[parts[start:]].append(image)
@@ -194,6 +192,7 @@ class ImageIndex:
             lambda each: len(os.path.commonpath([each, source])),
             lambda each: len(set(each.parts) & set(source.parts)),
             lambda each: any(PHOTO_FOLDER.fullmatch(p.lower()) for p in self.tree.parts(each)),
+            lambda each: source.parent.name.startswith(each.parent.name),  # as with `cats_masks`
         ):
             if len(found) > 1:
                 best = max(map(merit, found))

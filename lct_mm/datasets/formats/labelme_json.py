@@ -43,6 +43,7 @@ def read(tree: FileTree) -> Annotations:
         annotations.items.append(item := Sample(image, path, size=size))
         with as_input_error(MALFORMED, f'{path} is not complete LabelMe JSON', 'Save it again.'):
             _add_shapes(content['shapes'], item, path, annotations)
+    annotations.drop_copied_labels(tree.split_of)
     annotations.check_labelled_once()
     annotations.add_unlabelled(tree.images)
     return annotations

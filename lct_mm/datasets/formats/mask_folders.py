@@ -8,8 +8,10 @@ from .annotations import MISSING, Annotations, Sample
 from .cityscapes import LABEL_FILE
 from .class_lists import class_list
 from .file_tree import OTHER_PICTURES, PHOTO_FOLDER, FileTree, ImageIndex
+from .split_names import split_name
 
 LOSSLESS = ('.png', '.tif', '.tiff', '.bmp', '.gif')
+LOSSY = ('.jpg', '.jpeg', '.webp')
 MASK_FOLDER = re.compile(
     r'mask|annot|(?<!un)label(?!l?ed)|segmentationclass|seg_?map|ground.?truth|manual'
     r'|(?<![a-z])(gts?|ann|seg|segmentations?)(?![a-z])(?!.*/)|\b(gt|ann_dir)\b'
@@ -17,10 +19,18 @@ MASK_FOLDER = re.compile(
 MASK_ENDING = re.compile(
     r'[_.-](mask|label|annotation|gt|seg|segmentation|manual1|l)$', re.IGNORECASE
 )
+MASK_START = re.compile(r'(?<=/)(mask|label|gt|seg)[_.-]?(?=\d[^/]*$)', re.IGNORECASE)
 PHOTO_ENDING = re.compile(r'[_.-](image|img|rgb|sat|training|test)$', re.IGNORECASE)
+PHOTO_START = re.compile(r'^(image|img)[_.-]?(?=\d)', re.IGNORECASE)
 
 
-def read(tree: FileTree) -> Annotations:
+def read_lossy(tree: FileTree) -> Annotations:
+    """Photos have these formats too, so a file without an image proves nothing."""
+    annotations = read(tree, LOSSY)
+    return annotations if annotations.items else Annotations()
+
+
+def read(tree: FileTree, suffixes: tuple[str, ...] = LOSSLESS) -> Annotations:
     def folders(path: Path) -> str:
         return '/'.join(tree.parts(path)[:-1]).lower()
 
@@ -30,34 +40,41 @@ def read(tree: FileTree) -> Annotations:
         return bool((in_folder and not among_photos) or MASK_ENDING.search(path.stem))
 
     pictures = [each for each in tree.images if not OTHER_PICTURES.search(folders(each))]
-    masks = tree.labels(*LOSSLESS)
+    masks = tree.labels(*suffixes)
     if not tree.patterns:
         usable = {each for each in pictures if not LABEL_FILE.search(each.stem)}
         masks = [each for each in masks if each in usable and looks_like_mask(each)]
     chosen = set(masks)
     others = [each for each in pictures if each not in chosen]
     # Masks that --labels has passed over are no photos, unless nothing else is left.
-    photos = [p for p in others if not (p.suffix.lower() in LOSSLESS and looks_like_mask(p))]
-    annotations, index = Annotations(), ImageIndex(tree, photos or others, PHOTO_ENDING)
+    photos = [p for p in others if not (p.suffix.lower() in suffixes and looks_like_mask(p))]
+    annotations, index = (
+        Annotations(),
+        ImageIndex(tree, photos or others, PHOTO_ENDING, PHOTO_START),
+    )
     sources: dict[Path, Path] = {}
     for mask in masks:
         split, stem = tree.split_of(mask), '/'.join([*tree.parts(mask)[:-1], mask.stem])
-        image = index.find(stem, '', mask, split)
-        if not (image := image or index.find(MASK_ENDING.sub('', stem), '', mask, split)):
+        stems = (stem, MASK_ENDING.sub('', stem), MASK_START.sub('', stem))
+        if not (image := next(filter(None, (index.find(s, '', mask, split) for s in stems)), None)):
             annotations.add_faulty(MISSING, f'the image of {mask}', tree.split_of_missing(mask))
         elif (other := sources.setdefault(image, mask)) != mask:
             raise InputError(
-                f'{other} and {mask} are both masks of {image.name}. Choose with --labels, such as '
-                f"--labels '{'/'.join([*tree.parts(mask)[:-1], '*'])}'."
+                f'{other} and {mask} are both masks of {image.name}. Choose with '
+                f'{" or ".join(_flag_for(each, tree) for each in (other, mask))}.'
             )
         else:
             annotations.items.append(Sample(image, mask, mask=mask))
     if annotations.items:
         annotations.add_unlabelled(index.splits)
         annotations.classes, annotations.values = class_list(tree)
-    elif 0 < len(lossy := [each for each in others if looks_like_mask(each)]) < len(others):
-        annotations.questions.append(
-            f'Masks such as {lossy[0]} have a lossy format, which blurs their class numbers. '
-            'Export them as PNG.'
-        )
     return annotations
+
+
+def _flag_for(mask: Path, tree: FileTree) -> str:
+    """What chooses the masks like this one, in every split."""
+    folders = [
+        '*' if (n := split_name(each)) and not n.rest else each for each in tree.parts(mask)[:-1]
+    ]
+    ending = found[0] if (found := MASK_ENDING.search(mask.stem)) else ''
+    return f"--labels '{'/'.join([*folders, f'*{ending}{mask.suffix}'])}'"

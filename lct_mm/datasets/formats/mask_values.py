@@ -17,8 +17,20 @@ def in_colour(values: Sequence | None) -> bool:
     return not all(isinstance(each, int) for each in values or ())
 
 
-def raw_mask(path: Path | str, by_colour: bool = False, step: int = 1) -> np.ndarray:
-    """Each ``step``-th pixel's number, or else its packed colour. A palette PNG has both."""
+def mask_brightness(path: Path | str) -> np.ndarray:
+    with open_image(path) as file:
+        return np.asarray(file.convert('L'))
+
+
+def raw_mask(
+    path: Path | str, by_colour: bool = False, threshold: int | None = None, step: int = 1
+) -> np.ndarray:
+    """Each ``step``-th pixel's number, or else its packed colour. A palette PNG has both.
+
+    With a ``threshold``, a pixel is 255 if it is at least so bright, and otherwise 0.
+    """
+    if threshold is not None:
+        return np.where(mask_brightness(path)[::step, ::step] >= threshold, 255, 0)
     with open_image(path) as file:
         paletted = file.mode == 'P'
         if file.mode not in ('RGB', 'RGBA', 'LA') and not (paletted and by_colour):
@@ -58,9 +70,13 @@ def label_table(
 
 
 def read_mask(
-    path: Path | str, table: dict[int, int], by_colour: bool = False, step: int = 1
+    path: Path | str,
+    table: dict[int, int],
+    by_colour: bool = False,
+    threshold: int | None = None,
+    step: int = 1,
 ) -> np.ndarray:
-    raw, known = raw_mask(path, by_colour, step), np.array(sorted(table))
+    raw, known = raw_mask(path, by_colour, threshold, step), np.array(sorted(table))
     places = np.searchsorted(known, raw).clip(max=len(known) - 1)
     if (strangers := known[places] != raw).any():
         check_values(path, np.unique(raw[strangers]).tolist(), table)

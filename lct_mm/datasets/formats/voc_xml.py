@@ -39,6 +39,7 @@ def read(tree: FileTree) -> Annotations:
         instances = [_instance(entry, path, annotations) for entry in root.findall('object')]
         annotations.items.append(Sample(image, path, size=size, instances=instances))
     if annotations.items:
+        annotations.drop_copied_labels(tree.split_of)
         annotations.check_labelled_once()
         annotations.add_unlabelled(photos)
         names = class_list(tree)[0]

@@ -50,6 +50,7 @@ def read(tree: FileTree) -> Annotations:
                     )
                 instance.name, top = names.get(label, instance.name), max(top, label)
                 item.instances.append(instance)
+    annotations.drop_copied_labels(tree.split_of)
     annotations.check_labelled_once()
     _add_backgrounds(annotations, tree)
     annotations.numbered = not names
