@@ -4,6 +4,7 @@ import hashlib
 import json
 import shutil
 
+import cv2
 import numpy as np
 import pytest
 from data_helpers import names, opened, picture, read, write
@@ -129,6 +130,27 @@ def test_copies_leave_training_and_similar_slides_do_not(tmp_path):
     save(photo(1).resize((80, 60)), tmp_path / 'test/a/y.webp')
     save(photo(2).resize((300, 300)), tmp_path / 'val/b/z.jpg')
     assert sorted(read(tmp_path, FOLDERS).findings[LEAKED]) == ['0.png', '1.png', '2.png']
+
+
+@pytest.mark.parametrize('method', [cv2.INTER_NEAREST, cv2.INTER_LINEAR, None])
+def test_a_resize_that_skips_pixels_is_a_copy(method, tmp_path):
+    grain = np.random.default_rng(0).integers(128, size=(300, 400, 1), dtype=np.uint8)
+    for index in range(2):
+        pixels = np.asarray(photo(index).resize((400, 300))) // 2 + grain
+        save(Image.fromarray(pixels), tmp_path / f'train/{index}/{index}.png')
+    small = Image.fromarray(pixels).resize((130, 97), Image.Resampling.NEAREST)
+    if method is not None:
+        small = Image.fromarray(cv2.resize(pixels, small.size, interpolation=method))
+    save(small, tmp_path / 'val/0/small.jpg', quality=85)
+    assert read(tmp_path, FOLDERS).findings[LEAKED] == ['1.png']
+
+
+@pytest.mark.parametrize('suffix', ['png', 'jpg'])
+def test_small_slides_that_differ_in_one_digit_are_no_copies(suffix, tmp_path):
+    for index in range(10):
+        image = slide(index).resize((320, 240))
+        save(image, tmp_path / ('val' if index % 2 else 'train') / f'{index // 5}/{index}.{suffix}')
+    assert not read(tmp_path, FOLDERS).findings[LEAKED]
 
 
 def test_copies_share_a_side_of_our_split_and_keep_it_when_they_replace_the_original(tmp_path):

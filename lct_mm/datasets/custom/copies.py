@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from functools import lru_cache
+from itertools import permutations
 from pathlib import Path
 
 import cv2
 import numpy as np
+from PIL import Image
 from scipy.cluster.hierarchy import DisjointSet
 from scipy.spatial import KDTree
 
@@ -15,7 +17,7 @@ from .cache import Cache
 from .fingerprints import Fingerprint
 
 #: In grey levels: thumbnails that differ by more at any pixel are of two photos.
-THUMBNAIL_TOLERANCE = 12
+THUMBNAIL_TOLERANCE = 20
 #: An image is compared with so many of its nearest, until so many have proved to be others.
 NEIGHBOURS, MISSES = 12, 4
 #: Suspects are compared at up to these sides in turn, in cells of at least so many pixels a side,
@@ -26,6 +28,11 @@ DECODED = 128
 CELL_TOLERANCE, COLOUR_TOLERANCE = 22, 40
 #: The fraction of the fine detail that may differ. Faint textures differ in nothing else.
 DETAIL_TOLERANCE = 0.5
+#: Encoding disturbs every edge, and an edit only one place. So no cell may differ by more than
+#: rounding and so many times the mean of the cells whose Laplacian shows an edge.
+ROUNDING, OUTLIER, EDGE = 5, 20, 16
+#: Starts the cache's keys. Change it with the comparison.
+VERDICT = 'copy 2'
 
 
 def find_copies(
@@ -52,7 +59,7 @@ def find_copies(
         for other in (digests[at] for at in near[distances.argsort(kind='stable')]):
             if misses == MISSES or photos.connected(one, other):
                 continue
-            key = ''.join(['copy', *sorted((one, other))]).encode()
+            key = ''.join([VERDICT, *sorted((one, other))]).encode()
             if not (verdict := cache.get(key)):
                 pair = {files[each]: images[files[each]] for each in (one, other)}
                 cache.put(key, verdict := b'y' if _are_copies(pair, cells) else b'n')
@@ -69,17 +76,43 @@ def as_points(thumbnails: list[bytes]) -> np.ndarray:
 
 
 def _are_copies(pair: Mapping[Path, Fingerprint], cells: Callable) -> bool:
-    sides = np.min([each.frames[0] for each in pair.values()], axis=0) / CELL
-    for limit in COMPARED_SIDES:
-        size = tuple(np.ceil(sides * min(1, limit / sides.max())).astype(int).tolist())
-        one, other = (cells(path, size).astype(np.float32) for path in pair)
-        difference = one - other
-        grey, *colours = (np.abs(difference[..., band]).max() for band in range(3))
-        if grey > CELL_TOLERANCE or max(colours) > COLOUR_TOLERANCE:
-            return False
-        if _detail(difference) > DETAIL_TOLERANCE * min(_detail(one), _detail(other)):
-            return False
-    return True
+    frames = [each.frames[0] for each in pair.values()]
+    sides = np.min(frames, axis=0) / CELL
+    sizes = [
+        tuple(np.ceil(sides * min(1, limit / sides.max())).astype(int).tolist())
+        for limit in COMPARED_SIDES
+    ]
+    if all(_match(*(cells(path, size) for path in pair)) for size in sizes):
+        return True
+    return frames[0] != frames[1] and _is_aliased_copy(list(pair), sizes[-1])
+
+
+def _is_aliased_copy(paths: list[Path], size: tuple[int, int]) -> bool:
+    """A resize that skips pixels changes the cells' means, so it is done again to compare."""
+    for source, target in permutations(map(_pixels, paths)):
+        wanted, shape = _as_cells(target, size), target.shape[1::-1]
+        resized = (
+            np.asarray(Image.fromarray(source).resize(shape, Image.Resampling.NEAREST))
+            if method is None
+            else cv2.resize(source, shape, interpolation=method)
+            for method in (None, cv2.INTER_NEAREST, cv2.INTER_LINEAR)
+        )
+        if any(_match(_as_cells(each, size), wanted) for each in resized):
+            return True
+    return False
+
+
+def _match(one: np.ndarray, other: np.ndarray) -> bool:
+    difference = one.astype(np.float32) - other
+    grey, *colours = (np.abs(difference[..., band]) for band in range(3))
+    if grey.max() > CELL_TOLERANCE or np.max(colours) > COLOUR_TOLERANCE:
+        return False
+    details = [_detail(each) for each in (difference, one, other)]
+    changed, *own = map(np.linalg.norm, details)
+    if changed > DETAIL_TOLERANCE * min(own):
+        return False
+    edges = grey[np.abs(details[1]) > EDGE]
+    return not edges.size or grey.max() <= ROUNDING + OUTLIER * edges.mean()
 
 
 def _cells(path: Path, size: tuple[int, int]) -> np.ndarray:
@@ -87,5 +120,15 @@ def _cells(path: Path, size: tuple[int, int]) -> np.ndarray:
         return np.asarray(render(image, path, size=size).convert('YCbCr'))
 
 
-def _detail(cells: np.ndarray) -> float:
-    return float(np.linalg.norm(cv2.Laplacian(cells[..., 0], cv2.CV_32F)))
+def _pixels(path: Path) -> np.ndarray:
+    with open_image(path) as image:
+        return np.asarray(render(image, path))
+
+
+def _as_cells(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    image = Image.fromarray(pixels).resize(size[::-1], Image.Resampling.BILINEAR)
+    return np.asarray(image.convert('YCbCr'))
+
+
+def _detail(cells: np.ndarray) -> np.ndarray:
+    return cv2.Laplacian(cells[..., 0].astype(np.float32), cv2.CV_32F)
