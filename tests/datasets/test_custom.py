@@ -505,3 +505,10 @@ def test_a_copy_of_a_label_file_is_no_second_opinion(tmp_path):
         xml(tmp_path / name, label)
         with pytest.raises(InputError, match=f'{name}.*both label'):
             read(tmp_path)
+
+
+def test_a_missing_image_of_a_list_that_also_stands_for_validation_is_left_out(tmp_path):
+    write_voc(tmp_path, map(str, range(10)))
+    write(tmp_path / 'train.txt', '\n'.join(map(str, range(11))))
+    write(tmp_path / 'obj.data', 'train = train.txt\nvalid = train.txt\nnames = obj.names')
+    assert read(tmp_path).findings[kinds.SKIPPED] == ['10 or its labels (train.txt)']

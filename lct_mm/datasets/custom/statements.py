@@ -135,8 +135,9 @@ class Statements:
         if not found:
             self.annotations.findings[ORPHANS] += [path.name] * bool(missing)
         elif split != 'test':  # whose labels are often withheld
+            own = split_name(path.stem)  # `valid = train.txt` holds nothing out
             for text in missing:
-                self.annotations.add_faulty(MISSING, text, split)
+                self.annotations.add_faulty(MISSING, text, own.split if own else split)
         return found
 
     def _from_label_files(self) -> Statement:

@@ -19,7 +19,7 @@ FORMS = {
     '_classes.csv': '1,road',
 }
 #: The titles of a table's columns, in their usual order.
-TITLES = {
+TITLES: dict[str, list[tuple[str, ...]]] = {
     'class_dict.csv': [('name', 'class'), ('r', 'red'), ('g', 'green'), ('b', 'blue')],
     '_classes.csv': [('pixel value',), ('class',)],
 }

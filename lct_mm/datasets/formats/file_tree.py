@@ -111,8 +111,8 @@ class FileTree:
         """The split that an image would be in, going by its label file and the name in that."""
         *folders, stem = re.split(r'[\\/]+', name or source.stem)
         own = split_name(stem)
-        splits = (self.given_for(source)[0], stated, self.split_of(source))
-        splits += (split_folder(tuple(folders))[0], own and own.split)
+        splits = [self.given_for(source)[0], stated, self.split_of(source)]
+        splits += [split_folder(tuple(folders))[0], own.split if own else None]
         return next((each for each in splits if each not in (None, 'train')), None)
 
     def json_files(self, *keys: str) -> Iterator[tuple[Path, dict[str, Any]]]:
