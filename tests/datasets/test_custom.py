@@ -512,3 +512,39 @@ def test_a_missing_image_of_a_list_that_also_stands_for_validation_is_left_out(t
     write(tmp_path / 'train.txt', '\n'.join(map(str, range(11))))
     write(tmp_path / 'obj.data', 'train = train.txt\nvalid = train.txt\nnames = obj.names')
     assert read(tmp_path).findings[kinds.SKIPPED] == ['10 or its labels (train.txt)']
+
+
+@pytest.mark.parametrize('spoil', SPOILERS)
+def test_a_faulty_test_image_stops_only_the_scoring_of_its_split(spoil, tmp_path):
+    write_voc(tmp_path, ['train/a', 'val/b', 'test/c', 'test/d'])
+    spoil(tmp_path / 'JPEGImages/test/d.jpg')
+    assert len(read(tmp_path).findings[kinds.FAULTY_IN_TEST]) == 1
+    options = dict(metainfo=dict(classes=['dog']), split_file=str(tmp_path / 'splits.json'))
+    assert len(LcTDataset(str(tmp_path), 'voc', 'val', **options)) == 1
+    with pytest.raises(InputError, match=r'test split.*--skip-faulty'):
+        LcTDataset(str(tmp_path), 'voc', 'test', **options)
+    with pytest.raises(InputError, match='--skip-faulty'):
+        read(tmp_path, splits=dict(val=['Annotations/test']))
+
+
+def test_a_mask_is_scaled_to_an_image_of_its_shape_only(tmp_path):
+    write_masks(tmp_path, 'images/{}.jpg', 'masks/{}.png', [0, 1])
+    picture(tmp_path / 'images/a.jpg', (80, 60))
+    assert read(tmp_path, ['masks']).findings[kinds.SCALED] == ['a.png']
+    dataset = LcTDataset(
+        str(tmp_path), 'masks', 'all', dict(classes='xy'), pipeline=[LcTLoadMask()]
+    )
+    assert dataset[0]['gt_seg_map'].tolist() == [[0, 0, 1, 1] * 20] * 60
+    for size in ((80, 80), (41, 30)):
+        picture(tmp_path / 'images/a.jpg', size)
+        with pytest.raises(InputError, match='labels are for 40×30'):
+            read(tmp_path, ['masks'])
+
+
+def test_masks_of_another_kind_are_named_and_those_of_a_lost_split_are_refused(tmp_path):
+    write_masks(tmp_path, 'images/{}.jpg', 'masks/{}.png', [0, 1])
+    mask(tmp_path / 'masks_root/a_root.png', [0, 1])
+    assert read(tmp_path, ['masks']).findings[kinds.ORPHANS] == ['masks_root/a_root.png']
+    mask(tmp_path / 'masks_val/d.png', [0, 1])
+    with pytest.raises(InputError, match=r'missing.*d\.png'):
+        read(tmp_path, ['masks'])

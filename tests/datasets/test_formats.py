@@ -243,6 +243,14 @@ def test_unfinished_labelling_gives_no_backgrounds(tmp_path):
     assert [item.image.name for item in read(tmp_path, BOXES).items] == ['a.jpg', 'b.jpg']
 
 
+def test_one_unfinished_folder_leaves_no_backgrounds_in_another(tmp_path):
+    for name in ('train/a', 'train/b', 'train/c', 'val/d', 'val/e'):
+        picture(tmp_path / f'{name}.jpg')
+    for name in ('train/a', 'val/d'):
+        write(tmp_path / f'{name}.txt', '0 .5 .5 .5 .2')
+    assert read(tmp_path, BOXES).findings[kinds.UNLABELLED] == ['b.jpg', 'c.jpg', 'e.jpg']
+
+
 def test_numbered_classes_take_the_names_given(tmp_path):
     for label, name in enumerate('ab'):
         picture(tmp_path / f'{name}.jpg')

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import cv2
 from mmcv.transforms import BaseTransform
 from mmengine.dataset import BaseDataset
 from mmengine.dist import is_main_process
@@ -175,13 +176,16 @@ class LcTLoadMask(BaseTransform):
     def transform(self, results: dict) -> dict:
         if 'mask_code' not in results:  # an unlabelled image, as mmseg's inference APIs give
             return results
+        size = results['height'], results['width']
         if 'regions' in results:
-            size = results['height'], results['width']
             results['gt_seg_map'] = painting.paint(
                 results.pop('regions'), size, results['img_path']
             )
         else:
-            results['gt_seg_map'] = read_mask(results['seg_map_path'], *results['mask_code'])
+            mask = read_mask(results['seg_map_path'], *results['mask_code'])
+            results['gt_seg_map'] = cv2.resize(
+                mask, size[::-1], interpolation=cv2.INTER_NEAREST_EXACT
+            )
         results['seg_fields'].append('gt_seg_map')
         return results
 

@@ -13,6 +13,7 @@ from ..formats import FORMATS
 from ..formats.annotations import (
     BLURRED,
     NO_OUTLINE,
+    SCALED,
     UNKNOWN,
     UNKNOWN_IN_TEST,
     UNREADABLE,
@@ -31,7 +32,7 @@ from .blurred_masks import THRESHOLD, are_blurred
 from .cache import Cache
 from .coordinates import place_instances
 from .copies import find_copies
-from .faults import faults, skip_all_faulty, skip_few_faulty
+from .faults import defer_faulty_test_images, faults, skip_all_faulty, skip_few_faulty
 from .fingerprints import Fingerprint, MaskSummary, fingerprint_images, summarize_masks
 from .split_file import SplitFile
 from .stated_splits import HELD_OUT, reconcile
@@ -145,6 +146,7 @@ def open_dataset(
         contents.origins = splits.decide(
             annotations, stated, contents.images, photos, shown, record
         )
+        defer_faulty_test_images(annotations)
     else:
         annotations.items = list({item.image: item for item in annotations.items}.values())
         for item in annotations.items:
@@ -191,6 +193,9 @@ def _open_files(
             if item.mask:
                 contents.masks[item.mask] = _checked(summaries[item.mask])
                 item.size = contents.masks[item.mask].size
+                if item.size not in image.frames and _same_shape(item.size, image.frames[0]):
+                    item.size = image.frames[0]
+                    annotations.findings[SCALED].append(item.mask.name)
             check_size(item.image, image.frames, item.size)
         except InputError as error:
             errors[item.image] = str(error).rstrip('.')
@@ -202,6 +207,13 @@ def _open_files(
             place_instances(item, annotations)
     annotations.items = usable
     return errors
+
+
+def _same_shape(one: tuple[int, int], other: tuple[int, int]) -> bool:
+    """Whether one size is the other scaled, to within the rounding of the smaller."""
+    (height, width), large = sorted((one, other))
+    is_scaled = height < large[0] and width < large[1]
+    return is_scaled and abs(height * large[1] - width * large[0]) < sum(large)
 
 
 def _checked(result: Result | InputError) -> Result:

@@ -136,8 +136,10 @@ class Statements:
             self.annotations.findings[ORPHANS] += [path.name] * bool(missing)
         elif split != 'test':  # whose labels are often withheld
             own = split_name(path.stem)  # `valid = train.txt` holds nothing out
+            side = 'train' if own and own.split == 'train' else split
             for text in missing:
-                self.annotations.add_faulty(MISSING, text, own.split if own else split)
+                if self.annotations.faulty.get(text) != side:
+                    self.annotations.add_faulty(MISSING, text, side)
         return found
 
     def _from_label_files(self) -> Statement:

@@ -27,9 +27,12 @@ ALIKE = 'pairs of class names are alike, and are taken as two classes'
 IGNORED = 'objects are marked as crowds or as difficult, and are neither learned nor scored'
 SKIPPED = 'images or their labels are missing or cannot be used, and are left out'
 BLURRED = 'masks are black and white with grey edges, which go to the nearer of the two'
+FAULTY_IN_TEST = 'images of the test split are missing or unusable, so that it cannot be scored'
+SCALED = 'masks have the shape of their image at another size, and are scaled to it'
 HANDLED = (
     *(CLIPPED, EMPTY, ROTATED, NO_AREA, NO_OUTLINE, LEAKED, UNLABELLED, SKIPPED),
-    *(BACKGROUNDS, ORPHANS, PASSED_OVER, UNSETTLED, UNKNOWN_IN_TEST, ALIKE, IGNORED, BLURRED),
+    *(BACKGROUNDS, ORPHANS, PASSED_OVER, UNSETTLED, UNKNOWN_IN_TEST, ALIKE, IGNORED),
+    *(BLURRED, SCALED, FAULTY_IN_TEST),
 )
 
 MISSING = 'images are missing'
@@ -98,9 +101,8 @@ class Annotations:
         return [item for item in self.items if item.split == split]
 
     def add_faulty(self, kind: str, text: str, split: str | None) -> None:
-        if text not in self.faulty:
-            self.findings[kind].append(text)
-        if self.faulty.get(text) in (None, 'train'):
+        self.findings[kind].append(text)
+        if self.faulty.get(text) in (None, 'train') or split not in (None, 'train', 'test'):
             self.faulty[text] = split
 
     def add_unlabelled(self, images: Iterable[Path]) -> None:

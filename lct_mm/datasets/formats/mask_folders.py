@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from ...errors import InputError
-from .annotations import MISSING, Annotations, Sample
+from .annotations import MISSING, ORPHANS, Annotations, Sample
 from .cityscapes import LABEL_FILE
 from .class_lists import class_list
 from .file_tree import OTHER_PICTURES, PHOTO_FOLDER, FileTree, ImageIndex
@@ -53,11 +53,12 @@ def read(tree: FileTree, suffixes: tuple[str, ...] = LOSSLESS) -> Annotations:
         ImageIndex(tree, photos or others, PHOTO_ENDING, PHOTO_START),
     )
     sources: dict[Path, Path] = {}
+    alone = []
     for mask in masks:
         split, stem = tree.split_of(mask), '/'.join([*tree.parts(mask)[:-1], mask.stem])
         stems = (stem, MASK_ENDING.sub('', stem), MASK_START.sub('', stem))
         if not (image := next(filter(None, (index.find(s, '', mask, split) for s in stems)), None)):
-            annotations.add_faulty(MISSING, f'the image of {mask}', tree.split_of_missing(mask))
+            alone.append(mask)
         elif (other := sources.setdefault(image, mask)) != mask:
             raise InputError(
                 f'{other} and {mask} are both masks of {image.name}. Choose with '
@@ -65,6 +66,7 @@ def read(tree: FileTree, suffixes: tuple[str, ...] = LOSSLESS) -> Annotations:
             )
         else:
             annotations.items.append(Sample(image, mask, mask=mask))
+    _add_unpaired(alone, list(sources.values()), tree, annotations)
     if annotations.items:
         annotations.add_unlabelled(index.splits)
         annotations.classes, annotations.values = class_list(tree)
@@ -78,3 +80,21 @@ def _flag_for(mask: Path, tree: FileTree) -> str:
     ]
     ending = found[0] if (found := MASK_ENDING.search(mask.stem)) else ''
     return f"--labels '{'/'.join([*folders, f'*{ending}{mask.suffix}'])}'"
+
+
+def _add_unpaired(
+    masks: list[Path], paired: list[Path], tree: FileTree, annotations: Annotations
+) -> None:
+    """A folder without any pair, beside one that has its split's masks, holds another kind."""
+    folders = {each.parent for each in paired}
+    places = {(each.parent.parent, tree.split_of(each)) for each in paired}
+    for mask in masks:
+        is_beside = (mask.parent.parent, tree.split_of(mask)) in places
+        if (
+            is_beside
+            and mask.parent not in folders
+            and MASK_FOLDER.search(mask.parent.name.lower())
+        ):
+            annotations.findings[ORPHANS].append(tree.name(mask))
+        else:
+            annotations.add_faulty(MISSING, f'the image of {mask}', tree.split_of_missing(mask))

@@ -83,7 +83,7 @@ def _instance(line: str, path: Path, has_keypoints: bool) -> tuple[int, Instance
 def _add_backgrounds(annotations: Annotations, tree: FileTree) -> None:
     """Among labelled images, one without a label file shows no object.
 
-    Where most of a folder has none, the labelling is unfinished.
+    Where most of a labelled folder has none, the dataset's labelling is unfinished.
     """
     labelled = {item.image for item in annotations.items}
     bare = [each for each in tree.images if each not in labelled]
@@ -91,7 +91,8 @@ def _add_backgrounds(annotations: Annotations, tree: FileTree) -> None:
     stems = {(each.parent, each.stem) for each in labelled} if bare else set()
     surplus = Counter(folder for folder, _ in stems)
     surplus.subtract(each.parent for each in bare)
-    for image in bare:
+    is_unfinished = any(surplus[folder] < 0 for folder, _ in stems)
+    for image in () if is_unfinished else bare:
         if surplus[image.parent] >= 0 and (image.parent, image.stem) not in stems:
             annotations.items.append(Sample(image))
             annotations.findings[BACKGROUNDS].append(image.name)
