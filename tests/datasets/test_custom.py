@@ -3,6 +3,7 @@
 import json
 import shutil
 import unicodedata
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ from PIL import Image
 
 from lct_mm import InputError
 from lct_mm.datasets import LcTDataset, LcTLoadMask
-from lct_mm.datasets.custom.reading import check
+from lct_mm.datasets.custom.faults import check
 from lct_mm.datasets.custom.statistics import compute_statistics
 from lct_mm.datasets.formats import annotations as kinds
 from lct_mm.datasets.formats.mask_values import label_table, read_mask
@@ -151,6 +152,8 @@ def test_ambiguity_names_the_flag_that_settles_it(tmp_path):
         coco(tmp_path / f'{kind}.json', ['a.jpg', 'b.jpg'])
     with pytest.raises(InputError, match=r'both label.*--labels'):
         read(tmp_path)
+    assert len(read(tmp_path, labels=['inst*', '*.xml']).items) == 3
+    edit_json(tmp_path / 'instances.json', lambda c: c['annotations'][0].update(image_id=1))
     with pytest.raises(InputError, match='--format coco or --format voc'):
         read(tmp_path, labels=['inst*', '*.xml'])
     assert len(read(tmp_path, labels=['inst*']).items) == 2
@@ -245,6 +248,7 @@ MASKS = {
     ),
     'zero ignored': ('img/{}.jpg', 'gt/{}.png', [0, 1, 2], None, dict(ignore_label=0), [255, 0, 1]),
     'only black and white': ('img/{}_sat.jpg', 'img/{}_mask.png', [0, 255], None, {}, [0, 1]),
+    'prefixes': ('images/img_0{}.png', 'masks/mask_0{}.png', [0, 2, 1], None, {}, [0, 2, 1]),
     'TIFF': ('images/{}.jpg', 'masks/{}.tif', [0, 2, 1], None, {}, [0, 2, 1]),
     'black and white': (
         'img/{}.jpg',
@@ -435,3 +439,112 @@ def test_a_class_list_that_would_mislabel_is_refused(labelmap, classes, flags, m
     write(tmp_path / 'labelmap.txt', labelmap)
     with pytest.raises(InputError, match=message):
         compute_statistics(opened(tmp_path, ['masks'], classes=classes), **flags)
+
+
+SPOILERS = [Path.unlink, lambda path: path.write_bytes(b'')]
+
+
+@pytest.mark.parametrize('spoil', SPOILERS)
+@pytest.mark.parametrize('kind', BOXES)
+def test_a_few_faulty_training_images_are_named_and_left_out(kind, spoil, tmp_path):
+    stems = [*(f'train/{index}' for index in range(40)), 'val/a', 'val/b']
+    write_voc(tmp_path, stems)
+    coco(tmp_path / 'all.json', [f'{stem}.jpg' for stem in stems])
+
+    def dataset(split, **options):
+        options['split_file'] = str(tmp_path / 'splits.json')
+        return LcTDataset(str(tmp_path), kind, split, dict(classes=['dog']), **options)
+
+    for index in range(3):
+        spoil(tmp_path / f'JPEGImages/train/{index}.jpg')
+    assert len(read(tmp_path, [kind]).findings[kinds.SKIPPED]) == 3
+    assert (len(dataset('train')), len(dataset('val'))) == (37, 2)
+    spoil(tmp_path / 'JPEGImages/val/a.jpg')
+    with pytest.raises(InputError, match=r'^1 images.*--skip-faulty'):
+        dataset('val')
+    spoil(tmp_path / 'JPEGImages/train/3.jpg')
+    with pytest.raises(InputError, match=r'^5 images.*--skip-faulty'):
+        read(tmp_path, [kind])
+    assert [len(dataset(split, skip_faulty=True)) for split in ('train', 'val')] == [36, 1]
+
+
+@pytest.mark.parametrize('spoil', SPOILERS)
+def test_an_image_that_we_held_out_is_not_left_out_unasked(spoil, tmp_path):
+    write_voc(root := tmp_path / 'data', map(str, range(20)))
+    spoil(read(root, record=tmp_path / 'splits.json').of('val')[0].image)
+    with pytest.raises(InputError, match='--skip-faulty'):
+        read(root, record=tmp_path / 'splits.json')
+
+
+def test_a_folder_of_masks_belongs_to_the_one_that_it_is_named_after(tmp_path):
+    for name in ('normal', 'abnormal'):
+        write_masks(tmp_path, name + '/{}.png', name + '_mask/{}.tif', [0, 1])
+    items = read(tmp_path, ['masks']).items
+    assert [each.mask.parent.name for each in items] == [
+        f'{each.image.parent.name}_mask' for each in items
+    ]
+    assert len(items) == 6
+
+
+def test_the_flag_that_is_offered_for_two_sets_of_masks_keeps_every_split(tmp_path):
+    for split in ('training', 'val'):
+        for masks in ('1st_manual/{}_manual1.gif', 'mask/{}_mask.gif'):
+            write_masks(tmp_path / split, 'images/{}.png', masks, [0, 1])
+    with pytest.raises(InputError, match=r"--labels '\*/1st_manual/\*_manual1.gif' or --labels"):
+        read(tmp_path, ['masks'])
+    assert len(read(tmp_path, ['masks'], labels=['*/1st_manual/*_manual1.gif']).items) == 6
+
+
+def test_a_copy_of_a_label_file_is_no_second_opinion(tmp_path):
+    for stem, split in dict(a='train', b='train', c='val').items():
+        picture(tmp_path / f'images/{stem}.jpg')
+        for folder in ('all', split):
+            xml(tmp_path / folder / f'{stem}.xml')
+    assert [item.split for item in read(tmp_path).items] == ['train', 'train', 'val']
+    for name, label in {'train/c.xml': 'dog', 'all/a.xml': 'cat'}.items():
+        xml(tmp_path / name, label)
+        with pytest.raises(InputError, match=f'{name}.*both label'):
+            read(tmp_path)
+
+
+def test_a_missing_image_of_a_list_that_also_stands_for_validation_is_left_out(tmp_path):
+    write_voc(tmp_path, map(str, range(10)))
+    write(tmp_path / 'train.txt', '\n'.join(map(str, range(11))))
+    write(tmp_path / 'obj.data', 'train = train.txt\nvalid = train.txt\nnames = obj.names')
+    assert read(tmp_path).findings[kinds.SKIPPED] == ['10 or its labels (train.txt)']
+
+
+@pytest.mark.parametrize('spoil', SPOILERS)
+def test_a_faulty_test_image_stops_only_the_scoring_of_its_split(spoil, tmp_path):
+    write_voc(tmp_path, ['train/a', 'val/b', 'test/c', 'test/d'])
+    spoil(tmp_path / 'JPEGImages/test/d.jpg')
+    assert len(read(tmp_path).findings[kinds.FAULTY_IN_TEST]) == 1
+    options = dict(metainfo=dict(classes=['dog']), split_file=str(tmp_path / 'splits.json'))
+    assert len(LcTDataset(str(tmp_path), 'voc', 'val', **options)) == 1
+    with pytest.raises(InputError, match=r'test split.*--skip-faulty'):
+        LcTDataset(str(tmp_path), 'voc', 'test', **options)
+    with pytest.raises(InputError, match='--skip-faulty'):
+        read(tmp_path, splits=dict(val=['Annotations/test']))
+
+
+def test_a_mask_is_scaled_to_an_image_of_its_shape_only(tmp_path):
+    write_masks(tmp_path, 'images/{}.jpg', 'masks/{}.png', [0, 1])
+    picture(tmp_path / 'images/a.jpg', (80, 60))
+    assert read(tmp_path, ['masks']).findings[kinds.SCALED] == ['a.png']
+    dataset = LcTDataset(
+        str(tmp_path), 'masks', 'all', dict(classes='xy'), pipeline=[LcTLoadMask()]
+    )
+    assert dataset[0]['gt_seg_map'].tolist() == [[0, 0, 1, 1] * 20] * 60
+    for size in ((80, 80), (41, 30)):
+        picture(tmp_path / 'images/a.jpg', size)
+        with pytest.raises(InputError, match='labels are for 40×30'):
+            read(tmp_path, ['masks'])
+
+
+def test_masks_of_another_kind_are_named_and_those_of_a_lost_split_are_refused(tmp_path):
+    write_masks(tmp_path, 'images/{}.jpg', 'masks/{}.png', [0, 1])
+    mask(tmp_path / 'masks_root/a_root.png', [0, 1])
+    assert read(tmp_path, ['masks']).findings[kinds.ORPHANS] == ['masks_root/a_root.png']
+    mask(tmp_path / 'masks_val/d.png', [0, 1])
+    with pytest.raises(InputError, match=r'missing.*d\.png'):
+        read(tmp_path, ['masks'])

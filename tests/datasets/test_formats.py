@@ -243,6 +243,14 @@ def test_unfinished_labelling_gives_no_backgrounds(tmp_path):
     assert [item.image.name for item in read(tmp_path, BOXES).items] == ['a.jpg', 'b.jpg']
 
 
+def test_one_unfinished_folder_leaves_no_backgrounds_in_another(tmp_path):
+    for name in ('train/a', 'train/b', 'train/c', 'val/d', 'val/e'):
+        picture(tmp_path / f'{name}.jpg')
+    for name in ('train/a', 'val/d'):
+        write(tmp_path / f'{name}.txt', '0 .5 .5 .5 .2')
+    assert read(tmp_path, BOXES).findings[kinds.UNLABELLED] == ['b.jpg', 'c.jpg', 'e.jpg']
+
+
 def test_numbered_classes_take_the_names_given(tmp_path):
     for label, name in enumerate('ab'):
         picture(tmp_path / f'{name}.jpg')
@@ -356,6 +364,17 @@ def test_cityscapes(kinds, tmp_path):
     options = dict(mask_values=stats.annotations.values, pipeline=[LcTLoadMask()])
     dataset = LcTDataset(str(tmp_path), 'cityscapes', 'val', dict(classes=stats.classes), **options)
     assert (dataset[0]['gt_seg_map'].tolist(), stats.classes[13]) == ([[0, 13, 255]], 'car')
+
+
+def test_cityscapes_layout_with_classes_of_ones_own(tmp_path):
+    (tmp_path / 'gtFine').mkdir()
+    for name in 'ab':
+        picture(tmp_path / f'imgsFine/leftImg8bit/{name}_leftImg8bit.jpg', (3, 1))
+        Image.fromarray(np.uint8([[0, 2, 1]])).save(tmp_path / f'gtFine/{name}_gtFine_labelIds.png')
+    write(tmp_path / 'label_colors.txt', '0 0 0 background\n9 9 0 cat\n0 9 9 big dog')
+    stats = compute_statistics(opened(tmp_path, formats_for(SEGMENTATION), as_masks=True))
+    assert stats.classes == ['background', 'cat', 'big dog']
+    assert stats.mask(stats.annotations.items[0]).tolist() == [[0, 2, 1]]
 
 
 def test_odd_class_names_are_kept_and_other_files_are_named(tmp_path):

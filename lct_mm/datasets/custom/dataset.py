@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import cv2
 from mmcv.transforms import BaseTransform
 from mmengine.dataset import BaseDataset
 from mmengine.dist import is_main_process
@@ -13,14 +14,15 @@ from mmengine.registry import DATASETS, TRANSFORMS
 from ...errors import InputError, abbreviate
 from ...tasks import SEGMENTATION
 from ..formats import FORMATS
-from ..formats.annotations import LEAKED, UNREADABLE, UNSETTLED, VOID, Sample
+from ..formats.annotations import LEAKED, SKIPPED, UNREADABLE, UNSETTLED, VOID, Sample
 from ..formats.file_tree import FileTree
 from ..formats.mask_values import check_values, in_colour, label_table, read_mask
 from ..formats.split_names import split_name
 from ..images import skip_limit
 from ..voc import palette
 from . import format_1, painting
-from .reading import Contents, check, list_dataset, open_dataset
+from .faults import check
+from .reading import Contents, list_dataset, open_dataset
 from .split_file import SplitFile
 
 SPLITS = ('train', 'val', 'test', 'all', 'auto')
@@ -43,6 +45,8 @@ class LcTDataset(BaseDataset):
         splits: The folders and files of ``'train'``, ``'val'``, ``'test'`` and ``'skip'``, where
             the dataset does not tell.
         split_file: The record of each image's split. Training adds new images to it.
+        skip_faulty: Leave out every image that is missing or cannot be used, also from a score.
+        mask_threshold: For masks of black and white, the least brightness that is read as 255.
         **options: ``pipeline``, ``test_mode`` and the rest of ``BaseDataset``'s arguments.
     """
 
@@ -62,13 +66,16 @@ class LcTDataset(BaseDataset):
         as_masks: bool = False,
         splits: Mapping[str, Sequence[str]] | None = None,
         split_file: str | None = None,
+        skip_faulty: bool = False,
+        mask_threshold: int | None = None,
         **options: Any,
     ) -> None:
         if format not in FORMATS or split not in SPLITS:
             raise InputError(f'Give a format of {list(FORMATS)}, and a split of {list(SPLITS)}.')
         self.format, self.split, self.labels = format, split, labels
         self.mask_values, self.ignore_label = mask_values, ignore_label
-        self.splits, self.split_file = splits, split_file
+        self.mask_threshold = mask_threshold
+        self.splits, self.split_file, self.skip_faulty = splits, split_file, skip_faulty
         self.has_masks = as_masks or FORMATS[format].task is SEGMENTATION
         count = len(metainfo['classes'])
         colours = palette(count + 1)[not self.has_masks :][:count]  # a black box would not show
@@ -91,7 +98,7 @@ class LcTDataset(BaseDataset):
         usual = [each for each in range(len(classes) + 1) if each != self.ignore_label]
         values = self.mask_values or usual[: len(classes)]
         table = label_table(values, self.ignore_label, annotations.void_values)
-        self.mask_code = table, in_colour(self.mask_values)
+        self.mask_code = table, in_colour(self.mask_values), self.mask_threshold
         for mask in (item.mask for item in items if item.mask):
             check_values(mask, contents.masks[mask].pixels, table)
         numbers = {name: label for label, name in enumerate(annotations.classes or ())}
@@ -112,8 +119,15 @@ class LcTDataset(BaseDataset):
 
         def opened(record: SplitFile | None) -> Contents:
             listing = list_dataset(tree, [self.format], self.has_masks)
+            listing.annotations.threshold = self.mask_threshold
             settings = self._metainfo['classes'], self.mask_values
-            return open_dataset(listing, record, *settings, from_format_1=not self.split_file)
+            return open_dataset(
+                listing,
+                record,
+                *settings,
+                from_format_1=not self.split_file,
+                skip_faulty=self.skip_faulty,
+            )
 
         named = split_name(root.resolve().name)
         held_out = named is not None and not named.rest and named.split != 'train'
@@ -144,14 +158,14 @@ class LcTDataset(BaseDataset):
         if self.split != 'train':
             origin = abbreviate(contents.origins.get(self.split.replace('auto', 'val'), []))
             logger.info(f'Scoring {count:,} images, from {origin or f"all of {self.data_root}"}.')
-        unreadable = contents.unreadable
-        own = [text for text, split in unreadable if split == self.split.replace('auto', 'val')]
+        sides = contents.annotations.faulty
+        own = [e for e in findings[UNREADABLE] if sides[e] == self.split.replace('auto', 'val')]
         if self.split == 'train' and 0 < len(own) <= skip_limit(count):
             logger.warning(f'Skipping {len(own)} images. {abbreviate(own)}.')
             own = []
         findings[UNREADABLE] = own if contents.origins else findings[UNREADABLE]
-        for kind in (LEAKED, UNSETTLED):
-            if self.split == 'train' and (names := findings[kind]):
+        for kind in (SKIPPED, LEAKED, UNSETTLED) if self.split == 'train' else (SKIPPED,):
+            if names := findings[kind]:
                 logger.warning(f'{len(names):,} {kind}: {abbreviate(names)}.')
 
 
@@ -162,13 +176,16 @@ class LcTLoadMask(BaseTransform):
     def transform(self, results: dict) -> dict:
         if 'mask_code' not in results:  # an unlabelled image, as mmseg's inference APIs give
             return results
+        size = results['height'], results['width']
         if 'regions' in results:
-            size = results['height'], results['width']
             results['gt_seg_map'] = painting.paint(
                 results.pop('regions'), size, results['img_path']
             )
         else:
-            results['gt_seg_map'] = read_mask(results['seg_map_path'], *results['mask_code'])
+            mask = read_mask(results['seg_map_path'], *results['mask_code'])
+            results['gt_seg_map'] = cv2.resize(
+                mask, size[::-1], interpolation=cv2.INTER_NEAREST_EXACT
+            )
         results['seg_fields'].append('gt_seg_map')
         return results
 

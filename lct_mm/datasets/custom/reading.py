@@ -11,8 +11,9 @@ from ...progress import Progress, no_progress
 from ...tasks import DETECTION, SEGMENTATION
 from ..formats import FORMATS
 from ..formats.annotations import (
-    HANDLED,
+    BLURRED,
     NO_OUTLINE,
+    SCALED,
     UNKNOWN,
     UNKNOWN_IN_TEST,
     UNREADABLE,
@@ -27,9 +28,11 @@ from ..formats.mask_values import in_colour
 from ..images import check_size
 from ..listing import PASSED_OVER
 from . import format_1, splits
+from .blurred_masks import THRESHOLD, are_blurred
 from .cache import Cache
 from .coordinates import place_instances
 from .copies import find_copies
+from .faults import defer_faulty_test_images, faults, skip_all_faulty, skip_few_faulty
 from .fingerprints import Fingerprint, MaskSummary, fingerprint_images, summarize_masks
 from .split_file import SplitFile
 from .stated_splits import HELD_OUT, reconcile
@@ -57,8 +60,6 @@ class Contents:
     listing: Listing
     images: dict[Path, Fingerprint] = field(default_factory=dict)
     masks: dict[Path, MaskSummary] = field(default_factory=dict)
-    #: Why an image or its mask cannot be used, with the split that it would be in.
-    unreadable: list[tuple[str, str]] = field(default_factory=list)
     split_is_ours: bool = False
     #: Where each split comes from.
     origins: dict[str, list[str]] = field(default_factory=dict)
@@ -73,9 +74,9 @@ def list_dataset(tree: FileTree, formats: Sequence[str], as_masks: bool = False)
     found: dict[str, Annotations] = {}
     hints = []
     for name in formats:
-        # Masks go before polygons, and a table before folders, as they say more.
+        # Masks go before polygons, as they say more.
         if any(each.items for each in found.values()) and (
-            name == 'folders' or FORMATS[name].task is not FORMATS[next(iter(found))].task
+            FORMATS[name].is_fallback or FORMATS[name].task is not FORMATS[next(iter(found))].task
         ):
             break
         annotations = FORMATS[name].read(tree)
@@ -87,7 +88,7 @@ def list_dataset(tree: FileTree, formats: Sequence[str], as_masks: bool = False)
         elif annotations.items or faults(annotations):
             found[name] = annotations
         else:
-            hints += annotations.questions
+            hints += annotations.questions + annotations.hints
     found = {name: each for name, each in found.items() if each.items} or found
     if not found:
         wanted = ', '.join(FORMATS[name].description for name in formats)
@@ -97,13 +98,16 @@ def list_dataset(tree: FileTree, formats: Sequence[str], as_masks: bool = False)
             else f'{tree.root} has {len(tree.images):,} images and no labels for this task, which '
             f'takes {wanted}. Check --data and the config, or name the label files with --labels.'
         )
-    if len({_census(each) for each in found.values()}) > 1:
-        kinds = ' and '.join(FORMATS[name].description for name in found)
+    # One format may repeat a part of another's labels.
+    censuses = {name: _census(each) for name, each in found.items()}
+    name = max(censuses, key=lambda each: len(censuses[each]))
+    if not all(each <= censuses[name] for each in censuses.values()):
+        kinds = ' and '.join(FORMATS[each].description for each in found)
         raise InputError(
             f'{tree.root} holds {kinds}, which differ. Choose with --format '
             f'{" or --format ".join(found)}.'
         )
-    name, annotations = next(iter(found.items()))
+    annotations = found[name]
     annotations.findings[PASSED_OVER] += map(tree.name, tree.passed_over)
     return Listing(tree, name, annotations, as_masks and FORMATS[name].task is DETECTION)
 
@@ -115,6 +119,7 @@ def open_dataset(
     mask_values: Sequence | None = None,
     progress: Progress = no_progress,
     from_format_1: bool = False,
+    skip_faulty: bool = False,
 ) -> Contents:
     """Check the files, and decide the splits. Without a record, all images are for ``'test'``."""
     contents, cache, annotations = Contents(listing), Cache(listing.tree.root), listing.annotations
@@ -125,18 +130,23 @@ def open_dataset(
     if record and from_format_1 and not record.entries:
         fifth = format_1.held_out_fifth(statements, listing.format)
     errors = _open_files(contents, in_colour(mask_values or annotations.values), cache, progress)
+    for image, text in errors.items():
+        held_out = (split for split in HELD_OUT if not stated or image in stated.splits[split])
+        annotations.add_faulty(UNREADABLE, text, next(held_out, 'train'))
+    if skip_faulty:
+        skip_all_faulty(annotations)
+    elif record and not from_format_1 and record.has_held_out(contents.images.values()):
+        skip_few_faulty(annotations)
     if record and stated:
         if from_format_1:
             format_1.keep_fifth(fifth, stated, contents.images, record)
-        for image, text in errors.items():
-            held_out = (split for split in HELD_OUT if image in stated.splits[split])
-            contents.unreadable.append((text, next(held_out, 'train')))
         contents.split_is_ours = not stated.splits['val']
         photos = find_copies(contents.images, cache, progress)
         shown = {item.image: _shown(item, contents) for item in annotations.items}
         contents.origins = splits.decide(
             annotations, stated, contents.images, photos, shown, record
         )
+        defer_faulty_test_images(annotations)
     else:
         annotations.items = list({item.image: item for item in annotations.items}.values())
         for item in annotations.items:
@@ -145,22 +155,19 @@ def open_dataset(
     return contents
 
 
-def faults(annotations: Annotations) -> dict[str, list[str]]:
-    return {
-        kind: names for kind, names in annotations.findings.items() if names and kind not in HANDLED
-    }
-
-
-def check(annotations: Annotations, testing: bool = False) -> None:
-    """Raise if the data cannot be used as it is."""
-    if testing:
-        annotations.findings[UNKNOWN] += annotations.findings.pop(UNKNOWN_IN_TEST, [])
-    for kind, names in faults(annotations).items():
-        if kind == UNREADABLE:  # each has a remedy of its own
-            raise InputError(f'{len(names):,} {kind}. {names[0]}.')
-        raise InputError(
-            f'{len(names):,} {kind}: {abbreviate(names)}. Put that right, then run again.'
-        )
+def sharpen_masks(contents: Contents, progress: Progress = no_progress) -> None:
+    """Give blurred masks of black and white a threshold, and count their pixels again."""
+    annotations, paths = contents.annotations, list(contents.masks)
+    if (
+        annotations.threshold
+        or len(annotations.classes or ()) > 2
+        or not are_blurred(contents.masks)
+    ):
+        return
+    annotations.threshold = THRESHOLD
+    annotations.findings[BLURRED] += [p.name for p in paths if len(contents.masks[p].pixels) > 2]
+    counted = summarize_masks(paths, False, THRESHOLD, Cache(contents.listing.tree.root), progress)
+    contents.masks = dict(zip(paths, map(_checked, counted), strict=True))
 
 
 def _census(annotations: Annotations) -> frozenset:
@@ -177,7 +184,8 @@ def _open_files(
     images = list(dict.fromkeys(item.image for item in annotations.items))
     masks = [item.mask for item in annotations.items if item.mask]
     prints = dict(zip(images, fingerprint_images(images, cache, progress), strict=True))
-    summaries = dict(zip(masks, summarize_masks(masks, by_colour, cache, progress), strict=True))
+    counted = summarize_masks(masks, by_colour, annotations.threshold, cache, progress)
+    summaries = dict(zip(masks, counted, strict=True))
     located, usable = FORMATS[contents.listing.format].task is DETECTION, []
     for item in annotations.items:
         try:
@@ -185,6 +193,9 @@ def _open_files(
             if item.mask:
                 contents.masks[item.mask] = _checked(summaries[item.mask])
                 item.size = contents.masks[item.mask].size
+                if item.size not in image.frames and _same_shape(item.size, image.frames[0]):
+                    item.size = image.frames[0]
+                    annotations.findings[SCALED].append(item.mask.name)
             check_size(item.image, image.frames, item.size)
         except InputError as error:
             errors[item.image] = str(error).rstrip('.')
@@ -195,8 +206,14 @@ def _open_files(
             item.size = item.size or image.frames[0]
             place_instances(item, annotations)
     annotations.items = usable
-    annotations.findings[UNREADABLE] += errors.values()
     return errors
+
+
+def _same_shape(one: tuple[int, int], other: tuple[int, int]) -> bool:
+    """Whether one size is the other scaled, to within the rounding of the smaller."""
+    (height, width), large = sorted((one, other))
+    is_scaled = height < large[0] and width < large[1]
+    return is_scaled and abs(height * large[1] - width * large[0]) < sum(large)
 
 
 def _checked(result: Result | InputError) -> Result:

@@ -135,8 +135,11 @@ class Statements:
         if not found:
             self.annotations.findings[ORPHANS] += [path.name] * bool(missing)
         elif split != 'test':  # whose labels are often withheld
-            faults = self.annotations.findings[MISSING]
-            faults[:] = dict.fromkeys(faults + missing)
+            own = split_name(path.stem)  # `valid = train.txt` holds nothing out
+            side = 'train' if own and own.split == 'train' else split
+            for text in missing:
+                if self.annotations.faulty.get(text) != side:
+                    self.annotations.add_faulty(MISSING, text, side)
         return found
 
     def _from_label_files(self) -> Statement:

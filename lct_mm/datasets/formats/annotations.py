@@ -3,7 +3,7 @@
 import math
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -25,9 +25,14 @@ UNSETTLED = 'images belong to no split for certain, and are left out of training
 UNKNOWN_IN_TEST = 'class names of the test split are unknown, so that it cannot be scored'
 ALIKE = 'pairs of class names are alike, and are taken as two classes'
 IGNORED = 'objects are marked as crowds or as difficult, and are neither learned nor scored'
+SKIPPED = 'images or their labels are missing or cannot be used, and are left out'
+BLURRED = 'masks are black and white with grey edges, which go to the nearer of the two'
+FAULTY_IN_TEST = 'images of the test split are missing or unusable, so that it cannot be scored'
+SCALED = 'masks have the shape of their image at another size, and are scaled to it'
 HANDLED = (
-    *(CLIPPED, EMPTY, ROTATED, NO_AREA, NO_OUTLINE, LEAKED, UNLABELLED),
+    *(CLIPPED, EMPTY, ROTATED, NO_AREA, NO_OUTLINE, LEAKED, UNLABELLED, SKIPPED),
     *(BACKGROUNDS, ORPHANS, PASSED_OVER, UNSETTLED, UNKNOWN_IN_TEST, ALIKE, IGNORED),
+    *(BLURRED, SCALED, FAULTY_IN_TEST),
 )
 
 MISSING = 'images are missing'
@@ -80,19 +85,44 @@ class Annotations:
     values: list | None = None
     #: For masks: the values that the format itself ignores.
     void_values: tuple[int, ...] = ()
+    #: For masks of black and white: the least brightness that counts as white.
+    threshold: int | None = None
     #: Where other folders are classes: the split of each folder that is one.
     split_folders: dict[tuple[str, ...], str] | None = None
     findings: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    #: The split, as far as it is known, of each image that is found missing or unreadable.
+    faulty: dict[str, str | None] = field(default_factory=dict)
     #: What only the user can settle, each with its flag.
     questions: list[str] = field(default_factory=list)
+    #: What to say if no format finds any labels.
+    hints: list[str] = field(default_factory=list)
 
     def of(self, split: str) -> list[Sample]:
         return [item for item in self.items if item.split == split]
+
+    def add_faulty(self, kind: str, text: str, split: str | None) -> None:
+        self.findings[kind].append(text)
+        if self.faulty.get(text) in (None, 'train') or split not in (None, 'train', 'test'):
+            self.faulty[text] = split
 
     def add_unlabelled(self, images: Iterable[Path]) -> None:
         """Name those of the images that have no item, if this format is there at all."""
         if labelled := {item.image for item in self.items}:
             self.findings[UNLABELLED] += [each.name for each in images if each not in labelled]
+
+    def drop_copied_labels(self, split_of: Callable[[Path], str | None]) -> None:
+        """People copy an image's label file into a split's folder, and keep the original."""
+        kept: dict[Path, list[Sample]] = defaultdict(list)
+        for item in self.items:
+            for at, other in enumerate(kept[item.image]):
+                splits = [split_of(each.source or each.image) for each in (other, item)]
+                same = (other.size, other.instances) == (item.size, item.instances)
+                if same and (None in splits or splits[0] == splits[1]):
+                    kept[item.image][at] = other if splits[0] or not splits[1] else item
+                    break
+            else:
+                kept[item.image].append(item)
+        self.items = [item for items in kept.values() for item in items]
 
     def check_labelled_once(self) -> None:
         """Files of two splits may both list an image. That is for the splits to settle."""
@@ -105,7 +135,8 @@ class Annotations:
                         'missing one.'
                         if other.source == item.source
                         else f'{other.source} and {item.source} both label {item.image.name}. '
-                        "Choose with --labels, such as --labels 'annotations/instances_*'."
+                        "Choose with --labels, such as --labels 'annotations/instances_*', or "
+                        'leave one out with --skip.'
                     )
             earlier[item.image].append(item)
 
@@ -123,6 +154,12 @@ def stated_size(height: Any, width: Any, source: Path) -> tuple[int, int] | None
 def class_name(text: object) -> str:
     """macOS and Linux spell an accent differently."""
     return unicodedata.normalize('NFC', str(text).strip())
+
+
+def stated_name(text: object, source: Path) -> str:
+    if text is None or not (name := class_name(text)):
+        raise InputError(f'{source} has a class or an object without a name. Give it one.')
+    return name
 
 
 def number(value: Any, source: Path) -> float:

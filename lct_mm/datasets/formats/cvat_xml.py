@@ -17,8 +17,8 @@ from .annotations import (
     Annotations,
     Instance,
     Sample,
-    class_name,
     number,
+    stated_name,
     stated_size,
 )
 from .file_tree import FileTree
@@ -35,7 +35,7 @@ def read(tree: FileTree) -> Annotations:
             for entry in [*root.findall('image'), *_frames(root)]:
                 _add_image(entry, path, tree, annotations)
         names += [
-            class_name(label.findtext('name'))
+            stated_name(label.findtext('name'), path)
             for label in root.findall('meta/*/labels/label')
             if label.findtext('type') not in ('tag', *WITHOUT_AREA)
         ]
@@ -62,7 +62,9 @@ def _add_image(entry: Element, path: Path, tree: FileTree, annotations: Annotati
     name, subset = entry.attrib['name'], entry.get('subset', '')
     split = named.split if (named := split_name(subset)) else tree.split_of(path, by_name=True)
     if not (image := tree.index.find_name(f'{subset}/{name}', path, split)):
-        annotations.findings[MISSING].append(f'{name} ({path.name})')
+        annotations.add_faulty(
+            MISSING, f'{name} ({path.name})', tree.split_of_missing(path, name, split)
+        )
         return
     item = Sample(image, path, split, stated_size(entry.get('height'), entry.get('width'), path))
     annotations.items.append(item)
@@ -80,7 +82,8 @@ def _instance(shape: Element, item: Sample, path: Path) -> Instance:
     def numbers(*keys: str) -> list[float]:
         return [number(each, path) for key in keys for each in re.split('[,;]', shape.attrib[key])]
 
-    name, degrees = class_name(shape.attrib['label']), number(shape.get('rotation', 0), path)
+    name = stated_name(shape.get('label'), path)
+    degrees = number(shape.get('rotation', 0), path)
     if shape.tag == 'box':
         corners = shapes.rectangle(numbers('xtl', 'ytl', 'xbr', 'ybr'), degrees)
         return Instance(name, shapes.bounds([corners]))

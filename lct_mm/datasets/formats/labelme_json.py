@@ -17,8 +17,8 @@ from .annotations import (
     Annotations,
     Instance,
     Sample,
-    class_name,
     number,
+    stated_name,
     stated_size,
 )
 from .file_tree import FileTree
@@ -28,19 +28,22 @@ WITHOUT_AREA = ('point', 'points', 'line', 'linestrip')
 
 def read(tree: FileTree) -> Annotations:
     annotations = Annotations()
-    for path, content in tree.json_files():
+    for path, content in tree.json_files('shapes', 'imagePath', 'flags'):
         if not isinstance(content.get('shapes'), list):
             continue
         stated = str(content.get('imagePath') or '')
         # The file's own name comes first, since renaming a pair leaves the stated one behind.
         image = tree.index.find_namesake(path, Path(stated).suffix)
         if not (image := image or tree.index.find_name(stated, path, tree.split_of(path))):
-            annotations.findings[MISSING].append(f'{stated or path.stem} ({path.name})')
+            annotations.add_faulty(
+                MISSING, f'{stated or path.stem} ({path.name})', tree.split_of_missing(path)
+            )
             continue
         size = stated_size(content.get('imageHeight'), content.get('imageWidth'), path)
         annotations.items.append(item := Sample(image, path, size=size))
         with as_input_error(MALFORMED, f'{path} is not complete LabelMe JSON', 'Save it again.'):
             _add_shapes(content['shapes'], item, path, annotations)
+    annotations.drop_copied_labels(tree.split_of)
     annotations.check_labelled_once()
     annotations.add_unlabelled(tree.images)
     return annotations
@@ -50,7 +53,8 @@ def _add_shapes(entries: list[dict], item: Sample, path: Path, annotations: Anno
     """Shapes of one class and one ``group_id`` are the parts of one object."""
     groups: dict[tuple, list[shapes.Polygon]] = defaultdict(list)
     for entry in entries:
-        name, kind = class_name(entry['label']), entry.get('shape_type') or 'polygon'
+        name = stated_name(entry['label'], path)
+        kind = (entry.get('shape_type') or 'polygon').strip().lower()
         points = [number(each, path) for point in entry['points'] for each in point]
         if kind == 'mask' and item.size:
             with open_image(path, base64.b64decode(entry['mask'])) as patch:

@@ -3,7 +3,6 @@
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from ...errors import InputError
 from . import shapes
 from .annotations import (
     MISSING,
@@ -11,8 +10,8 @@ from .annotations import (
     Annotations,
     Instance,
     Sample,
-    class_name,
     number,
+    stated_name,
     stated_size,
 )
 from .class_lists import class_list
@@ -32,12 +31,15 @@ def read(tree: FileTree) -> Annotations:
         # The file's own name comes first, since renaming a pair leaves the stated one behind.
         image = index.find_namesake(path, Path(stated).suffix)
         if not (image := image or index.find_name(stated, path, tree.split_of(path))):
-            annotations.findings[MISSING].append(f'{stated or path.stem} ({path.name})')
+            annotations.add_faulty(
+                MISSING, f'{stated or path.stem} ({path.name})', tree.split_of_missing(path)
+            )
             continue
         size = stated_size(root.findtext('size/height'), root.findtext('size/width'), path)
         instances = [_instance(entry, path, annotations) for entry in root.findall('object')]
         annotations.items.append(Sample(image, path, size=size, instances=instances))
     if annotations.items:
+        annotations.drop_copied_labels(tree.split_of)
         annotations.check_labelled_once()
         annotations.add_unlabelled(photos)
         names = class_list(tree)[0]
@@ -46,8 +48,7 @@ def read(tree: FileTree) -> Annotations:
 
 
 def _instance(entry: Element, path: Path, annotations: Annotations) -> Instance:
-    if not (name := class_name(entry.findtext('name') or '')):
-        raise InputError(f'{path} has an object without a name. Give it its class.')
+    name = stated_name(entry.findtext('name'), path)
     box = [number(entry.findtext(f'bndbox/{edge}'), path) for edge in EDGES]
     rotation = entry.findtext("attributes/attribute[name='rotation']/value")  # CVAT's
     if (degrees := number(rotation or 0, path)) % 360:

@@ -15,6 +15,7 @@ from .annotations import (
     class_name,
     number,
     numbered_class,
+    stated_name,
 )
 from .class_lists import FORMS, class_list
 from .dataset_files import descriptions
@@ -44,11 +45,12 @@ def read(tree: FileTree) -> Annotations:
                 label, instance = _instance(line, path, has_keypoints)
                 if names and label not in names:
                     raise InputError(
-                        f'{path} has class {label}, and the dataset names only classes '
+                        f'{path} has class {label}, which is not among the {len(names)} named from '
                         f'{min(names)} to {max(names)}. Correct the label, or add the name.'
                     )
                 instance.name, top = names.get(label, instance.name), max(top, label)
                 item.instances.append(instance)
+    annotations.drop_copied_labels(tree.split_of)
     annotations.check_labelled_once()
     _add_backgrounds(annotations, tree)
     annotations.numbered = not names
@@ -81,7 +83,7 @@ def _instance(line: str, path: Path, has_keypoints: bool) -> tuple[int, Instance
 def _add_backgrounds(annotations: Annotations, tree: FileTree) -> None:
     """Among labelled images, one without a label file shows no object.
 
-    Where most of a folder has none, the labelling is unfinished.
+    Where most of a labelled folder has none, the dataset's labelling is unfinished.
     """
     labelled = {item.image for item in annotations.items}
     bare = [each for each in tree.images if each not in labelled]
@@ -89,7 +91,8 @@ def _add_backgrounds(annotations: Annotations, tree: FileTree) -> None:
     stems = {(each.parent, each.stem) for each in labelled} if bare else set()
     surplus = Counter(folder for folder, _ in stems)
     surplus.subtract(each.parent for each in bare)
-    for image in bare:
+    is_unfinished = any(surplus[folder] < 0 for folder, _ in stems)
+    for image in () if is_unfinished else bare:
         if surplus[image.parent] >= 0 and (image.parent, image.stem) not in stems:
             annotations.items.append(Sample(image))
             annotations.findings[BACKGROUNDS].append(image.name)
@@ -101,9 +104,9 @@ def _class_names(tree: FileTree) -> dict[int, str]:
     for path, content in descriptions(tree):
         with as_input_error(MALFORMED, f'{path} has faulty names', 'Give a line such as `0: cat`.'):
             if isinstance(names := content.get('names'), dict):
-                found[path] = dict(sorted((int(key), name) for key, name in names.items()))
+                found[path] = {int(k): stated_name(names[k], path) for k in sorted(names, key=int)}
             elif isinstance(names, list):
-                found[path] = dict(enumerate(names))
+                found[path] = {at: stated_name(each, path) for at, each in enumerate(names)}
     if not found:
         paths = [*tree.ending('.names'), *tree.named('_darknet.labels')]
         found = {path: dict(enumerate(read_lines(path))) for path in paths}
