@@ -27,11 +27,13 @@ lint: install
 # The first line fails without a GPU, where the tests would only skip.
 gpu: install
 	$(BIN)/lct-mm benchmark lct_base --device cuda --precision fp16 --modes plain deploy graphs
-	$(BIN)/pytest tests/test_gpu.py tests/models
+	$(BIN)/pytest -n 2 tests/test_gpu.py tests/models tests/cli tests/inference tests/deploy
 	$(BIN)/lct-mm benchmark lct_base mobilevit_s --precision fp16 --batch-size 128 \
 		--modes plain deploy compiled --profile
 	$(BIN)/lct-mm benchmark lct_base --train --precision fp16 --batch-size 64 \
 		--modes plain eager compiled
+	$(BIN)/lct-mm benchmark lct_base --train --batch-size 128 --rounds 10
+	$(BIN)/lct-mm benchmark ssdlite_lct_base_coco --train --batch-size 32 --rounds 10
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -29,6 +29,7 @@ DATASET_PATHS = ('ann_file', 'data_prefix', 'split', 'classes_from', 'labels')
 DATASET_KEYS = (
     *('type', 'data_root', 'metainfo', 'test_mode', 'indices', 'filter_cfg'),
     *('format', 'mask_values', 'ignore_label', 'as_masks', 'splits', 'split_file', *DATASET_PATHS),
+    *('mask_threshold', 'skip_faulty'),
 )
 METRIC_TYPES = ('Accuracy', 'SingleLabelMetric', 'CocoMetric', 'VOCMetric', 'IoUMetric')
 METRIC_KEYS = (

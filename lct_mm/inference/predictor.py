@@ -12,6 +12,7 @@ import cv2
 
 from ..defaults import DEFAULT_SCORE_THR, MIN_TILE
 from ..errors import InputError
+from ..process import usable_cores
 from ..tasks import CLASSIFICATION, DETECTION
 from . import tiles
 from .backend import Backend
@@ -29,7 +30,7 @@ from .sources import (
 from .threads import map_ahead, prefetch
 from .video import is_video
 
-READERS = min(4, max(1, (os.cpu_count() or 1) // 2))
+READERS = min(4, max(1, usable_cores() // 2))
 
 
 @dataclass(frozen=True)

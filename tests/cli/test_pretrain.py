@@ -39,7 +39,7 @@ def root(tmp_path_factory):
 @pytest.fixture
 def words(root):
     photos = ['--photos', root / 'photos', '--image-size', 64, '--batch-size', 8]
-    return ['pretrain', root / 'mine.py', *photos]
+    return ['pretrain', root / 'mine.py', *photos, '--device', 'cpu']
 
 
 @pytest.fixture

@@ -213,3 +213,17 @@ def test_the_libraries_own_loaders_check_as_ours_do(trained, finished):
     with pytest.raises(InputError, match='differ in shape'):
         get_model(**arguments, head=dict(num_classes=9))
     assert not get_model(**arguments, head=None).with_head
+
+
+def test_fp32_is_not_rounded_to_tf32_and_the_users_setting_returns(finished, monkeypatch):
+    project, seen, convolve = finished('cls')[0], [], torch.nn.Conv2d.forward
+    model = lct_mm.load(project.work)
+
+    def forward(conv, x):
+        seen.append(torch.backends.cudnn.allow_tf32)
+        return convolve(conv, x)
+
+    monkeypatch.setattr(torch.nn.Conv2d, 'forward', forward)
+    model(next(project.data.rglob('*.jpg')))
+    assert set(seen) == {False}
+    assert torch.backends.cudnn.allow_tf32
