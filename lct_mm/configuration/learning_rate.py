@@ -1,23 +1,28 @@
 """Which learning rate a run gets. docs/training.md explains the rules."""
 
+import math
+
 from mmengine import Config
 
+from ..checkpoints.io import is_weights_name
 from ..config_tree import walk
 from ..errors import InputError
-from ..tasks import get_task
+from ..tasks import CLASSIFICATION, get_task
 from .editor import ConfigEditor
+from .pretrained import starting_weights
 from .reading import paper_config, uses_lct_runner
 
 #: AdamW's learning rate for a shipped model from scratch, at the task's small batch size.
 SCRATCH_LR = 2e-3
 #: Pretrained weights, and the heavier heads of stock configs, take this fraction of it.
 GENTLE = 0.25
+HEAD_PARTS = ('neck', 'bbox_head', 'decode_head', 'auxiliary_head')
 
 #: The schedulers' settings that are rates, not factors.
 ABSOLUTE_RATES = ('eta_min', 'eta_max', 'min_value')
 
-
 OPTIMIZER = ('optim_wrapper', 'optimizer')
+CUSTOM_RULES = ('optim_wrapper', 'paramwise_cfg', 'custom_keys')
 
 
 def scale_lr(lr: float, from_batch: float, to_batch: float, optimizer: str = '') -> float:
@@ -36,6 +41,21 @@ def small_data_lr(cfg: Config, batch: int, pretrained: bool) -> float:
         return _rounded(_adamw_lr(cfg, batch, pretrained), digits=2)
     own_batch = recipe_batch(cfg) or cfg.train_dataloader.get('batch_size', 1)
     return _rounded(scale_lr(optimizer.lr, own_batch, batch), digits=2)
+
+
+def match_head_lr(editor: ConfigEditor) -> None:
+    """On a small dataset, our light heads keep the rate for scratch beside ImageNet weights."""
+    cfg, task = editor.cfg, get_task(editor.cfg)
+    if task is CLASSIFICATION or not uses_lct_runner(cfg):
+        return
+    old, rule = editor.get(CUSTOM_RULES) or {}, dict(lr_mult=1 / GENTLE)
+    new = {key: each for key, each in old.items() if key not in HEAD_PARTS or each != rule}
+    is_small = (recipe_batch(cfg) or math.inf) <= task.small_batch_size
+    is_adamw = editor.get((*OPTIMIZER, 'type')) == 'AdamW'
+    if is_small and is_adamw and is_weights_name(starting_weights(cfg)):
+        new = {part: rule for part in HEAD_PARTS if cfg.model.get(part)} | new
+    if new != old:
+        editor.set(CUSTOM_RULES, new, 'random heads learn faster than a pretrained backbone')
 
 
 def swapped_backbone_lr(cfg: Config, pretrained: bool) -> tuple[float, str]:

@@ -50,7 +50,7 @@ def test_a_name_alone_says_what_is_in_a_photo(name, cli, sample_data, tmp_path):
     content = json.loads((tmp_path / 'predictions.json').read_text())
     assert content['classes'][497] == 'church, church building'
     found = [each['top'][0]['label'] for each in content['images']]
-    assert sum(a == b for a, b in zip(found, labels.values(), strict=True)) >= 4  # chance: 0.03
+    assert sum(a == b for a, b in zip(found, labels.values(), strict=True)) >= 6  # chance: 0.03
 
 
 @pytest.mark.parametrize('arch', SIZES)

@@ -2,11 +2,13 @@
 
 import pytest
 from mmengine import Config
+from mmengine.optim import build_optim_wrapper
 
 from lct_mm import InputError
 from lct_mm.adapt.backbone.swap import swap_backbone
 from lct_mm.apis.train import configure_run
 from lct_mm.bench.compare.planning import plan_runs
+from lct_mm.configuration.building import build_inference_model
 from lct_mm.configuration.options import TrainOptions
 from lct_mm.configuration.pretrained import previous_stage_checkpoint, starting_weights
 from lct_mm.configuration.reading import read_config
@@ -73,6 +75,23 @@ def test_new_has_them_unless_from_scratch(base, write, cli, tmp_path):
     assert swapped.optim_wrapper.optimizer.lr == pytest.approx(
         usual.optim_wrapper.optimizer.lr, 0.05
     )
+
+
+def test_new_heads_learn_at_the_rate_for_scratch_whatever_the_backbone_starts_from(cli, tmp_path):
+    write_coco(tmp_path / 'data', train=12, val=3)
+    cli('new', 'ssdlite_lct_tiny_coco', '--data', tmp_path / 'data', '-o', tmp_path / 'a.py').ok()
+
+    def rates(cfg):
+        model = build_inference_model(cfg)
+        groups = build_optim_wrapper(model, cfg.optim_wrapper).optimizer.param_groups
+        lr = {id(weight): group['lr'] for group in groups for weight in group['params']}
+        parts = model.backbone, model.neck, model.bbox_head
+        return [{round(lr[id(each)], 6) for each in part.parameters()} for part in parts]
+
+    usual = read_config(tmp_path / 'a.py')
+    scratch = swap_backbone(usual, 'lct_small', from_scratch=True).cfg
+    assert rates(usual) == rates(swap_backbone(scratch, 'lct_tiny').cfg) == [{5e-4}, {2e-3}, {2e-3}]
+    assert rates(scratch) == [{2e-3}] * 3
 
 
 def test_compare_has_them_only_when_asked(tmp_path):

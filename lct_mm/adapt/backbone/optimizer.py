@@ -6,7 +6,13 @@ from typing import Any
 from torch import nn
 
 from ...configuration.editor import ConfigEditor
-from ...configuration.learning_rate import OPTIMIZER, scale_scheduled_rates, swapped_backbone_lr
+from ...configuration.learning_rate import (
+    CUSTOM_RULES,
+    OPTIMIZER,
+    match_head_lr,
+    scale_scheduled_rates,
+    swapped_backbone_lr,
+)
 from ...configuration.reading import paper_config
 from ...errors import InputError
 from ...tasks import CLASSIFICATION, get_task
@@ -26,6 +32,7 @@ def use_adamw(editor: ConfigEditor, pretrained: bool) -> None:
     lr, reason = swapped_backbone_lr(editor.cfg, pretrained)
     editor.set(OPTIMIZER, dict(paper, lr=lr), reason)
     scale_scheduled_rates(editor, lr / old['lr'])
+    match_head_lr(editor)
     for name in ('norm_decay_mult', 'bias_decay_mult'):
         editor.set((*RULES, name), 0.0, 'as in our own configs, this is not decayed')
 
@@ -43,15 +50,15 @@ def rewrite_rules(editor: ConfigEditor, model: nn.Module, pretrained: bool) -> N
         editor.set(RULES, {k: v for k, v in rules.items() if k not in LAYER_DECAY_KEYS}, reason)
 
     parameters = dict(model.named_parameters())
-    old, new = editor.get((*RULES, 'custom_keys')) or {}, {}
+    old, new = editor.get(CUSTOM_RULES) or {}, {}
     for key, rule in old.items():
         new.update(_rewritten(key, rule, parameters, pretrained))
     if new != old:
         reason = 'they match by substring, and were written for the old backbone and its weights'
-        editor.set((*RULES, 'custom_keys'), new, reason)
+        editor.set(CUSTOM_RULES, new, reason)
     if any('focus_weight' in name for name in parameters):
         reason = 'decay would wear the focus groups down'
-        editor.set((*RULES, 'custom_keys', 'focus_weight'), dict(decay_mult=0.0), reason)
+        editor.set((*CUSTOM_RULES, 'focus_weight'), dict(decay_mult=0.0), reason)
 
 
 def _rewritten(

@@ -12,7 +12,7 @@ from ...config_tree import sources, walk
 from ...configuration import image_size, schedule
 from ...configuration.building import build_inference_model
 from ...configuration.editor import ConfigEditor
-from ...configuration.learning_rate import small_data_lr
+from ...configuration.learning_rate import match_head_lr, small_data_lr
 from ...configuration.literals import Expression
 from ...configuration.pretrained import has_pretrained_weights
 from ...datasets.custom.statistics import DatasetStatistics
@@ -175,5 +175,6 @@ def _set_schedule(editor: ConfigEditor, images: int, pretrained: str | None) -> 
             settings[path] = default
     for path, value in settings.items():
         editor.set(path, value, WHY)
+    match_head_lr(editor)
     start = 'from trained weights' if trained else 'from scratch'
     return f'{epochs} epochs of {steps} steps {start}, at batch {batch} and learning rate {rate:g}'
