@@ -13,7 +13,7 @@ SATURATION, BRIGHTNESS, TINT = 0.5, 0.25, 0.1
 class Augmentation(BaseDataPreprocessor):
     """Colour jitter and mixup, on the model's device. Pixels stay RGB, from 0 to 255."""
 
-    def forward(self, data: Tensor, training: bool = False) -> list[Tensor]:  # type: ignore[override]
+    def forward(self, data: Tensor, training: bool = False) -> list[Tensor]:
         x = data.to(self.device, non_blocking=True).float()
         x = _blend(_recolour(x)) if training else x
         return [x.contiguous(memory_format=torch.channels_last)]

@@ -72,7 +72,7 @@ class Distiller(BaseModel):
     def init_weights(self) -> None:
         """Keep the students' weights."""
 
-    def forward(self, pixels: Tensor, mode: str) -> Any:  # type: ignore[override]
+    def forward(self, pixels: Tensor, mode: str) -> Any:
         call = self.call_in_training if self.training else _call
         with half_precision(pixels.device):
             with torch.no_grad():

@@ -8,7 +8,7 @@ from ..errors import InputError
 
 MIN_IMAGE_SIZE = 64
 #: The learning rate at one batch size. It follows the square root of the batch.
-LR, LR_BATCH_SIZE = 0.003, 32
+LR, LR_BATCH_SIZE = 0.0025, 32
 
 
 @dataclass(frozen=True)

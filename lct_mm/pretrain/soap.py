@@ -90,7 +90,7 @@ def _initial_state(weights: Sequence[Tensor], grad: Tensor) -> dict[str, Any]:
     if is_matrix:
         for side, size in zip(('left', 'right'), grad.shape[2:], strict=True):
             state[side] = torch.eye(size, device=grad.device).repeat(len(grad), 1, 1)
-            state[f'{side}_covariance'] = torch.zeros_like(state[side])
+            state[f'{side}_covariance'] = grad.new_zeros(len(grad), size, size)
     return state
 
 

@@ -24,7 +24,7 @@ class Outputs(NamedTuple):
     #: The logits at each position of the last map, (batch, positions, classes).
     logit_maps: Tensor
     #: The feature teacher's vector for the whole image, and its patches at strides 16 and 32.
-    features: tuple[Tensor, Tensor, Tensor]
+    features: tuple[Tensor, ...]
 
 
 class Teachers(nn.Module):
@@ -50,7 +50,7 @@ class Teachers(nn.Module):
         whole = vit.forward_head(tokens, pre_logits=True)[:, :, None, None]
         patches = tokens[:, vit.num_prefix_tokens :].mT.unflatten(2, vit.patch_embed.grid_size)
         pooled = F.avg_pool2d(patches, 2, ceil_mode=True)
-        return Outputs(logits, maps, (_standardize(whole), *map(_standardize, (patches, pooled))))
+        return Outputs(logits, maps, tuple(map(_standardize, (whole, patches, pooled))))
 
 
 class _Normalized(nn.Module):
