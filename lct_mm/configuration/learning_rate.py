@@ -8,6 +8,7 @@ from ..checkpoints.io import is_weights_name
 from ..config_tree import walk
 from ..errors import InputError
 from ..tasks import CLASSIFICATION, get_task
+from .building import HEADS
 from .editor import ConfigEditor
 from .pretrained import starting_weights
 from .reading import paper_config, uses_lct_runner
@@ -16,7 +17,6 @@ from .reading import paper_config, uses_lct_runner
 SCRATCH_LR = 2e-3
 #: Pretrained weights, and the heavier heads of stock configs, take this fraction of it.
 GENTLE = 0.25
-HEAD_PARTS = ('neck', 'bbox_head', 'decode_head', 'auxiliary_head')
 
 #: The schedulers' settings that are rates, not factors.
 ABSOLUTE_RATES = ('eta_min', 'eta_max', 'min_value')
@@ -48,12 +48,13 @@ def match_head_lr(editor: ConfigEditor) -> None:
     cfg, task = editor.cfg, get_task(editor.cfg)
     if task is CLASSIFICATION or not uses_lct_runner(cfg):
         return
+    parts = [part for part in ('neck', *HEADS) if cfg.model.get(part)]
     old, rule = editor.get(CUSTOM_RULES) or {}, dict(lr_mult=1 / GENTLE)
-    new = {key: each for key, each in old.items() if key not in HEAD_PARTS or each != rule}
+    new = {key: each for key, each in old.items() if key not in parts or each != rule}
     is_small = (recipe_batch(cfg) or math.inf) <= task.small_batch_size
     is_adamw = editor.get((*OPTIMIZER, 'type')) == 'AdamW'
     if is_small and is_adamw and is_weights_name(starting_weights(cfg)):
-        new = {part: rule for part in HEAD_PARTS if cfg.model.get(part)} | new
+        new = {part: rule for part in parts} | new
     if new != old:
         editor.set(CUSTOM_RULES, new, 'random heads learn faster than a pretrained backbone')
 
