@@ -1,57 +1,18 @@
-"""What users stored with format 1 opens whole. make_archive.py wrote the files."""
+"""What users stored with format 1 opens whole. make_format_1.py wrote the files."""
 
 import json
-import re
-import shutil
-import tarfile
 from pathlib import Path
 
-import numpy as np
-import pytest
 from helpers import snapshot
 from mmengine import Config
-from PIL import Image
+from stored_helpers import best, check_predictions, check_score, each_task
 
 import lct_mm
 from lct_mm.checkpoints.io import read_checkpoint
 from lct_mm.configuration.building import build_inference_model
 from lct_mm.configuration.reading import read_config
 
-each_task = pytest.mark.parametrize('task', ['cls', 'det', 'seg'])
-
-
-@pytest.fixture(scope='module')
-def unpacked(tmp_path_factory):
-    with tarfile.open(Path(__file__).with_name('files.tar.xz')) as archive:
-        archive.extractall(folder := tmp_path_factory.mktemp('format_1'), filter='data')
-    return folder
-
-
-@pytest.fixture(autouse=True)
-def _in_a_copy(unpacked, tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(unpacked, tmp_path / 'copy'))
-
-
-def best(task):
-    return next(Path(f'{task}_finished').glob('best_*'))
-
-
-def check_predictions(cli, task, *model):
-    cli('predict', *model, 'photos', '--score-thr', 0, '--overwrite').ok()
-    folders = Path(f'{task}_predictions'), Path('predictions')
-    old, new = (json.loads((each / 'predictions.json').read_text()) for each in folders)
-    assert (new['format_version'], new['classes']) == (old['format_version'], old['classes'])
-    for before, now in zip(old['images'], new['images'], strict=True):
-        assert now.keys() >= before.keys()
-        if task == 'seg':
-            masks = [np.asarray(Image.open(each / before['mask'])) for each in folders]
-            assert (masks[0] == masks[1]).mean() > 0.999
-            continue
-        key = 'top' if task == 'cls' else 'detections'
-        for expected, found in zip(before[key], now[key], strict=True):
-            assert found['class'] == expected['class']
-            assert found['score'] == pytest.approx(expected['score'], abs=2e-4)
-            assert found.get('box', 0) == pytest.approx(expected.get('box', 0), abs=0.2)
+ARCHIVE = 'format_1.tar.xz'
 
 
 @each_task
@@ -71,10 +32,7 @@ def test_a_stripped_checkpoint_asks_for_its_config_and_can_be_stripped_anew(task
 
 @each_task
 def test_a_work_directory_scores_what_it_did(task, cli):
-    history = read_checkpoint(best(task))['message_hub']['log_scalars']
-    metric = dict(cls='accuracy/top1', det='coco/bbox_mAP', seg='mIoU')[task]
-    out = cli('test', f'{task}_finished').ok().out
-    assert re.search(rf'{metric} +{history[f"val/{metric}"].current():.3f}', out)
+    check_score(cli, task, f'{task}_finished')
 
 
 @each_task
