@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from .inference.results import Result
     from .models import FocusGroupAttention, FocusLcT, FocusSwin, LcT
 
-__version__ = '0.3.0'
+__version__ = '0.4.0'
 __all__ = [
     'FocusGroupAttention',
     'FocusLcT',

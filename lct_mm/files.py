@@ -2,7 +2,7 @@
 
 import os
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -36,6 +36,16 @@ def check_output_path(path: Path, suffixes: Sequence[str], overwrite: bool) -> P
     if path.exists() and not overwrite:
         raise InputError(f'{path} exists. Choose another name, or pass --overwrite.')
     return path
+
+
+def check_not_an_input(outputs: Iterable[Path], inputs: Iterable[str | Path | None]) -> None:
+    """Refuse an output that is one of the command's inputs, under any name."""
+    files = [Path(name).expanduser() for name in inputs if name]
+    for output in filter(Path.exists, outputs):
+        if any(file.exists() and file.samefile(output) for file in files):
+            raise InputError(
+                f'{output} is an input of this command. Choose another name for the result.'
+            )
 
 
 def remove_partial_files(folder: Path) -> None:

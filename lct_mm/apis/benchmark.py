@@ -13,7 +13,7 @@ from ..bench.speed.candidates import resolve_candidate
 from ..bench.speed.modes import TimingOptions
 from ..devices import default_device
 from ..errors import InputError
-from ..files import atomic_write, check_output_path
+from ..files import atomic_write, check_not_an_input, check_output_path
 from ..progress import Progress, no_progress
 
 FORMAT_VERSION = 1
@@ -41,6 +41,7 @@ def benchmark(
     """The figures, as the JSON file ``out`` gets them."""
     if out:
         check_output_path(Path(out), ('.json',), overwrite)
+        check_not_an_input([Path(out)], [*models, checkpoint])
     if rounds < 3:
         raise InputError('A spread needs at least 3 --rounds.')
     if data_root and (size or not train):

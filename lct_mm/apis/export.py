@@ -25,7 +25,7 @@ from ..deploy.preprocessing import describe_pipeline
 from ..deploy.runtime import Session, runtime_errors, to_onnx, without_raw
 from ..deploy.scoring import score_backend
 from ..errors import CONFIG_ERRORS, InputError, library_errors
-from ..files import atomic_write, check_output_path
+from ..files import atomic_write, check_not_an_input, check_output_path
 from ..inference.drawing import make_palette
 from ..inference.loading import ModelSource, open_model
 from ..inference.optimize import optimize_for_inference
@@ -89,10 +89,12 @@ def export(
         import_openvino()
     paths = _calibration_images(Path(int8)) if int8 else []
     trained = open_model(model, cfg_options=cfg_options, data_root=data_root, allow_untrained=True)
+    check_not_an_input([out, out.with_suffix('.bin')] if for_openvino else [out], [trained.source])
     if score:
         trained.require_test_set()
         check_split(trained.cfg, 'test')
-    task, network, pipeline = trained.task, trained.build(), ImagePipeline(trained.cfg)
+    with trained.damage_errors():
+        task, network, pipeline = trained.task, trained.build(), ImagePipeline(trained.cfg)
     if not nms and task is not DETECTION:
         raise InputError(f'--no-nms is for detectors, and this model is for {task.name}.')
     size = (size, size) if isinstance(size, int) else size or pipeline.input_size(network)

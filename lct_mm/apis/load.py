@@ -54,7 +54,8 @@ def load(
     else:
         with isolated():
             trained = open_model(words, cfg_options=cfg_options, image_size=image_size)
-            backend = TorchBackend(trained, device, score_thr, precision or 'fp32')
+            with trained.damage_errors():
+                backend = TorchBackend(trained, device, score_thr, precision or 'fp32')
     return Predictor(backend, score_thr, batch_size, tile)
 
 

@@ -53,6 +53,7 @@ def new_config(
     """
     out = check_output_path(Path(out), ('.py',), overwrite)
     editor = ConfigEditor(config)
+    editor.check_destination(out)
     task = get_task(editor.cfg)
     pretrained = choose_weights(editor, pretrained, from_scratch)
     formats = formats_for(task)

@@ -10,12 +10,13 @@ from ..errors import InputError
 from ..fonts import find_font
 from ..inference.labels import DATASET, LABEL_WRITERS
 from ..inference.loading import ModelSource
+from ..inference.result_folder import ResultFolder
 from ..inference.results import ClassificationResult, Result
-from ..inference.sources import Unreadable, count_images, find_files, is_large
+from ..inference.sources import Unreadable, count_images, is_large
 from ..inference.threads import map_ahead
-from ..inference.writers import MASKS, PICTURES, RESULTS, PredictionWriter, common_folder
+from ..inference.writers import PICTURES, RESULTS, PredictionWriter, common_folder
 from ..progress import Progress, no_progress
-from ..tasks import DETECTION
+from ..tasks import DETECTION, SEGMENTATION
 from .load import load
 
 #: How many results may wait to be written.
@@ -51,14 +52,13 @@ def predict(
 ) -> PredictReport:
     """``labels`` is ``'coco'`` or ``'yolo'``, for a dataset. ``options`` are :func:`load`'s."""
     out_dir = Path(out_dir)
-    results, *folders = (out_dir / name for name in (RESULTS, PICTURES, MASKS, DATASET))
-    if not overwrite and (taken := next(filter(Path.exists, (results, *folders[:2])), None)):
-        raise InputError(f'{taken} exists. Choose another --out-dir, or pass --overwrite.')
+    folder = ResultFolder(out_dir, overwrite)
     if labels and labels not in LABEL_WRITERS:
         raise InputError(f'--labels takes {" or ".join(LABEL_WRITERS)}, not {labels!r}.')
-    if labels and folders[2].exists():
+    dataset = out_dir / DATASET if labels else None
+    if dataset and dataset.exists():
         raise InputError(
-            f'{folders[2]} exists, and its labels may have been corrected since. Move it, or '
+            f'{dataset} exists, and its labels may have been corrected since. Move it, or '
             'choose another --out-dir.'
         )
     predictor = load(model, **options)
@@ -67,15 +67,16 @@ def predict(
     if not images:
         raise InputError('No image is given. Name files or folders after the model.')
     inputs = [Path(each) for each in ([images] if isinstance(images, str | Path) else images)]
-    files = find_files(inputs, folders if results.exists() else ())
+    files = folder.find_inputs(inputs)
+    folder.clear(files, pictures, masks=predictor.backend.task is SEGMENTATION)
     root, classes = common_folder(files), predictor.classes
     numbered = {n: name for n, name in enumerate(classes) if pictures and not find_font(name)}
-    drawn, dataset = (folders[0] if pictures else None), (folders[2] if labels else None)
-    report = PredictReport(results, drawn, dataset, numbered)
+    drawn = out_dir / PICTURES if pictures else None
+    report = PredictReport(out_dir / RESULTS, drawn, dataset, numbered)
 
     with ExitStack() as stack:
         writer = stack.enter_context(PredictionWriter(out_dir, root, classes, pictures))
-        labeller = LABEL_WRITERS[labels](folders[2], root, classes) if labels else None
+        labeller = LABEL_WRITERS[labels](dataset, root, classes) if labels and dataset else None
         if labeller:
             stack.callback(labeller.close)
 

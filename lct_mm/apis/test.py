@@ -56,7 +56,7 @@ def test(
     cfg.work_dir = str(work_dir or cfg.work_dir)
     outputs = OutputHook(trained.task, *(Path(each) if each else None for each in (out, show_dir)))
     analysis = AnalysisHook(trained.task)
-    with nullcontext() if verbose else console.quiet():
+    with nullcontext() if verbose else console.quiet(), trained.damage_errors():
         runner = evaluation_runner(cfg, str(trained.source), launcher, device)
         half = 'bf16' if runner.device == 'cpu' else 'fp16'
         set_inference_precision(runner.bare_model, precision or (half if amp else 'fp32'))

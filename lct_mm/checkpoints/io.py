@@ -16,6 +16,7 @@ from ..errors import InputError, as_input_error
 from ..files import atomic_write
 from ..upstream import safe_load
 from . import safetensors_file, shipped
+from .metadata import check_meta
 from .public import PUBLIC_WEIGHTS, read_public_weights
 
 
@@ -107,5 +108,6 @@ def _read_file(path: Path, source: str | Path) -> dict[str, Any]:
     state = checkpoint['state_dict']
     if not (isinstance(state, Mapping) and any(map(torch.is_tensor, state.values()))):
         raise InputError(f"{source} holds no weights. Give a state dict, or one as 'state_dict'.")
+    check_meta(checkpoint, source)
     checkpoint['state_dict'] = {str(key).removeprefix('module.'): state[key] for key in state}
     return checkpoint

@@ -1,6 +1,6 @@
 """What a checkpoint says about its model that the tensors' shapes cannot."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 from mmengine.logging import MMLogger
 from torch import nn
 
-from ..errors import InputError
+from ..errors import MALFORMED, InputError, as_input_error
 from ..upstream.load_state_dict import KEY
 from ..upstream.preprocessors import converts_to_rgb
 
@@ -21,6 +21,18 @@ BINDING = ('num_heads', 'activation', 'ffn_dilation')
 ADJUSTABLE = ('attention', 'window_sizes', 'output_stride', 'assignment')
 
 
+#: The types of the metadata's fields. Each field may also be missing.
+FIELD_TYPES: dict[str, Any] = {
+    'format_version': int,
+    'spec': dict | None,
+    'scores': dict,
+    'trained_on': str,
+    'backbone': dict | None,
+    'normalization': dict | None,
+    'anchor_sizes': list | None,
+}
+
+
 def describe_model(model: nn.Module) -> dict[str, Any]:
     """The metadata of a whole model, in plain types."""
     return {
@@ -29,6 +41,17 @@ def describe_model(model: nn.Module) -> dict[str, Any]:
         'normalization': normalization(model),
         'anchor_sizes': _anchor_sizes(model),
     }
+
+
+def check_meta(checkpoint: Mapping[str, Any], source: str | Path) -> None:
+    """Refuse a checkpoint whose ``meta`` has another structure than the readers below expect."""
+    with as_input_error(MALFORMED, f'The metadata of {source} is damaged', 'Copy the file again.'):
+        metadata = read_metadata(checkpoint, source)
+        for name, expected in FIELD_TYPES.items():
+            if name in metadata and not isinstance(metadata[name], expected):
+                raise TypeError(f'{name} has the wrong type')
+        if not isinstance(dataset_meta(checkpoint).get('classes') or (), Collection):
+            raise TypeError('the classes are not a list')
 
 
 def read_metadata(checkpoint: Mapping[str, Any], source: str | Path) -> dict[str, Any]:

@@ -12,11 +12,10 @@ from typing import Any
 from mmengine import Config
 
 from ..config_tree import KeyPath, dotted
-from ..errors import InputError
-from ..files import atomic_write
+from ..files import atomic_write, check_not_an_input
 from ..upstream.lazy_config import is_pure_python
 from .literals import Expression, assignment, literal
-from .reading import read_config
+from .reading import config_files, read_config
 from .shipped import library_configs, shipped_configs
 
 ABSENT = object()
@@ -115,9 +114,12 @@ class ConfigEditor:
             (path := Path(folder, 'edited.py')).write_text(self.text('Being edited.'), 'utf-8')
             return Config.fromfile(path)
 
+    def check_destination(self, path: Path) -> None:
+        """Refuse to replace a file that the new config inherits from."""
+        check_not_an_input([path], [self.base.filename, *config_files(self.base)])
+
     def save(self, path: Path, title: str) -> None:
-        if path.resolve() == Path(self.base.filename).resolve():
-            raise InputError(f'The new config inherits from {path}, so give it another name.')
+        self.check_destination(path)
         with atomic_write(path) as partial:
             partial.write_text(self.text(title, path.parent), 'utf-8')
 

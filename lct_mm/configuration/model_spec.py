@@ -14,7 +14,8 @@ from ..errors import InputError
 from ..tasks import TASKS
 from .image_size import input_side
 from .literals import parse_assignments
-from .untrusted import check_spec, is_safe_test_set
+from .untrusted import check_spec
+from .untrusted_data import is_safe_test_set
 
 #: Settings that name files of the machine that trained, and shape no tensor.
 LOCAL_KEYS = ('init_cfg', 'pretrained', 'backend_args', 'file_client_args')
@@ -57,10 +58,13 @@ def read_spec(checkpoint: Mapping[str, Any], source: str | Path) -> dict[str, An
 def from_spec(spec: Mapping[str, Any], source: str | Path) -> Config:
     """A config for testing and predicting. ``spec`` may be a stranger's."""
     check_spec(spec, source)
-    test_set = copy.deepcopy(spec.get('test_set')) or dict(dataset={}, evaluator=None)
+    test_set: dict[str, Any] = dict(dataset={}, evaluator=None)
+    if is_safe_test_set(spec.get('test_set')):  # otherwise `test` asks for the config
+        test_set = copy.deepcopy(spec['test_set'])
     dataset, evaluator = test_set['dataset'], test_set['evaluator']
     if evaluator:
         dataset.setdefault('data_root', UNKNOWN_ROOT)
+        dataset['test_mode'] = True  # only a dataset that is opened for training writes files
         for metric in walk(evaluator):
             if (metric['type'], dataset['type']) == ('CocoMetric', 'CocoDataset'):
                 metric['ann_file'] = str(Path(dataset['data_root'], dataset['ann_file']))

@@ -69,6 +69,13 @@ def is_config(word: str | Path) -> bool:
     return str(word) == path.stem and not path.exists()  # a mistyped name
 
 
+def config_files(cfg: Config) -> dict[str, str]:
+    """Return the text of the config's file, and of each file that it inherits from, by path."""
+    # mmengine joins the texts of a config's files, each under its path.
+    _, *parts = re.split(r'^((?:/|\w:).*\.(?:py|json|ya?ml))$', cfg.text, flags=re.MULTILINE)
+    return dict(zip(parts[::2], parts[1::2], strict=True))
+
+
 def default_work_dir(cfg: Config, backbone: str | None = None) -> Path:
     if backbone:
         return Path(WORK_DIRS, f'{Path(cfg.filename).stem}_{backbone}')
@@ -93,14 +100,12 @@ def _check_kind(cfg: Config, path: Path) -> None:
 
 def _is_users_key(cfg: Config, key: str) -> bool:
     """A few of the libraries' own configs have such leftovers, and so have their runs'."""
-    # mmengine joins the texts of a config's files, each under its path.
-    _, *parts = re.split(r'^((?:/|\w:).*\.(?:py|json|ya?ml))$', cfg.text, flags=re.MULTILINE)
-    folders = shipped.library_configs().values()
-    return not parts or any(
+    files, folders = config_files(cfg), shipped.library_configs().values()
+    return not files or any(
         re.search(rf'^\s*"?{key}"?\s*[=:]', text, re.MULTILINE)
         and SAVED_HEADER not in text
         and not any(Path(name).resolve().is_relative_to(each) for each in folders)
-        for name, text in zip(parts[::2], parts[1::2], strict=True)
+        for name, text in files.items()
     )
 
 

@@ -1,9 +1,11 @@
-"""What a stranger's checkpoint may ask to have built.
+"""Decides what the description of a model in a stranger's checkpoint may ask to have built.
 
-mmengine imports any dotted type name, and mmcv passes the type of an NMS to ``eval``. So every
-type must be registered already, and no other text may be a path, an address or an expression.
+mmengine imports any unknown type name as a module, mmcv passes the type of an NMS to ``eval``,
+and many types open a file or URL that a setting names. So everything here is an allow-list: the
+packages that a type may come from, and the settings that may hold text.
 """
 
+import inspect
 import re
 from collections.abc import Iterator, Mapping
 from importlib import import_module
@@ -16,112 +18,106 @@ from ..upstream import LIBRARIES, installed
 from ..upstream.registries import find_registered
 
 WORD = re.compile(r'[\w+ -]*', re.ASCII)
+MODEL_REGISTRIES = ('MODELS', 'TASK_UTILS', 'BATCH_AUGMENTS')
 #: Types that are looked up in `mmcv.ops`, and not in a registry.
 MMCV_OPS = ('nms', 'soft_nms', 'RoIAlign', 'RoIPool', 'SimpleRoIAlign')
-#: Registered types that load other files, which may hold code.
-LOADS_FILES = re.compile(r'hugging|timm|multimodal|language|vlfusion|glip|grounding|kd_|tracking')
-
-DATASET_TYPES = (
-    *('LcTDataset', 'LcTClassFolders', 'LcTCocoSegDataset', 'LcTVOCAugDataset'),
-    *('CocoDataset', 'XMLDataset', 'CustomDataset', 'ImageNet'),
+#: The modules that a type may be defined in: the layers, parts and transforms of vision models.
+KNOWN_MODULES = re.compile(
+    r"""
+    (lct_mm | torch\.nn | mmengine\.(model|utils) | mmcv\.(cnn|ops|transforms)
+    | mm(det|seg|pretrain)\.(datasets\.transforms | structures | models\.(
+        assigners | backbones | classifiers | data_preprocessors? | decode_heads | dense_heads
+        | detectors | heads | layers | losses | necks | peft | roi_heads | seg_heads | segmentors
+        | task_modules | utils
+    )))\b
+    """,
+    re.VERBOSE,
 )
-DATASET_PATHS = ('ann_file', 'data_prefix', 'split', 'classes_from', 'labels')
-DATASET_KEYS = (
-    *('type', 'data_root', 'metainfo', 'test_mode', 'indices', 'filter_cfg'),
-    *('format', 'mask_values', 'ignore_label', 'as_masks', 'splits', 'split_file', *DATASET_PATHS),
-    *('mask_threshold', 'skip_faulty'),
-)
-METRIC_TYPES = ('Accuracy', 'SingleLabelMetric', 'CocoMetric', 'VOCMetric', 'IoUMetric')
-METRIC_KEYS = (
-    *('type', 'topk', 'items', 'average', 'metric', 'classwise', 'proposal_nums', 'iou_thrs'),
-    *('eval_mode', 'iou_metrics', 'ignore_index'),
+#: The settings whose value is the name of a type.
+TYPE_SETTINGS = ('type', 'resize_type')
+#: The other settings that may hold text. Each chooses among fixed options, and names no file.
+TEXT_SETTINGS = frozenset(
+    """
+    _scope_ add_extra_convs aggregation algorithm_keys anchor_type approximate arch assignment
+    attention attention_type backbone_arch backend bbox_norm_type bbox_reg_loss_type bias block
+    bottleneck_type box_format box_type classes color_format color_type conv_bias covariance_type
+    criterion crop_type direction edge ffn ffn_type flip_direction fusion_mode fusion_types
+    graph_conv_type imdecode_backend input_key input_transform interpolate_mode interpolation
+    iou_mode kernel keys log_scale loss_key loss_name loss_type meta_keys method mode
+    order out_type padding_mode patch_pad pooling_type position predict_box_type psa_type
+    query_scale_type readout_type reduction refine_type start stats_mode stdc_type style
+    test_pad_mode transform_method upsample_mode
+    """.split()  # noqa: SIM905
 )
 
 
-def check_spec(spec: Any, source: str | Path) -> None:
-    if fault := _spec_fault(spec):
+def check_spec(spec: Mapping[str, Any], source: str | Path) -> None:
+    """Refuse a checkpoint's description of its model and pipeline unless it is safe to build."""
+    if fault := next(_spec_faults(spec), None):
         raise InputError(
             f'{source} cannot be opened alone: {fault}. If you trust its config, give that before '
             'the checkpoint.'
         )
 
 
-def is_safe_test_set(test_set: Any) -> bool:
-    """Whether it only reads images and labels inside one local folder, and writes nothing."""
-    match test_set:
-        case {'dataset': {'type': kind} as dataset, 'evaluator': [_, *_] as metrics}:
-            paths = list(_texts([dataset.get(key) for key in DATASET_PATHS]))
-            return (
-                kind in DATASET_TYPES
-                and all(key in DATASET_KEYS for key in dataset)
-                and (kind != 'CocoDataset' or 'ann_file' in dataset)
-                and not any('://' in text for text in _texts([paths, dataset.get('data_root')]))
-                and not any(Path(text).is_absolute() for text in paths)
-                and all(map(_is_safe_metric, metrics))
-            )
-    return False
-
-
-def _is_safe_metric(metric: Any) -> bool:
-    known = isinstance(metric, Mapping) and metric.get('type') in METRIC_TYPES
-    return known and all(key in METRIC_KEYS for key in metric)
-
-
-def _spec_fault(spec: Any) -> str | None:
+def _spec_faults(spec: Mapping[str, Any]) -> Iterator[str]:
     match spec:
         case {'library': str(library), 'model': {} as model, 'pipeline': [*steps]} if (
             library in TASKS
         ):
             if not installed(library):
-                return f'it needs {library}, which is not installed'
-            if spec.get('test_set') and not is_safe_test_set(spec['test_set']):
-                return 'its test set is of a kind that could open other files'
-            faults = [*_faults(model, library, ('MODELS', 'TASK_UTILS', 'BATCH_AUGMENTS'))]
-            faults += _faults(steps, library, ('TRANSFORMS',))
-            return next(iter(faults), None)
-    return 'its description of the model is damaged'
+                yield f'it needs {library}, which is not installed'
+            yield from _faults('model', model, library, MODEL_REGISTRIES)
+            yield from _faults('pipeline', steps, library, ('TRANSFORMS',))
+        case _:
+            yield 'its description of the model is damaged'
 
 
-def _faults(node: Any, scope: str, registries: tuple[str, ...]) -> Iterator[str]:
-    if isinstance(node, Mapping):
-        if (scope := node.get('_scope_', scope)) not in LIBRARIES:
+def _faults(setting: Any, value: Any, scope: str, registries: tuple[str, ...]) -> Iterator[str]:
+    """Yield each reason to refuse ``value`` as the value of ``setting``."""
+    if setting in TYPE_SETTINGS:
+        yield from _type_faults(value, scope, registries)
+    elif isinstance(value, Mapping):
+        scope = value.get('_scope_', scope)
+        if scope not in LIBRARIES:
             yield f'it names the library {_quoted(scope)}'
             return
-        if 'type' in node and not _is_allowed_type(node['type'], scope, registries):
-            yield f'it names {_quoted(node["type"])}, which is no registered model or transform'
-        if isinstance(kind := node.get('type'), str) and '.' in kind:  # its parts are built there
-            scope = next((each for each in LIBRARIES if kind.startswith(f'{each}.')), scope)
-        for key in (key for key in node if key != 'type'):
-            yield from _faults([key, node[key]], scope, registries)
-    elif isinstance(node, list | tuple):
-        for each in node:
-            yield from _faults(each, scope, registries)
-    elif not (node is None or isinstance(node, int | float) or _is_word(node)):
-        yield f'it holds {_quoted(node)}, which is no plain setting'
+        # The parts of a type such as `mmdet.FPN` are built in that type's library.
+        library = str(value.get('type')).partition('.')[0]
+        for key, child in value.items():
+            yield from _faults(key, child, library if library in LIBRARIES else scope, registries)
+    elif isinstance(value, list | tuple):
+        for child in value:
+            yield from _faults(setting, child, scope, registries)
+    elif isinstance(value, str):
+        if setting not in TEXT_SETTINGS or not WORD.fullmatch(value):
+            yield f'its setting {_quoted(setting)} holds {_quoted(value)}, which could name a file'
+    elif not (value is None or isinstance(value, int | float)):
+        yield f'it holds {_quoted(value)}, which is no plain setting'
 
 
-def _is_allowed_type(name: Any, scope: str, registries: tuple[str, ...]) -> bool:
-    if not isinstance(name, str) or name in MMCV_OPS:
-        return isinstance(name, str)
+def _type_faults(name: Any, scope: str, registries: tuple[str, ...]) -> Iterator[str]:
+    if name in MMCV_OPS:
+        return
+    kind = _find_type(name, scope, registries) if isinstance(name, str) else None
+    if kind is None or not KNOWN_MODULES.match(kind.__module__):
+        yield f'it names {_quoted(name)}, which is no known model or transform'
+        return
+    # A default can name a file too, such as the language model that GLIP's head downloads.
+    for setting, parameter in inspect.signature(kind).parameters.items():
+        if isinstance(parameter.default, str) and setting not in TEXT_SETTINGS:
+            yield from _faults(setting, parameter.default, scope, registries)
+
+
+def _find_type(name: str, scope: str, registries: tuple[str, ...]) -> Any:
     library, _, name = name.rpartition('.')
-    if (library := library or scope) not in LIBRARIES or not installed(library):
-        return False
+    library = library or scope
+    if library not in LIBRARIES or not installed(library):
+        return None
     module = import_module(f'{library}.registry')
-    found = (find_registered(getattr(module, each, None), name) for each in registries)
+    found = (find_registered(getattr(module, registry, None), name) for registry in registries)
     kind = next(filter(None, found), None)
-    return kind is not None and not LOADS_FILES.search(getattr(kind, '__module__', ''))
-
-
-def _is_word(value: Any) -> bool:
-    return isinstance(value, str) and bool(WORD.fullmatch(value))
-
-
-def _texts(node: Any) -> Iterator[str]:
-    if isinstance(node, Mapping | list | tuple):
-        for each in node.values() if isinstance(node, Mapping) else node:
-            yield from _texts(each)
-    elif node is not None:
-        yield str(node)
+    return getattr(kind, 'func', kind)  # mmpretrain registers torchvision's transforms as partials
 
 
 def _quoted(value: Any) -> str:

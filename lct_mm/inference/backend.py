@@ -56,6 +56,7 @@ class TorchBackend:
         precision: str = 'fp32',
     ) -> None:
         self.task, where = trained.task, check_device(device or default_device())
+        self.damage_errors = trained.damage_errors
         self.model = optimize_for_inference(trained.build()).to(where)
         set_inference_precision(self.model, precision)
         raise_threshold(self.model, score_thr)
@@ -90,7 +91,8 @@ class TorchBackend:
         # Padded to a neighbour's size, an image would get other results than alone.
         for _, alike in groupby(batch, lambda each: each[0].shape):
             inputs, samples, sizes = map(list, zip(*alike, strict=True))
-            predicted = self.model.test_step(dict(inputs=inputs, data_samples=samples))
+            with self.damage_errors():
+                predicted = self.model.test_step(dict(inputs=inputs, data_samples=samples))
             for sample, size in zip(predicted, sizes, strict=True):
                 found.append(RESULT_TYPES[self.task].predicted(sample))
                 if self.task is SEGMENTATION:

@@ -2,10 +2,12 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import cv2
 from mmengine import Config
 from mmengine.logging import print_log
 
@@ -18,7 +20,7 @@ from ..configuration.model_spec import UNKNOWN_ROOT, from_spec, read_spec
 from ..configuration.overrides import apply_overrides
 from ..configuration.reading import WORK_DIRS, default_work_dir, is_config, read_config
 from ..configuration.saved import read_work_dir
-from ..errors import InputError
+from ..errors import MALFORMED, InputError, as_input_error
 from ..tasks import get_task
 from ..tasks.base import Task
 
@@ -39,14 +41,24 @@ class TrainedModel:
 
     def build(self) -> Any:
         """The model on the CPU, in evaluation mode, with all of the checkpoint's weights."""
-        model = build_inference_model(self.cfg)
-        if self.source:
-            load_model(model, self.checkpoint, self.source)
+        with self.damage_errors():
+            model = build_inference_model(self.cfg)
+            if self.source:
+                load_model(model, self.checkpoint, self.source)
         return model
+
+    @property
+    def has_config(self) -> bool:
+        """False if the config was made from the checkpoint's description of its model."""
+        return self.cfg.filename is not None
+
+    def damage_errors(self) -> AbstractContextManager:
+        """Report the errors of a model that a checkpoint alone describes as damage to that file."""
+        return nullcontext() if self.has_config else _damage_errors(self.source)
 
     def require_test_set(self) -> None:
         dataset = (self.cfg.get('test_dataloader') or {}).get('dataset', {})
-        if self.cfg.filename is None and 'type' not in dataset:
+        if not self.has_config and 'type' not in dataset:
             raise _needs_config(self.source, 'does not say how its test set is read')
         if dataset.get('data_root') == UNKNOWN_ROOT:
             raise InputError(f"{self.source} names no dataset's folder. Pass it as --data-root.")
@@ -79,10 +91,12 @@ def open_model(
     if cfg is None:
         if spec is None:
             raise _needs_config(source, 'does not describe its model')
-        cfg = from_spec(spec, source or '')
+        with _damage_errors(source):
+            cfg = from_spec(spec, source or '')
         cfg.work_dir = str(Path(WORK_DIRS, Path(source or '').stem))
     cfg.work_dir = str(default_work_dir(cfg))
-    cfg = _set_input_size(cfg, spec or {}, image_size, source)
+    with TrainedModel(cfg, source).damage_errors():
+        cfg = _set_input_size(cfg, spec or {}, image_size, source)
     opened = TrainedModel(cfg, source, checkpoint)
     if data_root and cfg.get('test_evaluator') is None:
         opened.require_test_set()
@@ -129,6 +143,14 @@ def _set_input_size(cfg: Config, spec: Mapping, wanted: int | None, source: str 
 
 def _test_side(cfg: Config) -> int | None:
     return input_side((cfg.get('test_dataloader') or {}).get('dataset'))
+
+
+def _damage_errors(source: str | None) -> AbstractContextManager:
+    return as_input_error(
+        (*MALFORMED, ArithmeticError, AssertionError, RuntimeError, cv2.error),
+        f'The model that {source} describes does not run',
+        'Copy the file again, or give its config before it.',
+    )
 
 
 def _needs_config(source: str | None, reason: str) -> InputError:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from mmengine.dist import is_main_process
 from mmengine.hooks import Hook
 from mmengine.registry import METRICS
 from mmengine.runner import Runner
@@ -16,7 +17,8 @@ from .drawing import make_palette, side_by_side
 from .results import RESULT_TYPES, DetectionResult
 from .writers import common_folder, save_mask, save_picture
 
-#: Marks a folder that a test has written to, and that a later one may write to again.
+#: Marks what a test has written, and a later test may replace. A folder holds a file of this
+#: name. A pickle ends with these bytes, after the point at which unpickling stops.
 MARKER = '.lct-mm-results'
 
 
@@ -34,6 +36,8 @@ class OutputHook(Hook):
             raise InputError(f'--out writes a pickle, so {out} must end in .pkl.')
         if pickles and not task.dump_metric:
             raise InputError(f'--out writes one PNG for each mask, so give a folder, not {out}.')
+        if pickles and out and out.exists() and not out.read_bytes().endswith(MARKER.encode()):
+            raise InputError(f'{out} exists, and is not the result of a test. Choose another name.')
         self.task, self.out, self.show_dir = task, out, show_dir
         self.folders = list(filter(None, (out if task is SEGMENTATION else None, show_dir)))
         for folder in self.folders:
@@ -44,9 +48,13 @@ class OutputHook(Hook):
         dataset = runner.test_dataloader.dataset
         self.classes = list(map(str, dataset.metainfo.get('classes') or ()))
         self.palette = make_palette(len(self.classes), dataset.metainfo.get('palette'))
-        paths = (dataset.get_data_info(index)['img_path'] for index in range(len(dataset)))
-        self.root = common_folder([Path(path).absolute() for path in paths])
+        paths = [Path(dataset.get_data_info(index)['img_path']) for index in range(len(dataset))]
+        self.root = common_folder([path.absolute() for path in paths])
+        data_root = Path(getattr(dataset, 'data_root', None) or self.root).resolve()
         for folder in self.folders:
+            inputs = [data_root, *{path.resolve().parent for path in paths}]
+            if any(path.is_relative_to(folder.resolve()) for path in inputs):
+                raise InputError(f'{folder} holds the images to test. Give a new folder.')
             folder.mkdir(parents=True, exist_ok=True)
             (folder / MARKER).touch()
         self.dump = None
@@ -77,6 +85,9 @@ class OutputHook(Hook):
         save_picture(picture, path)
 
     def after_test_epoch(self, runner: Runner, metrics: object = None) -> None:
-        if self.dump:
+        if self.dump and self.out:
             runner.test_evaluator.metrics.remove(self.dump)
+            if is_main_process():
+                with self.out.open('ab') as file:
+                    file.write(MARKER.encode())
         self.out, self.show_dir, self.folders = None, None, []

@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from ..datasets.decoding import IMAGE_ERRORS, open_image, render
-from ..datasets.images import IMAGE_SUFFIXES, images_under, read_image
+from ..datasets.images import images_under, read_image
 from ..errors import InputError, as_input_error
 from .video import VIDEO_SUFFIXES, count_frames, is_video, read_frames
 
@@ -39,7 +39,7 @@ class Unreadable:
     error: InputError
 
 
-def find_files(inputs: Sequence[Path], skipped_folders: Sequence[Path] = ()) -> list[Path]:
+def find_files(inputs: Sequence[Path]) -> list[Path]:
     """The files named, and the images and videos under the folders named."""
     found: list[Path] = []
     for path in inputs:
@@ -49,16 +49,8 @@ def find_files(inputs: Sequence[Path], skipped_folders: Sequence[Path] = ()) -> 
             found.append(path)
         else:
             raise InputError(f'There is no file or folder {path}. Check the path.')
-    skipped = {folder.resolve() for folder in skipped_folders}
     # Without `..`, but under a link's own name.
-    files = [each.parent.resolve() / each.name for each in found]
-    files = [each for each in files if skipped.isdisjoint(each.resolve().parents)]
-    if not files:
-        raise InputError(
-            f'Found no image ({", ".join(IMAGE_SUFFIXES)}) or video ({", ".join(VIDEO_SUFFIXES)}) '
-            'but earlier results, if any. Check the paths and --out-dir.'
-        )
-    return list(dict.fromkeys(files))
+    return list(dict.fromkeys(file.parent.resolve() / file.name for file in found))
 
 
 def count_images(files: Iterable[Path]) -> int:

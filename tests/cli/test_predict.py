@@ -14,6 +14,7 @@ from PIL import Image
 import lct_mm
 from lct_mm import InputError
 from lct_mm.checkpoints.io import read_checkpoint
+from lct_mm.upstream import installed
 
 
 def results(project):
@@ -168,3 +169,69 @@ def test_a_full_disk_keeps_the_results_so_far(trained):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert 0 < len(results(trained)['images']) < 8
+
+
+@pytest.mark.parametrize('flags', [[], ['--overwrite']])
+def test_photos_in_the_results_folder_are_never_replaced(trained, flags):
+    out = trained.root / 'out'
+    photos = shutil.copytree(trained.data / 'val2017', out / 'pictures')
+    before = snapshot(out)
+    trained.predict(trained.last, photos, *flags).refused('could replace', '--out-dir')
+    trained.predict(trained.last, trained.data / 'val2017', *flags).refused('could replace')
+    assert snapshot(out) == before
+    trained.predict(trained.last, photos, '--no-pictures', *flags).ok()
+    assert before.items() < snapshot(out).items()
+    trained.predict(trained.last, photos, '--overwrite').refused('could replace')
+    assert before.items() < snapshot(out).items()
+
+
+def test_overwriting_removes_only_what_the_earlier_run_drew(trained):
+    out, (first, second, _) = trained.root / 'out', trained.images('val')
+    trained.predict(trained.last, first).ok()
+    (out / 'pictures/notes.txt').write_text('mine')
+    trained.predict(trained.last, out / 'pictures', '--overwrite').refused('could replace')
+    listed = results(trained)
+    listed['images'].append(dict(picture=str(first)))  # a damaged list deletes nothing else
+    (out / 'predictions.json').write_text(json.dumps(listed))
+    trained.predict(trained.last, second, '--overwrite').ok()
+    assert {path.name for path in snapshot(out / 'pictures')} == {second.name, 'notes.txt'}
+    assert first.exists()
+
+
+def test_another_programs_json_is_never_replaced(trained):
+    (out := trained.root / 'out').mkdir()
+    shutil.copy(trained.labels('val'), out / 'predictions.json')
+    trained.predict(trained.last, trained.data, '--overwrite').refused('did not write it')
+    assert (out / 'predictions.json').read_bytes() == trained.labels('val').read_bytes()
+
+
+def test_a_test_replaces_only_its_own_pickle(trained):
+    mine, ours = trained.root / 'mine.pkl', trained.root / 'ours.pkl'
+    mine.write_bytes(pickle.dumps('mine'))
+    trained.test(trained.last, '--out', mine).refused(mine, 'another name')
+    assert pickle.loads(mine.read_bytes()) == 'mine'
+    for _ in range(2):
+        trained.test(trained.last, '--out', ours, '--no-report').ok()
+        assert len(pickle.loads(ours.read_bytes())) == 3
+
+
+def test_a_test_never_draws_over_its_images(trained):
+    (trained.data / '.lct-mm-results').touch()
+    before = snapshot(trained.data)
+    trained.test(trained.last, '--show-dir', trained.data).refused('holds the images')
+    assert snapshot(trained.data) == before
+
+
+def test_no_command_replaces_its_own_input(trained, cli):
+    (child := trained.root / 'child.py').write_text("_base_ = 'my.py'")
+    weights = shutil.copy(trained.last, trained.root / 'model.onnx')
+    before = snapshot(trained.root)
+    commands = [
+        ('new', child, '--data', trained.data, '-o', trained.config),
+        ('adapt', child, '--backbone', 'lct_tiny', '-o', trained.config),
+    ]
+    if installed('onnxscript'):
+        commands.append(('export', trained.config, weights, '-o', weights))
+    for command in commands:
+        cli(*command, '--overwrite').refused('is an input')
+    assert snapshot(trained.root) == before

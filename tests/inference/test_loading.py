@@ -103,15 +103,11 @@ def put(*path):
         put('model', 'neck', '_scope_', 'planted'),
         put('model', 'test_cfg', 'nms', 'type', "__import__('os').mkdir('ran')"),
         put('model', 'backbone', 'init_cfg', dict(type='Pretrained', checkpoint='a.pth')),
-        put('model', 'type', 'KnowledgeDistillationSingleStageDetector'),
+        put('model', dict(type='KnowledgeDistillationSingleStageDetector', teacher_config='a')),
         put('model', dict(type='mmpretrain.HuggingFaceClassifier', model_name='planted')),
         put('pipeline', 1, dict(type='os.mkdir', path='ran')),
         put('library', 'planted'),
         put('model', 'planted'),
-        put('test_set', 'dataset', 'type', 'BaseDetDataset'),
-        put('test_set', 'dataset', 'proposal_file', 'planted.pkl'),
-        put('test_set', 'dataset', 'data_root', 'http://127.0.0.1:9'),
-        put('test_set', 'evaluator', 0, 'outfile_prefix', 'ran'),
     ],
 )
 def test_a_strangers_checkpoint_builds_only_registered_types(

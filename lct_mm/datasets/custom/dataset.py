@@ -141,14 +141,13 @@ class LcTDataset(BaseDataset):
         unseen = trained and trained.isdisjoint(each.digest for each in contents.images.values())
         if self.split == 'auto' and is_ours and unseen:
             return opened(None), 'test'
-        if self.split == 'train' and self.split_file and is_ours and not trained:
+        is_training = self.split == 'train' and not self.test_mode
+        if is_training and self.split_file and is_ours and not trained:
             raise InputError(
                 f'{path}, which says what is held out, is missing. Put it back, correct split_file '
                 'in the config, or run `lct-mm new` again.'
             )
-        # A checkpoint may name any path, so testing writes to none that was named.
-        may_write = self.split == 'train' or not self.split_file
-        if may_write and (trained or is_ours) and is_main_process():
+        if is_training and (trained or is_ours) and is_main_process():
             record.save()
         return contents, 'val' if self.split == 'auto' else self.split
 
