@@ -2,9 +2,11 @@
 
 import ctypes
 import math
+import multiprocessing
 import os
 import platform
 import re
+from contextlib import suppress
 from pathlib import Path
 
 CPU_INFO = Path('/proc/cpuinfo')
@@ -41,6 +43,19 @@ def usable_cores() -> int:
     if quota != 'max':
         cores = min(cores, math.ceil(int(quota) / int(period)))
     return max(1, cores // int(os.environ.get('LOCAL_WORLD_SIZE', 1)))
+
+
+def peak_memory_bytes() -> int | None:
+    """Return this process's peak memory, plus what its children hold alone. Linux only."""
+    status = Path('/proc/self/status')
+    if not status.exists():
+        return None
+    kilobytes = re.findall(r'^VmHWM:\s+(\d+)', status.read_text(), re.MULTILINE)
+    for child in multiprocessing.active_children():
+        with suppress(OSError):  # the child may have ended
+            pages = Path(f'/proc/{child.pid}/smaps_rollup').read_text()
+            kilobytes += re.findall(r'^Private_Dirty:\s+(\d+)', pages, re.MULTILINE)
+    return 1024 * sum(map(int, kilobytes))
 
 
 def cpu_has_bf16() -> bool:

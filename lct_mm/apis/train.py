@@ -1,25 +1,31 @@
 """Trains a config, or resumes its run with the options that the run had."""
 
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from time import monotonic
 from typing import Any
 
 from mmengine import Config
 
 from .. import console
 from ..adapt.backbone.swap import swap_backbone
+from ..backbone_names import SHIPPED_WEIGHTS
 from ..checkpoints.folder import CheckpointFolder
 from ..checkpoints.io import read_checkpoint
 from ..checkpoints.metadata import read_metadata
-from ..config_tree import differences, dotted
+from ..config_tree import differences, dotted, walk
 from ..configuration.options import OPTIONS_KEY, TrainOptions, apply_options
 from ..configuration.overrides import SETTINGS
+from ..configuration.pretrained import starting_weights
 from ..configuration.reading import default_work_dir, is_config, read_config
 from ..configuration.saved import find_saved_config, read_work_dir
+from ..configuration.shipped import shipped_folder
 from ..engine.hooks.curves import CURVES, CurvesHook
 from ..engine.hooks.progress_bar import show_progress
 from ..engine.launch import training_runner
+from ..engine.rehearsal import Projection, rehearse
 from ..engine.runner import LcTRunner
 from ..errors import InputError, abbreviate
 from ..tasks import get_task
@@ -49,21 +55,47 @@ def train(
     resume: bool | str | Path | None = None,
     launcher: str = 'none',
     device: str | None = None,
+    dry_run: bool = False,
     verbose: bool = False,
     **flags: Any,
-) -> TrainResult:
+) -> TrainResult | Projection:
     """Train a config, or a work directory's.
 
     ``resume`` is a checkpoint, or True for the work directory's newest. ``flags`` are the fields
     of :class:`TrainOptions`. ``verbose`` prints the log's main lines, as the command does.
+    ``dry_run`` takes only a few steps, leaves nothing behind, and returns a :class:`Projection`.
     """
+    started = monotonic()
     resume = 'auto' if resume is True else resume or None
-    with nullcontext() if verbose else console.quiet():
+    with nullcontext() if verbose else console.quiet(), ExitStack() as scratch:
         cfg, notes = configure_run(config, TrainOptions(**flags), work_dir, resume)
+        if dry_run:
+            resume = _move_to_scratch_folder(cfg, resume, scratch)
         runner = training_runner(cfg, resume, launcher, device)
         if notes:
             runner.logger.info('\n'.join(notes))
-        return run_training(runner)
+        return rehearse(runner, started) if dry_run else run_training(runner)
+
+
+def _move_to_scratch_folder(
+    cfg: Config, resume: str | Path | None, scratch: ExitStack
+) -> str | Path | None:
+    """Make a config write only to a temporary folder. Returns the checkpoint to resume from."""
+    checkpoints = CheckpointFolder.from_config(cfg, cfg.work_dir)
+    start = checkpoints.starting_point(bool(resume), None if resume == 'auto' else resume)
+    # The folder is on the disk that the run would use, to have that disk's speed and room.
+    parent = next(filter(Path.exists, (checkpoints.path, *checkpoints.path.absolute().parents)))
+    folder = TemporaryDirectory(prefix='.dry-run-', dir=parent, ignore_cleanup_errors=True)
+    cfg.work_dir, cfg.resume = scratch.enter_context(folder), False
+    for settings in walk(
+        [cfg.get(key) for key in ('default_hooks', 'custom_hooks', 'val_evaluator')]
+    ):
+        for key in ('out_dir', 'output_dir', 'outfile_prefix', 'out_file_path'):
+            if settings.get(key):
+                settings[key] = str(Path(cfg.work_dir, Path(settings[key]).name))
+    if cfg.get('visualizer'):  # another back end would create a run on its server
+        cfg.visualizer.update(vis_backends=[dict(type='LocalVisBackend')], save_dir=None)
+    return start
 
 
 def run_training(runner: LcTRunner) -> TrainResult:
@@ -124,10 +156,22 @@ def configure_run(
     if not previous or OPTIONS_KEY in previous:
         cfg[OPTIONS_KEY] = _to_store(stored)
     if not previous:
-        return cfg, [str(change) for change in changes + editor.changes]
+        return cfg, [str(change) for change in changes + editor.changes] + _paper_caveat(cfg)
     if changed := _changed_settings(previous, cfg):
         notes.append(f'Changed since the run was saved: {changed}.')
     return cfg, notes
+
+
+def _paper_caveat(cfg: Config) -> list[str]:
+    """Return a note if one of the paper's configs starts from weights that are not the paper's."""
+    is_papers = Path(cfg.filename).resolve().parent == shipped_folder() / 'configs'
+    if not is_papers or (weights := starting_weights(cfg)) not in SHIPPED_WEIGHTS:
+        return []
+    return [
+        f"This run starts from the shipped weights {weights}, which are weaker than the paper's. "
+        "The paper's score needs the paper's ImageNet training: train that config first, and pass "
+        'its last checkpoint as --pretrained (see docs/paper.md).'
+    ]
 
 
 def _previous_run(work_dir: Path, resume: str | Path) -> Config | None:

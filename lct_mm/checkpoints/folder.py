@@ -69,6 +69,24 @@ class CheckpointFolder:
             )
         return newest
 
+    def starting_point(self, resume: bool | str, given: str | Path | None) -> str | Path | None:
+        """The checkpoint to resume from, if any. Refuses a start that would overwrite one."""
+        used = not self.is_empty()
+        if not resume:
+            if used:
+                raise InputError(
+                    f'{self.path} holds the checkpoints of an earlier run. '
+                    'Continue it with --resume, or choose another --work-dir.'
+                )
+            return None
+        newest = self.newest()
+        if given and used and not (newest and Path(given).exists() and newest.samefile(given)):
+            raise InputError(
+                f'Resuming from {given} would overwrite the checkpoints in {self.path}. '
+                'Use --resume alone, or choose another --work-dir.'
+            )
+        return given or newest
+
     def best(self, metric: str) -> Path | None:
         """The best checkpoint by ``metric``, or else by any, or else the newest."""
         candidates = self.saved(metric) or self._matching(ANY_BEST)

@@ -2,9 +2,15 @@
 
 import shlex
 from argparse import ArgumentParser, Namespace
+from datetime import timedelta
+from typing import TYPE_CHECKING
 
+from ..errors import InputError
 from . import arguments
 from .printing import print_scores
+
+if TYPE_CHECKING:
+    from ..engine.rehearsal import Projection
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -29,12 +35,20 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         '--tensorboard', action='store_true', default=None, help='log for TensorBoard too'
     )
+    parser.add_argument(
+        '--dry-run',
+        action='store_true',
+        help="take a few steps, project the run's time, memory and disk space, and keep nothing",
+    )
 
 
 def run(args: Namespace) -> None:
-    from ..apis.train import train
+    from ..apis.train import TrainResult, train
 
     result = train(**vars(args), verbose=True)
+    if not isinstance(result, TrainResult):
+        _print_projection(result)
+        return
     print_scores(f'Finished, in {result.work_dir}. The last validation:', result.scores)
     if not result.best_checkpoint:
         return
@@ -44,3 +58,32 @@ def run(args: Namespace) -> None:
     if result.curves:
         print(f'The curves are in {result.curves}.')
     print(f'Next: `lct-mm test {folder}`, or `lct-mm predict {folder} IMAGES`.')
+
+
+def _print_projection(projection: 'Projection') -> None:
+    from mmengine.dist import is_main_process
+    from rich.filesize import decimal
+
+    if not is_main_process():
+        return
+    total = timedelta(seconds=round(3600 * projection.hours))
+    pauses = timedelta(seconds=round(3600 * projection.validation_hours))
+    rows = {
+        'Time': f'{projection.hours:,.2f} hours ({total})',
+        'Steps': f'{projection.steps:,}, of {projection.step_seconds:.3g} seconds each',
+        'Validation': f'{pauses} of that time, with saving',
+    }
+    if projection.gpu_memory_bytes:
+        rows['GPU memory'] = f'{decimal(projection.gpu_memory_bytes)} at most, on each GPU'
+    if projection.memory_bytes:
+        rows['Memory'] = f'{decimal(projection.memory_bytes)} for each process, with its workers'
+    needed, free = decimal(projection.disk_bytes), decimal(projection.free_disk_bytes)
+    rows['Disk space'] = f'{needed} of checkpoints; {free} is free'
+    print('\nThe dry run worked, and kept nothing. The whole run should need:')
+    for name, text in rows.items():
+        print(f'  {name:<12}{text}')
+    if projection.disk_bytes > projection.free_disk_bytes:
+        raise InputError(
+            'The checkpoints would not fit. Make room, choose another --work-dir, or lower '
+            'default_hooks.checkpoint.max_keep_ckpts.'
+        )

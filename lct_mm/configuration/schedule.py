@@ -18,6 +18,7 @@ TIMES = ('begin', 'end', 'milestones', 'T_max', 'step_size', 'periods', 'total_s
 #: Hooks' settings that count epochs.
 HOOK_EPOCHS = ('switch_epoch', 'num_last_epochs')
 INTERVALS = ('train_cfg', 'dynamic_intervals')
+VAL_INTERVAL = ('train_cfg', 'val_interval')
 
 
 def scale_recipe(
@@ -83,7 +84,10 @@ def _stretch(editor: ConfigEditor, ratio: float, of_epochs: bool, reason: str) -
 
     by_iteration = bool(editor.get(('train_cfg', 'max_iters')))
     if by_iteration or of_epochs:
-        scale(('train_cfg',), ('max_iters', 'max_epochs', 'val_interval'))
+        scale(('train_cfg',), ('max_iters', 'max_epochs'))
+        if interval := editor.get(VAL_INTERVAL):
+            # Rounding down could make a short run spend much of its time on validation.
+            editor.set(VAL_INTERVAL, math.ceil(round(interval * ratio, 9)), reason)
         scale(('default_hooks', 'checkpoint'), ('interval',))
         if changes := editor.get(INTERVALS):
             editor.set(INTERVALS, [tuple(_count(n * ratio) for n in c) for c in changes], reason)

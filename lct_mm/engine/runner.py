@@ -43,10 +43,12 @@ from .hooks.focus_log import FocusLogHook
 from .hooks.memory import CpuMemoryHook
 from .hooks.short_runs import FreshStatisticsHook, ShortAverageHook
 from .hooks.startup import StartupHook, SyncStatisticsHook
+from .hooks.time_left import TimeLeftHook
 from .hooks.trained_images import TrainedImagesHook
 from .portable_runner import PortableRunner
 from .precision import choose_precision, wrapper_for
 from .resume import apply_changed_schedule
+from .timetable import Timetable
 
 
 def _building(section: str) -> Any:
@@ -98,15 +100,20 @@ class LcTRunner(PortableRunner):
     def batch_plan(self) -> BatchPlan:
         return plan_batch(self.cfg, self.world_size)
 
+    @cached_property
+    def timetable(self) -> Timetable:
+        """When the run validates and saves. It is known from the ``before_train`` hooks on."""
+        return Timetable(self)
+
     @property
     def last_checkpoint(self) -> Path | None:
         """The newest checkpoint that this run has saved or resumed from."""
-        saved = self._checkpoint_hook and self._checkpoint_hook.last_ckpt
+        saved = self.checkpoint_hook and self.checkpoint_hook.last_ckpt
         path = saved if isinstance(saved, str) else self.resumed_from
         return Path(path) if path else None
 
     @property
-    def _checkpoint_hook(self) -> LcTCheckpointHook | None:
+    def checkpoint_hook(self) -> LcTCheckpointHook | None:
         return next((hook for hook in self.hooks if isinstance(hook, LcTCheckpointHook)), None)
 
     def scores(self, split: str) -> dict[str, float]:
@@ -134,14 +141,16 @@ class LcTRunner(PortableRunner):
         self.register_hook(FiniteLossHook())
         self.register_hook(FocusLogHook())
         self.register_hook(SyncStatisticsHook())
-        self.register_hook(FreshStatisticsHook(plan.size))
+        self.fresh_statistics_hook = FreshStatisticsHook(plan.size)
+        self.register_hook(self.fresh_statistics_hook)
+        self.register_hook(TimeLeftHook())
         self.register_hook(ShortAverageHook())
         self.register_hook(TrainedImagesHook())
         self.register_hook(StartupHook(plan), 'LOWEST')
         if self.device == 'cpu':
             self.register_hook(CpuMemoryHook(plan.size))
 
-        if hook := self._checkpoint_hook:
+        if hook := self.checkpoint_hook:
             hook.attach(self)
         with lock_work_dir(hook.folder.path) if hook and is_main_process() else nullcontext():
             self._choose_start(hook)
@@ -168,7 +177,9 @@ class LcTRunner(PortableRunner):
 
     def _choose_start(self, hook: LcTCheckpointHook | None) -> None:
         given = self.load_from if self.resume_setting is True else None
-        self.resumed_from = hook.starting_point(self.resume_setting, given) if hook else given
+        self.resumed_from = (
+            hook.folder.starting_point(self.resume_setting, given) if hook else given
+        )
         if not self.resumed_from:
             self._pretrained = self.load_from or pretrained.previous_stage_checkpoint(self.cfg)
             return

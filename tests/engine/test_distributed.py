@@ -104,3 +104,10 @@ def test_slurm_and_sync_bn(project):
     flags = project.flags('model.backbone.norm_cfg.type=SyncBN')
     assert '2 in parallel' in forked_pair(project, 'train', *flags, launcher='slurm')
     assert project.last.is_file()
+
+
+def test_a_dry_run(project):
+    out = forked_pair(project, 'train', *project.flags(), '--dry-run')
+    assert '2 in parallel' in out
+    assert 'Steps       4,' in out
+    assert sorted(path.name for path in project.root.iterdir()) == ['data', 'my.py', 'out.txt']

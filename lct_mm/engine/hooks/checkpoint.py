@@ -30,24 +30,6 @@ class LcTCheckpointHook(BaseCheckpointHook):
         """To be called before training starts."""
         self.folder = CheckpointFolder.of_run(runner.work_dir, self.out_dir, self.filename_tmpl)
 
-    def starting_point(self, resume: bool | str, given: str | Path | None) -> str | Path | None:
-        """The checkpoint to resume from, if any. Refuses a start that would overwrite one."""
-        used = not self.folder.is_empty()
-        if not resume:
-            if used:
-                raise InputError(
-                    f'{self.folder.path} holds the checkpoints of an earlier run. '
-                    'Continue it with --resume, or choose another --work-dir.'
-                )
-            return None
-        newest = self.folder.newest()
-        if given and used and not (newest and Path(given).exists() and newest.samefile(given)):
-            raise InputError(
-                f'Resuming from {given} would overwrite the checkpoints in {self.folder.path}. '
-                'Use --resume alone, or choose another --work-dir.'
-            )
-        return given or newest
-
     def before_train(self, runner: Runner) -> None:
         runner.message_hub.pop_info('keep_ckpt_ids')  # or mmengine would prune by it now
         if is_main_process():

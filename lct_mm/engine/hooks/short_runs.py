@@ -1,21 +1,17 @@
 """Keeps running statistics and averaged weights from lagging behind a short run."""
 
 import copy
-from collections import deque
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Iterable
 from typing import Any
 
 import torch
 from mmengine.hooks import Hook
-from mmengine.runner import EpochBasedTrainLoop, Runner
+from mmengine.runner import Runner
 from torch import nn
 
 from ...upstream.batch_norm import BatchNorm
 
-#: After this many steps, the slowest usual BatchNorm, of momentum 0.01, has forgotten its start.
-SHORT_RUN = 2000
-#: Fresh statistics come from the latest batches, up to either of these.
-MAX_BATCHES, MAX_IMAGES = 16, 512
 #: An average of the weights looks back over no more than this fraction of a run.
 MAX_WINDOW = 0.05
 
@@ -27,34 +23,37 @@ class FreshStatisticsHook(Hook):
 
     def __init__(self, pass_size: int) -> None:
         self.pass_size = pass_size
-        self.batches: deque[dict] = deque()
+        self.batches: list[dict] = []
 
-    def before_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any) -> None:
-        due = _next_validation(runner)
-        if due <= SHORT_RUN and isinstance(data_batch, dict) and 'inputs' in data_batch:
-            count = min(MAX_BATCHES, max(1, MAX_IMAGES // len(data_batch['inputs'])))
-            if due - runner.iter <= count:
-                self.batches.append(copy.deepcopy(data_batch))  # a preprocessor edits its labels
+    def before_train_iter(self, runner: Any, batch_idx: int, data_batch: Any) -> None:
+        plan = runner.timetable.statistics
+        if any(due - count <= runner.iter < due for due, count in plan.items()):
+            self.batches += self.passes(data_batch)
 
-    def after_train_iter(
-        self, runner: Runner, batch_idx: int, data_batch: Any, outputs: Any = None
-    ) -> None:
-        if not self.batches or _next_validation(runner) != runner.iter + 1:
-            return
-        averages = [each.module for each in ema_models(runner) if each.update_buffers]
-        for model in (runner.bare_model, *averages):
-            refresh_statistics(model, self._passes())
-        self.batches.clear()
+    def after_train_iter(self, runner: Any, *args: Any, **kwargs: Any) -> None:
+        if runner.iter + 1 in runner.timetable.statistics:
+            for model in runner.timetable.scored_models(runner.iter + 1):
+                refresh_statistics(model, map(copy.deepcopy, self.batches))
+            self.batches = []
 
-    def _passes(self) -> Iterator[dict]:
-        for batch in map(copy.deepcopy, self.batches):
-            count = len(batch['inputs'])
-            for part in torch.arange(count).tensor_split(-(-count // self.pass_size)):
-                yield {key: value[int(part[0]) : int(part[-1]) + 1] for key, value in batch.items()}
+    def passes(self, data_batch: Any) -> list[dict]:
+        """Return a copy of a batch, in parts of the size that the model trains on at one time."""
+        if not (isinstance(data_batch, dict) and 'inputs' in data_batch):
+            return []
+        batch = copy.deepcopy(data_batch)  # a preprocessor edits its labels
+        count = len(batch['inputs'])
+        parts = torch.arange(count).tensor_split(math.ceil(count / self.pass_size))
+        return [
+            {key: value[int(part[0]) : int(part[-1]) + 1] for key, value in batch.items()}
+            for part in parts
+        ]
 
 
 class ShortAverageHook(Hook):
-    """Shortens an EMA whose window is too long for the run, which would keep the first weights."""
+    """Shortens an EMA whose window is too long for the run, which would keep the first weights.
+
+    It also keeps a short run from scoring the raw weights before its last validation.
+    """
 
     def before_train(self, runner: Runner) -> None:
         averages = (each for each in ema_models(runner) if hasattr(each, 'momentum'))
@@ -64,6 +63,10 @@ class ShortAverageHook(Hook):
     def before_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None) -> None:
         for average, momentum in self.momenta.items():
             average.momentum = max(momentum, 1 / (1 + MAX_WINDOW * runner.iter))
+
+    def before_val(self, runner: Any) -> None:
+        for hook in runner.timetable.raw_scoring_hooks:
+            hook.evaluate_on_origin = runner.timetable.scores_raw_weights(runner.iter)
 
 
 @torch.no_grad()
@@ -92,13 +95,3 @@ def refresh_statistics(model: nn.Module, batches: Iterable[dict]) -> None:
 
 def ema_models(runner: Runner) -> list[Any]:
     return [hook.ema_model for hook in runner.hooks if hasattr(hook, 'ema_model')]
-
-
-def _next_validation(runner: Runner) -> int:
-    """How many steps will have been taken by then, or by the end of the run."""
-    loop = runner.train_loop
-    if runner.val_loop is None:
-        return runner.max_iters
-    unit = len(loop.dataloader) if isinstance(loop, EpochBasedTrainLoop) else 1
-    first = max(runner.iter // unit + 1, loop.val_begin)
-    return min(-(-first // loop.val_interval) * loop.val_interval * unit, runner.max_iters)

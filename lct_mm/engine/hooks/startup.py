@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 from mmengine.dist import broadcast
 from mmengine.hooks import Hook
-from mmengine.runner import EpochBasedTrainLoop, Runner
+from mmengine.runner import Runner
 
 from ...configuration.batch import BatchPlan
 from ...errors import InputError
@@ -45,11 +45,8 @@ class StartupHook(Hook):
                 f'Total batch {plan.total} ({plan.size} at a time × {plan.passes} accumulated × '
                 f'{plan.processes} in parallel), learning rate {rate * plan.lr_factor:.4g}.'
             )
-        if runner.iter > 0 and runner.val_loop is not None:
-            done = runner.epoch if isinstance(loop, EpochBasedTrainLoop) else runner.iter
-            due = done >= loop.val_begin and done % loop.val_interval == 0
-            if due or runner.iter >= runner.max_iters:
-                runner.val_loop.run()
+        if min(runner.iter, runner.max_iters) in runner.timetable.validations:
+            runner.val_loop.run()
 
 
 class SyncStatisticsHook(Hook):
