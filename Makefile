@@ -30,10 +30,10 @@ gpu: install
 	$(BIN)/pytest -n 2 tests/test_gpu.py tests/models tests/cli tests/inference tests/deploy
 	$(BIN)/lct-mm benchmark lct_base mobilevit_s --precision fp16 --batch-size 128 \
 		--modes plain deploy compiled --profile
-	$(BIN)/lct-mm benchmark lct_base --train --precision fp16 --batch-size 64 \
-		--modes plain eager compiled
-	$(BIN)/lct-mm benchmark lct_base --train --batch-size 128 --rounds 10
-	$(BIN)/lct-mm benchmark ssdlite_lct_base_coco --train --batch-size 32 --rounds 10
+	$(BIN)/lct-mm benchmark lct_base --train --batch-size 128 --rounds 10 --modes plain eager graphs
+	$(BIN)/lct-mm benchmark ssdlite_lct_base_coco --train --batch-size 32 --rounds 10 \
+		--modes plain eager graphs --profile
+	$(BIN)/python benchmarks/training_on_files.py
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

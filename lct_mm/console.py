@@ -81,16 +81,23 @@ def prints_to_log(logger: MMLogger) -> Iterator[None]:
 @contextmanager
 def silence() -> Iterator[None]:
     """Keep the libraries from narrating work that is not a run."""
-    MMLogger.get_current_instance()  # made inside, it would keep the discarded stream
     level, handlers = logging.root.manager.disable, list(logging.root.handlers)
-    logging.disable(logging.ERROR)
+    _disable_logging(logging.ERROR)
     try:
         with warnings.catch_warnings(), redirect_stdout(io.StringIO()):
             warnings.simplefilter('ignore')
             yield
     finally:
-        logging.disable(level)
+        _disable_logging(level)
         logging.root.handlers[:] = handlers  # one that a library adds would void `basicConfig`
+
+
+def _disable_logging(level: int) -> None:
+    logging.disable(level)
+    # mmengine's loggers cache which levels are enabled, and only setting a level clears that.
+    # This also creates the first logger before the console is redirected, which it would keep.
+    logger = MMLogger.get_current_instance()
+    logger.setLevel(logger.level)
 
 
 def _is_for_console(record: logging.LogRecord) -> bool:

@@ -6,6 +6,8 @@ DEFAULT_SCORE_THR = 0.3
 
 #: Each precision's type in PyTorch.
 PRECISIONS = {'fp32': 'float32', 'fp16': 'float16', 'bf16': 'bfloat16'}
+#: What can run a trained model's network.
+RUNTIMES = ('pytorch', 'onnx')
 #: The smallest side of a tile, in pixels.
 MIN_TILE = 32
 #: In which `predict` can write detections as a dataset.

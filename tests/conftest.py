@@ -179,3 +179,20 @@ def url(tmp_path, monkeypatch):
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield f'http://127.0.0.1:{server.server_port}/{path.name}'
         server.shutdown()
+
+
+@pytest.fixture
+def graphs(monkeypatch):
+    """The graphs that ``torch.compile`` captures. They run without the slow code generation."""
+    captured, compile_with = [], torch.compile
+
+    def backend(graph, inputs):
+        captured.append(graph)
+        return torch._dynamo.lookup_backend('aot_eager')(graph, inputs)
+
+    def compile_quickly(function, mode, dynamic):
+        return compile_with(function, backend=backend, dynamic=dynamic, fullgraph=True)
+
+    torch.compiler.reset()
+    monkeypatch.setattr(torch, 'compile', compile_quickly)
+    return captured

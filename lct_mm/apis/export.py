@@ -15,7 +15,7 @@ from ..configuration.dummy_data import input_channels
 from ..configuration.validation import check_split
 from ..datasets.images import images_under, read_image
 from ..deploy import require_onnx
-from ..deploy.agreement import agreement
+from ..deploy.agreement import TOLERANCE, agreement, raw_difference
 from ..deploy.backend import OnnxBackend
 from ..deploy.graphs import GRAPHS
 from ..deploy.int8 import quantize
@@ -33,9 +33,6 @@ from ..inference.pipeline import ImagePipeline
 from ..tasks import DETECTION
 from .load import isolated
 
-#: The largest difference from PyTorch that passes, as a fraction of the largest raw output.
-#: Large outputs count by their logarithm.
-TOLERANCE = 1e-3
 #: Of the calibration folder, every third image is held out, and this many are used at most.
 MIN_IMAGES, MAX_IMAGES = 3, 192
 #: An int8 model that keeps less of fp32's score, or else of its answers, has failed.
@@ -172,9 +169,7 @@ def _check_int8(report: ExportReport, metric: str) -> None:
 
 
 def _checked(found: Tensor, expected: Tensor) -> float:
-    # Some heads end in an exponential, whose largest values would hide the rest, or overflow.
-    found, expected = (each.double().clamp(-1e30, 1e30).asinh() for each in (found, expected))
-    difference = ((found - expected).abs().max() / expected.abs().max()).item()
+    difference = raw_difference(found, expected)
     if not difference <= TOLERANCE:
         raise InputError(
             f"The file's outputs differ from PyTorch's by {difference:.2g} of their size, so "

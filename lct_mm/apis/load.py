@@ -9,8 +9,10 @@ import torch
 from mmengine.registry import DefaultScope
 
 from .. import console
-from ..defaults import DEFAULT_SCORE_THR, PRECISIONS
+from ..defaults import DEFAULT_SCORE_THR, PRECISIONS, RUNTIMES
+from ..deploy import require_onnx
 from ..deploy.backend import OnnxBackend
+from ..deploy.converted import OnnxRuntimeSwitch, can_convert
 from ..errors import InputError
 from ..inference.backend import Backend, TorchBackend
 from ..inference.loading import ModelSource, open_model
@@ -21,6 +23,7 @@ def load(
     model: ModelSource,
     device: str | None = None,
     *,
+    runtime: str = 'pytorch',
     precision: str | None = None,
     score_thr: float = DEFAULT_SCORE_THR,
     batch_size: int | None = None,
@@ -33,6 +36,8 @@ def load(
     Args:
         model: A work directory, a checkpoint, ``[config, checkpoint]`` or an ``.onnx`` file.
         device: Such as ``'cpu'`` or ``'cuda:1'``. By default a GPU, if there is one.
+        runtime: ``'onnx'`` runs the network in ONNX Runtime, which is faster on a CPU. The first
+            call converts the model, which takes some seconds once; the result is cached.
         precision: ``'fp32'`` by default. ``'bf16'`` or ``'fp16'`` is faster on some hardware.
         score_thr: Keep the detections that score above this.
         batch_size: How many images run at once. By default, what suits the device.
@@ -42,6 +47,14 @@ def load(
     """
     if precision and precision not in PRECISIONS:
         raise InputError(f'--precision takes {", ".join(PRECISIONS)}, not {precision!r}.')
+    if runtime not in RUNTIMES:
+        raise InputError(f'runtime takes {" or ".join(RUNTIMES)}, not {runtime!r}.')
+    if runtime == 'onnx':
+        if device not in (None, 'cpu') or precision not in (None, 'fp32'):
+            raise InputError(
+                'ONNX Runtime runs on the CPU in fp32. Leave out --device and --precision.'
+            )
+        require_onnx()
     words = [model] if isinstance(model, str | Path) else list(model)
     backend: Backend
     if len(words) == 1 and isinstance(file := words[0], str | Path) and str(file).endswith('.onnx'):
@@ -52,10 +65,13 @@ def load(
             )
         backend = OnnxBackend.from_file(Path(file).expanduser())
     else:
+        device = 'cpu' if runtime == 'onnx' else device
         with isolated():
             trained = open_model(words, cfg_options=cfg_options, image_size=image_size)
             with trained.damage_errors():
                 backend = TorchBackend(trained, device, score_thr, precision or 'fp32')
+        if runtime == 'onnx' and can_convert(backend):
+            OnnxRuntimeSwitch(backend)
     return Predictor(backend, score_thr, batch_size, tile)
 
 

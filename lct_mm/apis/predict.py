@@ -1,11 +1,12 @@
 """Runs a trained model on images and videos, and writes JSON, pictures and labels."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ..deploy.converted import OnnxRuntimeSwitch, can_convert
 from ..errors import InputError
 from ..fonts import find_font
 from ..inference.labels import DATASET, LABEL_WRITERS
@@ -47,10 +48,16 @@ def predict(
     pictures: bool = True,
     labels: str | None = None,
     overwrite: bool = False,
+    runtime: str | None = None,
     progress: Progress = no_progress,
+    notify: Callable[[str], object] = lambda _: None,
     **options: Any,
 ) -> PredictReport:
-    """``labels`` is ``'coco'`` or ``'yolo'``, for a dataset. ``options`` are :func:`load`'s."""
+    """``labels`` is ``'coco'`` or ``'yolo'``, for a dataset. ``options`` are :func:`load`'s.
+
+    Without a ``runtime``, ONNX Runtime is used where the job is long enough to repay a conversion.
+    ``notify`` gets a sentence before that pause.
+    """
     out_dir = Path(out_dir)
     folder = ResultFolder(out_dir, overwrite)
     if labels and labels not in LABEL_WRITERS:
@@ -61,7 +68,7 @@ def predict(
             f'{dataset} exists, and its labels may have been corrected since. Move it, or '
             'choose another --out-dir.'
         )
-    predictor = load(model, **options)
+    predictor = load(model, runtime=runtime or 'pytorch', **options)
     if labels and predictor.backend.task is not DETECTION:
         raise InputError(f'--labels is for detectors, and this model is for {predictor.task}.')
     if not images:
@@ -69,6 +76,9 @@ def predict(
     inputs = [Path(each) for each in ([images] if isinstance(images, str | Path) else images)]
     files = folder.find_inputs(inputs)
     folder.clear(files, pictures, masks=predictor.backend.task is SEGMENTATION)
+    count = count_images(files)
+    if runtime is None and can_convert(predictor.backend):
+        OnnxRuntimeSwitch(predictor.backend, count, notify)
     root, classes = common_folder(files), predictor.classes
     numbered = {n: name for n, name in enumerate(classes) if pictures and not find_font(name)}
     drawn = out_dir / PICTURES if pictures else None
@@ -97,6 +107,6 @@ def predict(
         written = stack.enter_context(
             closing(map_ahead(write, outcomes, BACKLOG, is_large=is_large))
         )
-        for _ in progress(written, 'Predicting', count_images(files)):
+        for _ in progress(written, 'Predicting', count):
             pass
     return report

@@ -9,6 +9,7 @@ from typing import Any
 from .. import console
 from ..analysis.hook import AnalysisHook
 from ..analysis.report import write_report
+from ..checkpoints.io import reading_once
 from ..configuration.scored_split import choose_split
 from ..engine.acceleration import set_inference_precision
 from ..engine.launch import evaluation_runner
@@ -28,6 +29,7 @@ class TestResult:
     best_threshold: dict[str, float] | None = None
 
 
+@reading_once()
 def test(
     model: ModelSource,
     *,

@@ -13,7 +13,7 @@ from .. import console
 from ..adapt.backbone.swap import swap_backbone
 from ..backbone_names import SHIPPED_WEIGHTS
 from ..checkpoints.folder import CheckpointFolder
-from ..checkpoints.io import read_checkpoint
+from ..checkpoints.io import read_checkpoint, reading_once
 from ..checkpoints.metadata import read_metadata
 from ..config_tree import differences, dotted, walk
 from ..configuration.options import OPTIONS_KEY, TrainOptions, apply_options
@@ -48,6 +48,7 @@ class TrainResult:
     curves: Path | None
 
 
+@reading_once()
 def train(
     config: str | Path,
     *,

@@ -2,8 +2,9 @@
 
 import hashlib
 import re
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from http.client import HTTPException
 from io import BytesIO
 from pathlib import Path
@@ -18,6 +19,8 @@ from ..upstream import safe_load
 from . import safetensors_file, shipped
 from .metadata import check_meta
 from .public import PUBLIC_WEIGHTS, read_public_weights
+
+_remembered: ContextVar[dict[tuple, dict] | None] = ContextVar('remembered', default=None)
 
 
 class DamagedCheckpointError(InputError):
@@ -42,7 +45,33 @@ def read_checkpoint(source: str | Path) -> dict[str, Any]:
             f'There is no checkpoint file {source}. Give the path of a .pth or .safetensors file, '
             f'or one of {", ".join(SHIPPED_WEIGHTS)}.'
         )
-    return _read_file(path, source)
+    if (remembered := _remembered.get()) is None:
+        return _read_file(path, source)
+    status = path.stat()
+    version = status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
+    if version not in remembered:
+        remembered.clear()
+        remembered[version] = _read_file(path, source)
+    return remembered[version]
+
+
+@contextmanager
+def reading_once() -> Iterator[None]:
+    """Inside the block, keep the last checkpoint file that was read, for the next reader.
+
+    A command finds, checks and then loads its checkpoint, each in a place of its own. A reader
+    that changes what it gets must call :func:`forget_checkpoint`.
+    """
+    token = _remembered.set({} if (outer := _remembered.get()) is None else outer)
+    try:
+        yield
+    finally:
+        _remembered.reset(token)
+
+
+def forget_checkpoint() -> None:
+    """Make the next reader read its file anew."""
+    (_remembered.get() or {}).clear()
 
 
 def is_weights_name(source: object) -> bool:
@@ -57,6 +86,7 @@ def absolute_source(checkpoint: str) -> str:
 
 
 def write_checkpoint(checkpoint: Mapping[str, Any], path: Path) -> None:
+    forget_checkpoint()
     # Writing by itself, PyTorch would report a full disk as a RuntimeError.
     content = BytesIO()
     if path.suffix == safetensors_file.SUFFIX:

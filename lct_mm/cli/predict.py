@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from ..defaults import DEFAULT_SCORE_THR, LABEL_FORMATS
+from ..defaults import DEFAULT_SCORE_THR, LABEL_FORMATS, RUNTIMES
 from ..errors import InputError, abbreviate
 from . import arguments
 from .printing import progress_bar
@@ -23,6 +23,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     arguments.add_device_argument(parser)
     arguments.add_precision_argument(parser)
+    parser.add_argument(
+        '--runtime', choices=RUNTIMES, help='default: on a CPU, ONNX Runtime for a long job'
+    )
     parser.add_argument(
         '--batch-size', type=arguments.count, help='default: what suits the model and the device'
     )
@@ -47,7 +50,7 @@ def run(args: Namespace) -> None:
 
     flags = vars(args)
     model, images = split_model([flags.pop('first'), *flags.pop('rest')])
-    report = predict(model, images, progress=progress_bar, **flags)
+    report = predict(model, images, progress=progress_bar, notify=print, **flags)
     for path, (name, score) in report.answers.items():
         print(f'{path}: {name} ({score:.2f})')
     print(f'Wrote {report.count:,} results to {report.results}.')

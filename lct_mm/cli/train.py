@@ -1,7 +1,7 @@
 """Train a model."""
 
 import shlex
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
@@ -34,6 +34,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument(
         '--tensorboard', action='store_true', default=None, help='log for TensorBoard too'
+    )
+    parser.add_argument(
+        '--compile',
+        action=BooleanOptionalAction,
+        help='train under torch.compile and CUDA graphs, for long runs on a GPU',
     )
     parser.add_argument(
         '--dry-run',

@@ -45,6 +45,7 @@ class TrainOptions:
     amp: bool | None = None
     auto_scale_lr: bool | None = None
     tensorboard: bool | None = None
+    compile: bool | None = None
 
     def given(self) -> dict[str, Any]:
         values = {name: value for name, value in vars(self).items() if value is not None}
@@ -78,6 +79,8 @@ def apply_options(cfg: Config, options: TrainOptions) -> ConfigEditor:
         cfg.precision = options.precision or (None if options.amp else 'fp32')
     if options.auto_scale_lr is not None:
         cfg.merge_from_dict({'auto_scale_lr.enable': options.auto_scale_lr})
+    if options.compile is not None:
+        cfg.compile_network = options.compile
     if options.tensorboard:
         _add_tensorboard(cfg)
     editor = ConfigEditor(cfg)

@@ -6,17 +6,28 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from ..inference.boxes import overlaps
 from ..tasks import CLASSIFICATION, DETECTION
 from ..tasks.base import Task
 
+#: The largest :func:`raw_difference` from PyTorch's outputs that counts as rounding.
+TOLERANCE = 1e-3
 #: The score from which a detection counts as an answer, and the overlap of two that agree.
 CONFIDENT, SAME_BOX = 0.3, 0.8
 #: A class that covers less of the pixels is too rare to judge.
 MIN_AREA = 0.01
 
 Pairs = Iterable[tuple[dict[str, Any], dict[str, Any]]]
+
+
+def raw_difference(found: Tensor, expected: Tensor) -> float:
+    """Return the largest difference of two raw outputs, as a fraction of the largest value."""
+    # Some heads end in an exponential, whose largest values would hide the rest, or overflow.
+    # So large values count by their logarithm.
+    found, expected = (each.float().clamp(-1e30, 1e30).asinh() for each in (found, expected))
+    return ((found - expected).abs().max() / expected.abs().max().clamp(min=1e-30)).item()
 
 
 def agreement(task: Task, pairs: Pairs) -> float:

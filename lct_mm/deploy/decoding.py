@@ -1,7 +1,7 @@
 """Any one-stage detector's candidate boxes, traced from its head's own code."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -58,6 +58,13 @@ def flatten(outputs: Any) -> list[Tensor]:
     return [each for part in outputs for each in flatten(part)]
 
 
+def nest(like: Any, maps: Iterator[Tensor]) -> Any:
+    """Undo :func:`flatten`: return the maps in tuples that are nested as ``like`` is."""
+    if isinstance(like, list | tuple):
+        return tuple(nest(part, maps) for part in like)
+    return next(maps)
+
+
 def trace_decoder(model: Any, outputs: Any, size: tuple[int, int]) -> nn.Module:
     """A module from one image's flattened maps to a fixed number of boxes, scores and labels.
 
@@ -70,7 +77,7 @@ def trace_decoder(model: Any, outputs: Any, size: tuple[int, int]) -> nn.Module:
     meta = dict(shapes, border=(0, size[0], 0, size[1]))
 
     def candidates(*maps: Tensor) -> Any:
-        nested = _nest(outputs, iter([each[None].clone() for each in maps]))
+        nested = nest(outputs, iter([each[None].clone() for each in maps]))
         how = dict(batch_img_metas=[meta], rescale=False, with_nms=False)
         return type(head).predict_by_feat(head, *nested, **how)[0]
 
@@ -101,10 +108,6 @@ def trace_decoder(model: Any, outputs: Any, size: tuple[int, int]) -> nn.Module:
 def _same_scores(traced: Tensor, own: Tensor) -> bool:
     count = min(len(own), 100)
     return len(traced) >= count and torch.allclose(traced.topk(count)[0], own.topk(count)[0], 1e-3)
-
-
-def _nest(like: Any, maps: Any) -> Tensor | Sequence:
-    return next(maps) if isinstance(like, Tensor) else [_nest(each, maps) for each in like]
 
 
 def _name(model: Any) -> str:

@@ -42,6 +42,13 @@ def to_onnx(graph: Graph, image: Tensor, nms: bool = True, dynamic_batch: bool =
     return model
 
 
+def network_to_onnx(network: nn.Module, image: Tensor, output_count: int) -> Any:
+    """A module that returns a tuple of tensors, as an ONNX model for images of this shape."""
+    network = copy.deepcopy(network)
+    gather_attention(network, image)
+    return _export(network, {INPUT: image}, [f'output_{n}' for n in range(output_count)])
+
+
 def _export(
     module: nn.Module, inputs: dict[str, Tensor], outputs: Sequence[str], **options: Any
 ) -> Any:

@@ -9,11 +9,23 @@ from ..datasets import checks
 from ..datasets.transforms import speed_up_pipelines
 from ..errors import InputError, library_errors
 from ..process import usable_cores
+from .packed_batches import PackingCollate
+
+#: Each worker holds a copy of the annotations, so more would cost much memory for little gain.
+MAX_WORKERS = 16
 
 NO_IMAGES = (
     'The {} set has no usable image. Check that its annotations list images, and that a training '
     "set's images have labels of the config's classes: those without are left out."
 )
+
+
+def for_a_fast_gpu(loader_cfg: dict[str, Any]) -> dict[str, Any]:
+    """Return the settings with pinned memory, and with workers on all the cores but two."""
+    workers = loader_cfg.get('num_workers', 0)
+    if workers:
+        workers = max(workers, min(usable_cores() - 2, MAX_WORKERS))
+    return {**loader_cfg, 'num_workers': workers, 'pin_memory': True}
 
 
 def build_loader(loader_cfg: dict[str, Any], training: bool, **seeding: Any) -> DataLoader:
@@ -40,4 +52,6 @@ def build_loader(loader_cfg: dict[str, Any], training: bool, **seeding: Any) -> 
         )
     checks.guard_images(loader.dataset, training)
     speed_up_pipelines(loader.dataset)
+    if workers:
+        loader.collate_fn = PackingCollate(loader.collate_fn)
     return loader

@@ -17,7 +17,7 @@ from torch.utils.data import DataLoader
 
 from .. import console
 from ..checkpoints import metadata
-from ..checkpoints.io import read_checkpoint
+from ..checkpoints.io import forget_checkpoint, read_checkpoint
 from ..checkpoints.loading import load_model, transfer
 from ..config_tree import SPLITS
 from ..configuration import pretrained
@@ -37,6 +37,8 @@ from ..upstream.data_workers import stop_workers
 from . import checks, dataloaders
 from .acceleration import accelerate
 from .accumulation import accumulated_train_step
+from .compilation import CompileHook
+from .fused_optimizer import fuse_steps
 from .hooks.checkpoint import LcTCheckpointHook
 from .hooks.finite_loss import FiniteLossHook, check_weights
 from .hooks.focus_log import FocusLogHook
@@ -68,7 +70,6 @@ class LcTRunner(PortableRunner):
     continues from the work directory if it can, and otherwise starts from ``load_from``.
     """
 
-    build_optim_wrapper = _explained(Runner.build_optim_wrapper, 'optim_wrapper')
     build_train_loop = _explained(Runner.build_train_loop, 'train_cfg')
     build_val_loop = _explained(Runner.build_val_loop, 'val_cfg')
     build_test_loop = _explained(Runner.build_test_loop, 'test_cfg')
@@ -95,6 +96,11 @@ class LcTRunner(PortableRunner):
     def precision(self) -> str:
         """Of training."""
         return choose_precision(self.cfg, self.bare_model, self.device)
+
+    @property
+    def compiles(self) -> bool:
+        """Whether the network trains under ``torch.compile``."""
+        return bool(self.cfg.get('compile_network'))
 
     @cached_property
     def batch_plan(self) -> BatchPlan:
@@ -144,6 +150,8 @@ class LcTRunner(PortableRunner):
         self.fresh_statistics_hook = FreshStatisticsHook(plan.size)
         self.register_hook(self.fresh_statistics_hook)
         self.register_hook(TimeLeftHook())
+        if self.compiles:
+            self.register_hook(CompileHook())
         self.register_hook(ShortAverageHook())
         self.register_hook(TrainedImagesHook())
         self.register_hook(StartupHook(plan), 'LOWEST')
@@ -215,6 +223,7 @@ class LcTRunner(PortableRunner):
 
     def load_checkpoint(self, filename: str | Path, map_location: Any = 'cpu', **_: Any) -> dict:
         checkpoint = read_checkpoint(filename)
+        forget_checkpoint()  # the hooks and the optimiser change it
         metadata.remove_config_text(checkpoint)
         load_model(self.bare_model, checkpoint, filename)  # refuse it before any hook sees it
         if loop := self.built_loop('train' if self.resumed_from else 'test'):
@@ -278,6 +287,8 @@ class LcTRunner(PortableRunner):
         training = self.is_train_dataloader(dataloader)
         if training and uses_lct_runner(self.cfg):
             dataloader = {**dataloader, 'batch_size': self.batch_plan.total // self.world_size}
+        if training and self.compiles and self.device != 'cpu':
+            dataloader = dataloaders.for_a_fast_gpu(dataloader)
         with console.prints_to_log(self.logger):
             loader = dataloaders.build_loader(dataloader, training, **seeding)
         checks.check_labels(self.bare_model, loader.dataset)
@@ -286,6 +297,13 @@ class LcTRunner(PortableRunner):
             if self.cfg.train_cfg.get('max_iters'):
                 iter_resume.skip_samples(loader, self.resumed_at)
         return loader
+
+    def build_optim_wrapper(self, optim_wrapper: Any) -> Any:
+        with _building('optim_wrapper'):
+            built = super().build_optim_wrapper(optim_wrapper)
+        if self.device == 'cpu' or self.compiles:
+            fuse_steps(getattr(built, 'optimizer', None))
+        return built
 
     def build_evaluator(self, evaluator: Any) -> Any:
         with _building('evaluator'), console.prints_to_log(self.logger):

@@ -104,7 +104,7 @@ class Timetable:
 
     def _checkpoint_steps(self, hook: CheckpointHook) -> list[int]:
         unit = (self.epoch_steps or self.steps) if hook.by_epoch else 1
-        steps = set()
+        steps: set[int] = set()
         if hook.interval > 0:
             first = hook.save_begin or hook.interval
             steps.update(range(first * unit, self.steps + 1, hook.interval * unit))

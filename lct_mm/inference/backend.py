@@ -55,9 +55,10 @@ class TorchBackend:
         score_thr: float = 0,
         precision: str = 'fp32',
     ) -> None:
-        self.task, where = trained.task, check_device(device or default_device())
+        self.task, self.precision = trained.task, precision
+        self.device = check_device(device or default_device())
         self.damage_errors = trained.damage_errors
-        self.model = optimize_for_inference(trained.build()).to(where)
+        self.model = optimize_for_inference(trained.build()).to(self.device)
         set_inference_precision(self.model, precision)
         raise_threshold(self.model, score_thr)
         self.pipeline = ImagePipeline(trained.cfg)
@@ -73,7 +74,7 @@ class TorchBackend:
         self.classes = list(map(str, meta['classes']))
         self.palette = make_palette(len(self.classes), meta.get('palette'))
         height, width = self.pipeline.input_size(self.model)
-        fitting = BATCH_PIXELS.get(where.type, GPU_BATCH_PIXELS) // (height * width)
+        fitting = BATCH_PIXELS.get(self.device.type, GPU_BATCH_PIXELS) // (height * width)
         self.batch_size = min(max(fitting, 1), MAX_BATCH)
 
     def prepare(self, pixels: np.ndarray) -> Any:

@@ -11,7 +11,7 @@ import cv2
 from mmengine import Config
 from mmengine.logging import print_log
 
-from ..checkpoints.io import read_checkpoint
+from ..checkpoints.io import read_checkpoint, reading_once
 from ..checkpoints.loading import load_model
 from ..configuration.building import build_inference_model
 from ..configuration.editor import ConfigEditor
@@ -70,6 +70,7 @@ def split_model(words: Sequence[str]) -> tuple[list[str], list[str]]:
     return list(words[:count]), list(words[count:])
 
 
+@reading_once()
 def open_model(
     model: ModelSource,
     *,

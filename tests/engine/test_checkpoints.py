@@ -16,6 +16,7 @@ from torch.testing import assert_close
 from lct_mm.checkpoints.io import read_checkpoint
 from lct_mm.engine.ssd_loss import BatchedSSDLoss
 from lct_mm.files import lock_work_dir
+from lct_mm.upstream import safe_load
 
 THREE = ['train_cfg.max_epochs=3']
 
@@ -211,3 +212,13 @@ def test_each_metric_has_a_best_of_its_own_and_it_can_be_published(project, monk
 
 def test_resuming_with_other_parameters_frozen_is_refused(trained):
     trained.train('--resume', options=['model.backbone.frozen_stages=2']).refused('--pretrained')
+
+
+def test_a_command_reads_its_checkpoint_once(trained, cli, monkeypatch):
+    reads, load = [], safe_load.load
+    monkeypatch.setattr(safe_load, 'load', lambda path: reads.append(path.name) or load(path))
+    cli('test', trained.work, '--no-report').ok()
+    assert reads == [next(trained.work.glob('best_*')).name]
+    reads.clear()
+    trained.train('--resume', options=['train_cfg.max_epochs=3']).ok()
+    assert reads.count('epoch_2.pth') == 2  # to resume, and to add the scores of its validation

@@ -111,3 +111,10 @@ def test_a_dry_run(project):
     assert '2 in parallel' in out
     assert 'Steps       4,' in out
     assert sorted(path.name for path in project.root.iterdir()) == ['data', 'my.py', 'out.txt']
+
+
+@pytest.mark.skipif(torch.__version__ < '2.6', reason='needs a recent PyTorch')
+def test_a_compiled_network_trains_on_two_processes(project, graphs):
+    out = forked_pair(project, 'train', *project.flags(), '--compile', '--epochs', 1)
+    assert 'Compiling' in out
+    assert (project.work / 'epoch_1.pth').is_file()

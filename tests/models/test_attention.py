@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from lct_mm import LcT
-from lct_mm.models.layers import attention
+from lct_mm.models.layers import kernels as attention_kernels
 from lct_mm.models.layers.attention import GroupedAttention
 from lct_mm.models.layers.groupings import CrossWindows
 from lct_mm.models.lct import GROUPINGS
@@ -47,9 +47,9 @@ def plain_attention(q, k, v):
 def attend(q, k, v, padding=None):
     """Our kernel, on (batch, heads, length, width)."""
     width = q.shape[-1]
-    spare = attention.spare_channels(width, padding is not None, q.device)
+    spare = 8 - width % 8  # room for the mask, in a width that every kernel takes
     qkv = torch.nn.functional.pad(torch.stack([q, k, v]).permute(1, 3, 0, 2, 4), (0, spare))
-    return attention.attend(qkv.contiguous(), width, padding).transpose(1, 2)
+    return attention_kernels.attend(qkv.contiguous(), width, padding).transpose(1, 2)
 
 
 def check_against_equation_4(mode, height, width, window):
@@ -78,7 +78,7 @@ def test_equation_4_holds_at_any_size(mode, height, width, window):
 
 
 def test_the_widening_for_gpu_kernels_changes_nothing(monkeypatch):
-    monkeypatch.setitem(attention.WIDTH_MULTIPLE, 'cpu', 8)
+    monkeypatch.setitem(attention_kernels.WIDTH_MULTIPLE, 'cpu', 8)
     check_against_equation_4('cross', 8, 8, 4)
     check_against_equation_4('cross', 9, 7, 4)
 
@@ -139,6 +139,6 @@ def test_training_on_a_cpu_gives_the_fused_kernels_outputs_and_gradients(side, b
 
     with torch.autocast('cpu', torch.bfloat16, enabled=bf16):
         found = run()
-    with mock.patch.object(attention, '_trains_on_cpu', lambda _: False):
+    with mock.patch.object(attention_kernels, '_trains_on_cpu', lambda _: False):
         for ours, fused in zip(found, run(), strict=True):
             assert (ours - fused).norm() < tolerance * fused.norm()

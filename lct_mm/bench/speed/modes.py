@@ -98,8 +98,8 @@ def _training_run(
 ) -> Run:
     cfg = copy.deepcopy(candidate.model.cfg)
     cfg.precision = 'fp32' if mode == 'plain' else timing.precision or cfg.get('precision')
-    step = TrainingStep(cfg, model, batch, timing.device, timing.real_data, mode != 'plain')
-    return Run(_in_mode(step, model, mode), model, step=step)
+    step = TrainingStep(cfg, model, batch, timing.device, timing.real_data, mode)
+    return Run(_in_mode(step, model, mode) if mode == 'plain' else step, model, step=step)
 
 
 def _in_mode(call: Callable[[], Any], model: Any, mode: str) -> Callable[[], Any]:

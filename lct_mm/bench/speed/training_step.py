@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterator
+from contextlib import nullcontext
 from itertools import chain, repeat
 from typing import Any
 
@@ -11,8 +12,11 @@ from mmengine.optim import build_optim_wrapper
 from ...configuration.validation import check_split
 from ...console import silence
 from ...engine.acceleration import accelerate
+from ...engine.compilation import CompiledNetwork
 from ...engine.dataloaders import build_loader
+from ...engine.fused_optimizer import fuse_steps
 from ...engine.precision import choose_precision, wrapper_for
+from ...upstream.dynamo import lift_recompile_limit
 
 
 class TrainingStep:
@@ -22,10 +26,10 @@ class TrainingStep:
     """
 
     def __init__(
-        self, cfg: Config, model: Any, batch: dict, device: str, real_data: bool, accelerated: bool
+        self, cfg: Config, model: Any, batch: dict, device: str, real_data: bool, mode: str
     ) -> None:
         self.model, self.precision = model.train(), choose_precision(cfg, model, device)
-        if accelerated:
+        if mode != 'plain':
             accelerate(model, self.precision)
         wrapper = wrapper_for(cfg.get('optim_wrapper') or {}, self.precision)
         wrapper.pop('accumulative_counts', None)
@@ -34,9 +38,16 @@ class TrainingStep:
             self.batches = (
                 _real_batches(cfg, batch) if real_data else map(copy.deepcopy, repeat(batch))
             )
+        self.compiled = None
+        if mode in ('compiled', 'graphs'):
+            lift_recompile_limit()
+            self.compiled = CompiledNetwork(model, cuda_graphs=mode == 'graphs')
+        if self.compiled or (mode, device) == ('eager', 'cpu'):
+            fuse_steps(self.optimizer.optimizer)
 
     def __call__(self) -> None:
-        self.model.train_step(self.next_batch(), self.optimizer)
+        with self.compiled.in_use() if self.compiled else nullcontext():
+            self.model.train_step(self.next_batch(), self.optimizer)
 
     def next_batch(self) -> dict:
         return next(self.batches)
@@ -45,9 +56,12 @@ class TrainingStep:
         """Each phase but the loss, which is the rest, with an object and its method."""
         preprocessor = self.model.data_preprocessor
         parts = [part for part in self.model.children() if part is not preprocessor]
+        forwards: list[tuple[Any, str]] = [(part, 'forward') for part in parts]
+        if self.compiled:
+            forwards = [(self.compiled, 'compiled')]
         return [
             *(('data', self, 'next_batch'), ('data', preprocessor, 'forward')),
-            *(('forward', part, 'forward') for part in parts),
+            *(('forward', *forward) for forward in forwards),
             ('backward', self.optimizer, 'backward'),
             *(('optimiser', self.optimizer, name) for name in ('step', 'zero_grad')),
         ]
