@@ -15,6 +15,8 @@ from .upstream.import_hooks import when_imported
 LOCATIONS = {
     'DATASETS': 'lct_mm.datasets',
     'TRANSFORMS': 'lct_mm.datasets',
+    'HOOKS': 'lct_mm.engine.hooks.shared_classes',
+    'WEIGHT_INITIALIZERS': 'lct_mm.engine.ssd_init',
     'RUNNERS': 'lct_mm.engine.runner',
     'PARAM_SCHEDULERS': 'lct_mm.engine.schedulers',
 }

@@ -95,7 +95,8 @@ def _move_to_scratch_folder(
             if settings.get(key):
                 settings[key] = str(Path(cfg.work_dir, Path(settings[key]).name))
     if cfg.get('visualizer'):  # another back end would create a run on its server
-        cfg.visualizer.update(vis_backends=[dict(type='LocalVisBackend')], save_dir=None)
+        cfg.visualizer.vis_backends = [dict(type='LocalVisBackend')]
+        cfg.visualizer.pop('save_dir', None)
     return start
 
 

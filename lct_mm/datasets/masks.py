@@ -9,6 +9,7 @@ import numpy as np
 
 from ..config_tree import sources
 from ..errors import InputError, abbreviate
+from ..process import usable_cores
 from .decoding import frames, open_image
 from .voc import IGNORE
 
@@ -26,7 +27,7 @@ def check_masks(dataset: Any, num_classes: int, ignore_index: int) -> None:
         if getattr(source, 'checks_its_masks', False) and ignore_index == IGNORE:
             continue
         samples = map(source.get_data_info, range(len(source)))
-        with ThreadPoolExecutor() as pool:
+        with ThreadPoolExecutor(usable_cores()) as pool:
             found = pool.map(lambda sample, load=load: _fault(sample, load, allowed), samples)
             faults = list(filter(None, found))
         if faults:

@@ -12,6 +12,7 @@ from scipy.io.matlab import MatReadError
 
 from ..errors import MALFORMED, InputError, abbreviate, as_input_error
 from ..files import atomic_write
+from ..process import usable_cores
 from .voc import palette
 from .voc_aug import AUG_MASKS, IMAGES, LISTS, MASKS, read_ids, training_ids
 
@@ -62,7 +63,7 @@ class Preparation:
             link.symlink_to(
                 os.path.relpath(self.voc / name, self.out_dir), target_is_directory=True
             )
-        with ProcessPoolExecutor(workers) as pool:
+        with ProcessPoolExecutor(workers or usable_cores()) as pool:
             jobs = map(self._source, self.pending), map(self._target, self.pending)
             yield from pool.map(_convert, *jobs, chunksize=8)
         for name, ids in self.lists.items():

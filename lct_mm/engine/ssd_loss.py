@@ -63,13 +63,14 @@ class BatchedSSDLoss:
         positives = torch.zeros_like(valid).index_put_((image, anchor), valid.new_ones(()))
         targets = torch.full_like(valid, head.num_classes, dtype=torch.long)
         targets[image, anchor] = labels[image, box]
-        logits = [_rows(each, head.cls_out_channels) for each in logits]
-        chosen = positives | self._hard_negatives(logits, positives, valid)
+        losses = [self.background_losses(level.detach()) for level in logits]
+        chosen = positives | self._hard_negatives(torch.cat(losses, dim=1), positives, valid)
 
-        counts = [each.shape[1] for each in logits]
-        picked = [_pick(*pair) for pair in zip(logits, chosen.split(counts, 1), strict=True)]
-        wanted = [t[at] for t, (_, at) in zip(targets.split(counts, 1), picked, strict=True)]
-        rows = torch.cat([each for each, _ in picked]).float()
+        counts = [each.shape[1] for each in losses]
+        places = [torch.where(mask) for mask in chosen.split(counts, 1)]
+        wanted = [each[at] for each, at in zip(targets.split(counts, 1), places, strict=True)]
+        picked = [self.anchor_logits(level, *at) for level, at in zip(logits, places, strict=True)]
+        rows = torch.cat(picked).float()
         loss_cls = F.cross_entropy(rows, torch.cat(wanted), reduction='sum')
 
         shifts = torch.cat([_rows(each, 4) for each in offsets], dim=1)[image, anchor].float()
@@ -79,6 +80,17 @@ class BatchedSSDLoss:
         loss_bbox = F.smooth_l1_loss(shifts, encoded, reduction='sum', beta=beta)
         total = positives.sum(dim=1).clamp(min=1).sum()
         return dict(loss_cls=loss_cls / total, loss_bbox=loss_bbox / total)
+
+    def background_losses(self, level: Tensor) -> Tensor:
+        """Return (batch, anchors) positive numbers that rise with the loss as background."""
+        flat = _rows(level, self.head.cls_out_channels).flatten(0, 1)
+        parts = flat.split(CHUNK.get(level.device.type, flat.numel()) // (4 * flat.shape[1]) + 1)
+        sums = [(part - part[:, -1:]).exp_().sum(dim=1) for part in map(Tensor.float, parts)]
+        return torch.cat(sums).view(len(level), -1)  # the loss is the logarithm of this
+
+    def anchor_logits(self, level: Tensor, image: Tensor, anchor: Tensor) -> Tensor:
+        """Return the (count, classes + 1) logits of some of a level's anchors."""
+        return _rows(level, self.head.cls_out_channels)[image, anchor]
 
     @torch.no_grad()
     def _match(self, boxes: list[Tensor], anchors: Tensor, valid: Tensor) -> tuple[Tensor, ...]:
@@ -111,8 +123,7 @@ class BatchedSSDLoss:
         return image, anchor, torch.where(own >= 0, own, nearest)
 
     @torch.no_grad()
-    def _hard_negatives(self, logits: list[Tensor], positives: Tensor, valid: Tensor) -> Tensor:
-        losses = torch.cat([_background_loss(each) for each in logits], dim=1)
+    def _hard_negatives(self, losses: Tensor, positives: Tensor, valid: Tensor) -> Tensor:
         candidates = valid & ~positives
         wanted = self.head.train_cfg['neg_pos_ratio'] * positives.sum(dim=1, keepdim=True)
         most = min(int(wanted.max()), losses.shape[1])
@@ -124,18 +135,6 @@ class BatchedSSDLoss:
 def _rows(level: Tensor, width: int) -> Tensor:
     """A level's map as (batch, anchors, width). With its channels last, this copies nothing."""
     return level.permute(0, 2, 3, 1).reshape(len(level), -1, width)
-
-
-def _pick(rows: Tensor, mask: Tensor) -> tuple[Tensor, tuple[Tensor, ...]]:
-    at = torch.where(mask)
-    return rows[at], at
-
-
-def _background_loss(rows: Tensor) -> Tensor:
-    flat = rows.flatten(0, 1)
-    parts = flat.split(CHUNK.get(rows.device.type, flat.numel()) // (4 * flat.shape[1]) + 1)
-    losses = [(part - part[:, -1:]).exp_().sum(dim=1) for part in map(Tensor.float, parts)]
-    return torch.cat(losses).view(rows.shape[:2])  # the loss is its logarithm, in the same order
 
 
 def _iou(boxes: Sequence[Tensor], anchors: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ from helpers import micro_model
 from hypothesis import given
 from hypothesis import strategies as st
 from mmengine import ConfigDict
+from mmengine.optim import OptimWrapper
 from mmengine.registry import MODELS, init_default_scope
 from mmengine.structures import InstanceData, PixelData
 from torch.testing import assert_close
@@ -20,6 +21,7 @@ from lct_mm.configuration.dummy_data import dummy_batch
 from lct_mm.configuration.reading import paper_config
 from lct_mm.devices import FIRST_GOOD_CPU_BF16
 from lct_mm.engine.acceleration import accelerate
+from lct_mm.engine.hooks.shared_classes import share_class_weights
 from lct_mm.engine.precision import choose_precision
 from lct_mm.engine.segmentation_loss import FastSegmentationLoss, has_standard_segmentation_loss
 from lct_mm.engine.ssd_loss import BatchedSSDLoss, has_standard_ssd_loss
@@ -163,3 +165,30 @@ def test_a_test_is_in_fp32_unless_told(finished, project_of):
         found.append(torch.stack([each['pred_score'] for each in pickle.loads(out.read_bytes())]))
     assert torch.equal(found[0], found[1])
     assert 0 < (found[0] - found[2]).abs().max() < 0.05
+
+
+def test_shared_class_weights_give_mmdets_loss_and_stay_shared(tmp_path):
+    cfg, model = micro_model('det', tmp_path)
+    stock, batch = copy.deepcopy(model), dummy_batch(get_task(cfg), model, 3, (96, 96))
+    share_class_weights(model.bbox_head)
+    stock.load_state_dict(model.state_dict())
+    assert_close(*(losses_and_gradients(each, batch)[0] for each in (model, stock)))
+
+    conv = model.bbox_head.cls_convs[2][-1]
+    before = conv.weight.detach().unflatten(0, (6, 4)).clone()
+    optimizer = OptimWrapper(torch.optim.AdamW(model.parameters(), 0.01))
+    for _ in range(2):
+        model.train_step(copy.deepcopy(batch), optimizer)
+    after = conv.weight.detach().unflatten(0, (6, 4))
+    assert (after - before)[:, :3].abs().max() > 0.01
+    assert_close(after[:, :3], after[:1, :3].expand_as(after[:, :3]))
+    assert not torch.allclose(after[0, 3], after[1, 3])
+
+
+def test_the_ssd_initialiser_starts_every_anchor_as_background(tmp_path):
+    extra = "model['bbox_head']['init_cfg'] = dict(_delete_=True, type='LcTSSDInit', prior=0.02)"
+    head = micro_model('det', tmp_path, extra)[1].bbox_head
+    head.init_weights()
+    for level in head([torch.randn(2, channels, 4, 4) for channels in head.in_channels])[0]:
+        background = level.unflatten(1, (6, 4)).softmax(dim=2)[:, :, -1]
+        assert_close(background, torch.full_like(background, 0.98), atol=0.005, rtol=0)
