@@ -7,6 +7,7 @@ import os
 import platform
 import re
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 CPU_INFO = Path('/proc/cpuinfo')
@@ -26,12 +27,15 @@ def limit_spinning() -> None:
         os.environ.setdefault('KMP_BLOCKTIME', '0')
 
 
+@cache
 def keep_freed_memory() -> None:
     """glibc returns each step's activations to the system, which clears them again for the next."""
     if platform.libc_ver()[0] == 'glibc':
         libc = ctypes.CDLL(None)
         libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
         libc.mallopt(M_MMAP_MAX, 0)
+        # A forked data worker would keep a copy of all that memory once a step writes to it again.
+        os.register_at_fork(before=lambda: libc.malloc_trim(0))
 
 
 def usable_cores() -> int:

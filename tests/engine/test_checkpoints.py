@@ -221,4 +221,12 @@ def test_a_command_reads_its_checkpoint_once(trained, cli, monkeypatch):
     assert reads == [next(trained.work.glob('best_*')).name]
     reads.clear()
     trained.train('--resume', options=['train_cfg.max_epochs=3']).ok()
-    assert reads.count('epoch_2.pth') == 2  # to resume, and to add the scores of its validation
+    assert reads.count('epoch_2.pth') == 1
+
+
+def test_a_resumed_checkpoint_is_validated_only_if_it_lacks_its_scores(trained):
+    assert 'Epoch(val) [2]' not in trained.train('--resume', '--epochs', 3).ok().out
+    checkpoint = read_checkpoint(newest := trained.work / 'epoch_3.pth')
+    checkpoint['meta']['lct_mm']['scores'] = {}
+    torch.save(checkpoint, newest)
+    assert 'Epoch(val) [3]' in trained.train('--resume', '--epochs', 4).ok().out

@@ -1,5 +1,8 @@
+import platform
+
 import pytest
 import torch
+from helpers import python
 from mmdet.models import SSDHead
 from torch.testing import assert_close
 
@@ -34,3 +37,23 @@ def test_the_probe_leaves_training_as_it_was(project, monkeypatch):
     project.work = project.root / 'second'
     project.train(options=BATCH_OF_5).ok()
     assert_close(read_checkpoint(project.work / 'epoch_2.pth')['state_dict'], probed)
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != 'glibc', reason='only glibc is told to keep memory')
+def test_a_forked_worker_does_not_inherit_the_freed_activations():
+    code = """
+import os, re
+from lct_mm.process import keep_freed_memory
+keep_freed_memory()
+def megabytes():
+    return int(re.search(r'VmRSS:\\s+(\\d+)', open('/proc/self/status').read())[1]) // 1024
+activations = b'x' * 2**28
+del activations
+print(megabytes(), flush=True)
+if os.fork() == 0:
+    print(megabytes(), flush=True)
+    os._exit(0)
+os.wait()
+"""
+    parent, worker = map(int, python(code).stdout.split())
+    assert parent - worker > 200
