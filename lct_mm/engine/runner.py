@@ -305,7 +305,8 @@ class LcTRunner(PortableRunner):
     def build_optim_wrapper(self, optim_wrapper: Any) -> Any:
         with _building('optim_wrapper'):
             built = super().build_optim_wrapper(optim_wrapper)
-        if self.device == 'cpu' or self.compiles:
+        is_new = built is not optim_wrapper  # resuming passes the built one in again
+        if is_new and (self.device == 'cpu' or self.compiles):
             fuse_steps(getattr(built, 'optimizer', None))
         return built
 

@@ -230,3 +230,10 @@ def test_a_resumed_checkpoint_is_validated_only_if_it_lacks_its_scores(trained):
     checkpoint['meta']['lct_mm']['scores'] = {}
     torch.save(checkpoint, newest)
     assert 'Epoch(val) [3]' in trained.train('--resume', '--epochs', 4).ok().out
+
+
+def test_a_resumed_run_keeps_the_optimisers_groups(trained):
+    trained.train('--resume', '--epochs', 3).ok()
+    before, after = (read_checkpoint(trained.work / f'epoch_{n}.pth') for n in (2, 3))
+    members = [[g['params'] for g in each['optimizer']['param_groups']] for each in (before, after)]
+    assert members[0] == members[1]
