@@ -1,85 +1,87 @@
-"""Times a detector's `predict` and `load` beside mmdet's own inferencer, in images a second.
+"""Times `lct-mm predict` beside the library's own inferencer, from process start to exit.
 
-    python benchmarks/predict_speed.py CONFIG CHECKPOINT PHOTOS VIDEO
+    python benchmarks/predict_speed.py CONFIG CHECKPOINT PHOTOS [--other CHECKOUT]
 
-The models are loaded beforehand, and nothing is drawn. The contestants take turns, so that a busy
-machine slows them alike. Each figure is by the clock, and then by the CPU time of all threads.
+Nothing is drawn. "The runtime alone" opens the converted network and runs it once for each photo,
+on an input that is already in memory. `predict` finds the model in its cache.
 """
 
 import argparse
+import os
+import subprocess
+import sys
 import tempfile
 import time
-from collections import deque
-from collections.abc import Callable
 from pathlib import Path
-from unittest import mock
 
-import mmcv
-import numpy as np
+from lct_mm.datasets.images import images_under
 
-import lct_mm
-from lct_mm.console import silence
-from lct_mm.datasets.images import images_under, read_image
-from lct_mm.inference.sources import count_images
-
-TURN = 100
+INFERENCER = """
+import sys, lct_mm
+from mmengine import Config
+config, checkpoint, *photos = sys.argv[1:]
+library = Config.fromfile(config).default_scope
+if library == 'mmdet':
+    from mmdet.apis import DetInferencer
+    inferencer = DetInferencer(config, checkpoint, 'cpu', show_progress=False)
+elif library == 'mmseg':
+    from mmseg.apis import MMSegInferencer
+    inferencer = MMSegInferencer(config, checkpoint, device='cpu')
+else:
+    from mmpretrain import ImageClassificationInferencer
+    inferencer = ImageClassificationInferencer(config, checkpoint, 'cpu')
+for start in range(0, len(photos), 100):
+    inferencer(photos[start : start + 100])
+"""
+RUNTIME_ALONE = """
+import sys, numpy, onnxruntime
+model, count, threads = sys.argv[1:]
+options = onnxruntime.SessionOptions()
+options.intra_op_num_threads = int(threads)
+session = onnxruntime.InferenceSession(model, options)
+image = numpy.random.randn(*session.get_inputs()[0].shape).astype('float32')
+for _ in range(int(count)):
+    session.run(None, dict(image=image))
+"""
 
 
 def main() -> None:
-    from mmdet.apis import DetInferencer
+    import torch
 
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    for name in ('config', 'checkpoint', 'photos', 'video'):
-        parser.add_argument(name)
-    parser.add_argument('--counts', nargs='+', type=int, default=[10, 1000])
+    for name in ('config', 'checkpoint', 'photos'):
+        parser.add_argument(name, type=lambda path: str(Path(path).resolve()))
+    parser.add_argument('--other', type=Path, help='another checkout, whose `predict` is timed too')
+    parser.add_argument('--count', type=int, default=1000)
     args = parser.parse_args()
-    model = lct_mm.load([args.config, args.checkpoint], 'cpu')
-    with silence():
-        theirs = DetInferencer(args.config, args.checkpoint, 'cpu', show_progress=False)
+    photos = list(map(str, images_under(Path(args.photos))[: args.count]))
+    model, ours = [args.config, args.checkpoint], Path(__file__).resolve().parents[1]
+    predict = ['-m', 'lct_mm', 'predict', '--device', 'cpu', '--no-pictures', '--overwrite', *model]
 
-    def inferencer(files: list[Path]) -> None:
-        is_video = files == [Path(args.video)]
-        for each in mmcv.VideoReader(args.video) if is_video else [list(map(str, files))]:
-            theirs(each)
+    with tempfile.TemporaryDirectory() as folder:
 
-    def predict(files: list[Path]) -> None:
-        loaded = mock.patch('lct_mm.apis.predict.load', return_value=model)
-        with tempfile.TemporaryDirectory() as folder, loaded:
-            lct_mm.predict('', files, out_dir=folder, pictures=False)
+        def report(title: str, words: list[str], checkout: Path = ours) -> None:
+            environment = dict(
+                os.environ, XDG_CACHE_HOME=folder, PYTHONPATH=str(checkout.resolve())
+            )
+            command, started = [sys.executable, *words], time.perf_counter()
+            subprocess.run(command, cwd=folder, env=environment, capture_output=True, check=True)
+            print(f'| {title} | {time.perf_counter() - started:.1f} |', flush=True)
 
-    backend, photos = model.backend, images_under(Path(args.photos))
-    pixels = [read_image(each) for each in photos[: backend.batch_size]]
-    batch = [backend.prepare(each) for each in pixels]
-
-    def model_alone(files: list[Path]) -> None:
-        for left in range(count_images(files), 0, -len(batch)):
-            backend.run(batch[:left])
-
-    contestants: dict[str, Callable[[list[Path]], object]] = {
-        'DetInferencer': inferencer,
-        'predict': predict,
-        'load': lambda files: deque(model.stream(files), 0),
-        'the model alone': model_alone,
-    }
-    size = min(TURN, len(photos))
-    jobs = {
-        f'{n} photos': [photos[: min(size, n - at)] for at in range(0, n, size)] * max(1, 50 // n)
-        for n in args.counts
-    }
-    print('|', *(f' | {name}' for name in contestants), '|')
-    for run in contestants.values():
-        run(photos[:4])
-    for title, turns in (jobs | {'video': [[Path(args.video)]]}).items():
-        seconds = {name: np.zeros(2) for name in contestants}
-        for files in turns:
-            for name, run in contestants.items():
-                seconds[name] -= time.perf_counter(), time.process_time()
-                run(files)
-                seconds[name] += time.perf_counter(), time.process_time()
-        rates = (sum(map(count_images, turns)) / each for each in seconds.values())
-        print(f'| {title}', *('| {:.1f} ({:.1f})'.format(*each) for each in rates), '|', flush=True)
+        print(f'| {len(photos):,} photos | seconds |')
+        report("the library's inferencer", ['-c', INFERENCER, *model, *photos])
+        if args.other:
+            report("the other checkout's predict", [*predict, *photos], args.other)
+        report('predict, one photo, converting', [*predict, photos[0], '--runtime', 'onnx'])
+        report('predict', [*predict, *photos])
+        (converted,) = Path(folder).rglob('*.onnx')
+        sizes = str(len(photos)), str(torch.get_num_threads())
+        report('the runtime alone', ['-c', RUNTIME_ALONE, str(converted), *sizes])
+        report('predict, one photo', [*predict, photos[0]])
+        if args.other:
+            report("the other checkout's predict, one photo", [*predict, photos[0]], args.other)
 
 
 if __name__ == '__main__':

@@ -46,7 +46,9 @@ def rescaled(part: Any, ratio: float) -> Any:
     return part
 
 
-def rescale_model(editor: ConfigEditor, ratio: float, side: int, trained: bool = False) -> None:
+def rescale_model(
+    editor: ConfigEditor, ratio: float, side: int, keep_anchors: bool = False
+) -> None:
     """Scale what lies outside the datasets. Anchors other than SSD's follow their strides."""
     reason = f'for images of {side} pixels'
     for part in ('data_preprocessor', 'test_cfg'):
@@ -65,7 +67,7 @@ def rescale_model(editor: ConfigEditor, ratio: float, side: int, trained: bool =
             "This SSD's anchors exist for one input size only. Give its anchor_generator "
             'min_sizes and max_sizes, or keep the size.'
         )
-    for key in () if trained else ('min_sizes', 'max_sizes'):
+    for key in () if keep_anchors else ('min_sizes', 'max_sizes'):
         editor.set((*ANCHORS, key), _times(anchors[key], ratio), reason)
     model: Any = build_inference_model(editor.reread() if editor.variables else editor.cfg)
     with (

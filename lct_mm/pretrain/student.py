@@ -9,9 +9,8 @@ from mmengine import Config
 
 from ..backbone_names import SIZES
 from ..checkpoints import metadata
-from ..checkpoints.io import write_checkpoint
 from ..configuration.building import build_inference_model
-from ..configuration.model_spec import to_spec
+from ..configuration.portable_weights import save_weights
 from ..configuration.reading import CONFIG_SUFFIXES, read_config
 from ..errors import InputError
 from .options import PretrainOptions
@@ -56,19 +55,10 @@ def build_student(cfg: Config, options: PretrainOptions) -> Any:
 
 
 def save_student(student: Any, cfg: Config, path: Path) -> None:
-    """Write weights that describe their own model. Matrices are stored in fp16."""
+    """Write the student's weights, with ImageNet's class names."""
     from mmpretrain.datasets.categories import IMAGENET_CATEGORIES
 
-    spec = to_spec(cfg)
-    if spec and spec['test_set']:
-        del spec['test_set']['dataset']['data_root']
-    meta = {
-        metadata.KEY: dict(metadata.describe_model(student), spec=spec),
-        'dataset_meta': dict(classes=IMAGENET_CATEGORIES[:NUM_CLASSES]),
-    }
-    # BatchNorm's variances come close to the largest number of fp16.
-    state = {name: t.half() if t.dim() > 1 else t for name, t in student.state_dict().items()}
-    write_checkpoint(dict(state_dict=state, meta=meta), path)
+    save_weights(student, cfg, dict(classes=IMAGENET_CATEGORIES[:NUM_CLASSES]), path)
 
 
 def _fit_windows(backbone: Any, image_size: int) -> None:

@@ -86,7 +86,8 @@ def test_new_heads_learn_at_the_rate_for_scratch_whatever_the_backbone_starts_fr
         groups = build_optim_wrapper(model, cfg.optim_wrapper).optimizer.param_groups
         lr = {id(weight): group['lr'] for group in groups for weight in group['params']}
         parts = model.backbone, model.neck, model.bbox_head
-        return [{round(lr[id(each)], 6) for each in part.parameters()} for part in parts]
+        learning = ([each for each in part.parameters() if each.requires_grad] for part in parts)
+        return [{round(lr[id(each)], 6) for each in weights} for weights in learning]
 
     usual = read_config(tmp_path / 'a.py')
     scratch = swap_backbone(usual, 'lct_small', from_scratch=True).cfg
@@ -114,3 +115,23 @@ def test_compare_has_them_only_when_asked(tmp_path):
 )
 def test_the_demo_and_examples_train_from_scratch(name):
     assert starting_weights(read_config(name)) is None
+
+
+def test_new_freezes_only_trained_stages_and_keeps_a_users_settings(cli, tmp_path):
+    write_coco(tmp_path / 'data', train=12, val=3)
+    base = child(
+        tmp_path, 'ssdlite_lct_tiny_coco', 'model = dict(backbone=dict(drop_path_rate=0.2))'
+    )
+
+    def new(name, *flags):
+        cli('new', base.filename, '--data', tmp_path / 'data', '-o', tmp_path / name, *flags).ok()
+        return read_config(tmp_path / name).model
+
+    usual, scratch = new('usual.py'), new('scratch.py', '--from-scratch')
+    assert (usual.backbone.frozen_stages, usual.backbone.drop_path_rate) == (1, 0.2)
+    assert usual.bbox_head.init_cfg == dict(type='LcTSSDInit')
+    assert usual.bbox_head.anchor_generator.max_sizes[-1] == 320
+    assert scratch.backbone.get('frozen_stages', -1) == -1
+    for flags in (dict(from_scratch=True), dict(backbone='mobilenet_v2')):
+        cfg = configure_run(tmp_path / 'usual.py', TrainOptions(**flags))[0]
+        assert all(each.requires_grad for each in build_inference_model(cfg).parameters())

@@ -225,11 +225,14 @@ def test_a_command_reads_its_checkpoint_once(trained, cli, monkeypatch):
 
 
 def test_a_resumed_checkpoint_is_validated_only_if_it_lacks_its_scores(trained):
-    assert 'Epoch(val) [2]' not in trained.train('--resume', '--epochs', 3).ok().out
+    def resume_to(epochs):
+        return trained.train('--resume', options=[f'train_cfg.max_epochs={epochs}']).ok().out
+
+    assert 'Epoch(val) [2]' not in resume_to(3)
     checkpoint = read_checkpoint(newest := trained.work / 'epoch_3.pth')
     checkpoint['meta']['lct_mm']['scores'] = {}
     torch.save(checkpoint, newest)
-    assert 'Epoch(val) [3]' in trained.train('--resume', '--epochs', 4).ok().out
+    assert 'Epoch(val) [3]' in resume_to(4)
 
 
 def test_a_resumed_run_keeps_the_optimisers_groups(trained):

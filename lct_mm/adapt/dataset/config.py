@@ -22,6 +22,7 @@ from .. import dry_run
 from ..imports import add_custom_import
 from .caps import raise_model_caps
 from .pipelines import FIT_PIPELINES
+from .ssdlite import is_lct_ssdlite, use_short_run_settings
 
 MIN_EPOCHS, MAX_EPOCHS, VALIDATIONS = 20, 300, 5
 WHY = 'for this dataset'
@@ -43,9 +44,16 @@ def fit_to_data(
     with dry_run.isolated():
         add_custom_import(editor)
         _set_classes(editor, stats.classes)
-        side = _set_data(editor, stats, root, dataset)
+        if pretrained:
+            _set_weights(editor, pretrained)
+        trained = bool(editor.get(('load_from',)) or has_pretrained_weights(editor.cfg))
+        fine_tunes_ssdlite = trained and is_lct_ssdlite(editor)
+        if fine_tunes_ssdlite:
+            use_short_run_settings(editor)
+        # Small images are not shrunk, so their objects are as large as the anchors expect.
+        side = _set_data(editor, stats, root, dataset, keep_anchors=fine_tunes_ssdlite)
         raise_model_caps(editor, stats)
-        summary = _set_schedule(editor, len(stats.annotations.of('train')), pretrained)
+        summary = _set_schedule(editor, len(stats.annotations.of('train')), trained)
         with library_errors(
             'The model does not run with these classes', 'Start from another config.'
         ):
@@ -54,6 +62,13 @@ def fit_to_data(
         if pretrained:
             transfer(model, read_checkpoint(pretrained), pretrained)
     return f'{summary}, on images of {side} pixels'
+
+
+def _set_weights(editor: ConfigEditor, checkpoint: str) -> None:
+    editor.set(('load_from',), absolute_source(checkpoint), WHY)
+    own_weights = ('model', 'backbone', 'init_cfg')
+    if any(step.get('type') == 'Pretrained' for step in walk(editor.get(own_weights))):
+        editor.set(own_weights, None, WHY)
 
 
 def _set_classes(editor: ConfigEditor, classes: Sequence[str]) -> None:
@@ -81,13 +96,17 @@ def _set_classes(editor: ConfigEditor, classes: Sequence[str]) -> None:
 
 
 def _set_data(
-    editor: ConfigEditor, stats: DatasetStatistics, root: Path, arguments: Mapping[str, Any]
+    editor: ConfigEditor,
+    stats: DatasetStatistics,
+    root: Path,
+    arguments: Mapping[str, Any],
+    keep_anchors: bool,
 ) -> int:
     task, old_side = get_task(editor.cfg), image_size.training_side(editor.cfg)
     side = min(old_side, 32 * max(2, round(task.input_side(*stats.median_size) / 32)))
     if 'basesize_ratio_range' in editor.get(image_size.ANCHORS, {}):  # which hold for one size only
         side = old_side
-    image_size.rescale_model(editor, side / old_side, side)
+    image_size.rescale_model(editor, side / old_side, side, keep_anchors)
     if editor.get(('model', 'data_preprocessor', 'size')):
         editor.set(('model', 'data_preprocessor', 'size'), (side, side), WHY)
     old = [next(sources(editor.cfg[f'{split}_dataloader'].dataset)) for split in ('train', 'val')]
@@ -121,7 +140,7 @@ def _set_data(
     return side
 
 
-def _set_schedule(editor: ConfigEditor, images: int, pretrained: str | None) -> str:
+def _set_schedule(editor: ConfigEditor, images: int, trained: bool) -> str:
     cfg, task = editor.cfg, get_task(editor.cfg)
     if images < 2:
         raise InputError('BatchNorm needs at least two training images. Add more.')
@@ -130,13 +149,6 @@ def _set_schedule(editor: ConfigEditor, images: int, pretrained: str | None) -> 
     steps = images // batch
     epochs = min(max(MIN_EPOCHS, math.ceil(task.min_steps / steps)), MAX_EPOCHS)
     schedule.stretch_hooks(editor, epochs / editor.get(('train_cfg', 'max_epochs'), epochs), WHY)
-    if pretrained:
-        editor.set(('load_from',), absolute_source(pretrained), WHY)
-        if any(
-            step.get('type') == 'Pretrained' for step in walk(cfg.model.backbone.get('init_cfg'))
-        ):
-            editor.set(('model', 'backbone', 'init_cfg'), None, WHY)
-    trained = bool(cfg.get('load_from') or has_pretrained_weights(cfg))
     rate = small_data_lr(cfg, batch, trained)
 
     interval = math.ceil(epochs / VALIDATIONS)

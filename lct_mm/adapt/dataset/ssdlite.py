@@ -1,0 +1,30 @@
+"""Makes the paper's SSDLite learn fast from trained weights, in a short run on a user's dataset."""
+
+from ...configuration.editor import ConfigEditor
+from ...configuration.reading import paper_config, uses_lct_runner
+from ...tasks import DETECTION
+
+#: Each setting's path under ``model``, its value for a short run, and the reason.
+SHORT_RUN_SETTINGS = (
+    (('backbone', 'frozen_stages'), 1, 'these layers cost a third of a step, and change little'),
+    (('backbone', 'drop_path_rate'), 0.0, 'a short run learns too little to overfit'),
+    (('neck', 'init_cfg'), None, "PyTorch's own initialisation learns sooner"),
+    (('bbox_head', 'init_cfg'), dict(type='LcTSSDInit'), 'every anchor starts as background'),
+)
+
+
+def is_lct_ssdlite(editor: ConfigEditor) -> bool:
+    """Return True for a shipped SSDLite config, or a child of one, with an LcT backbone."""
+    return (
+        uses_lct_runner(editor.cfg)
+        and editor.get(('model', 'bbox_head', 'type')) == 'SSDHead'
+        and editor.get(('model', 'backbone', 'type')) in ('LcT', 'FocusLcT')
+    )
+
+
+def use_short_run_settings(editor: ConfigEditor) -> None:
+    """Change each setting that still has the paper's value. A value of the user's stays."""
+    paper = paper_config(DETECTION).model
+    for (part, name), value, reason in SHORT_RUN_SETTINGS:
+        if editor.get(('model', part, name)) == paper[part].get(name):
+            editor.set(('model', part, name), value, reason)
