@@ -11,8 +11,10 @@ BACKBONES = {
     'focus_swin_tiny': ('FocusSwin', 'tiny'),
 }
 
-#: The names of the weights that come with the package.
-SHIPPED_WEIGHTS = tuple(f'lct_{arch}' for arch in SIZES)
+#: The names of the weights that come with the package: ImageNet classifiers, and COCO detectors.
+SHIPPED_CLASSIFIERS = tuple(f'lct_{arch}' for arch in SIZES)
+SHIPPED_DETECTORS = ('ssdlite_lct_tiny',)
+SHIPPED_WEIGHTS = (*SHIPPED_CLASSIFIERS, *SHIPPED_DETECTORS)
 
 #: The ImageNet weights that each backbone starts from.
 DEFAULT_WEIGHTS = {

@@ -7,7 +7,7 @@ from ..errors import InputError
 
 
 def weights(name: str) -> str:
-    """The path of shipped weights: ``'lct_tiny'``, ``'lct_small'`` or ``'lct_base'``."""
+    """The path of shipped weights, such as ``'lct_base'`` or ``'ssdlite_lct_tiny'``."""
     if name not in SHIPPED_WEIGHTS:
         raise InputError(
             f'No weights are called {name!r}. Give one of {", ".join(SHIPPED_WEIGHTS)}.'

@@ -46,9 +46,7 @@ def rescaled(part: Any, ratio: float) -> Any:
     return part
 
 
-def rescale_model(
-    editor: ConfigEditor, ratio: float, side: int, keep_anchors: bool = False
-) -> None:
+def rescale_model(editor: ConfigEditor, ratio: float, side: int, trained: bool = False) -> None:
     """Scale what lies outside the datasets. Anchors other than SSD's follow their strides."""
     reason = f'for images of {side} pixels'
     for part in ('data_preprocessor', 'test_cfg'):
@@ -67,7 +65,9 @@ def rescale_model(
             "This SSD's anchors exist for one input size only. Give its anchor_generator "
             'min_sizes and max_sizes, or keep the size.'
         )
-    for key in () if keep_anchors else ('min_sizes', 'max_sizes'):
+    if not editor.get(('shrink_anchors',), True):  # they grow only to reach across the image
+        ratio = max(1, side / anchors['max_sizes'][-1])
+    for key in () if trained else ('min_sizes', 'max_sizes'):
         editor.set((*ANCHORS, key), _times(anchors[key], ratio), reason)
     model: Any = build_inference_model(editor.reread() if editor.variables else editor.cfg)
     with (

@@ -18,7 +18,7 @@ SETTINGS = (
     *inspect.signature(Runner).parameters,
     *('activation_checkpointing', 'compile', 'efficient_conv_bn_eval'),
     *('find_unused_parameters', 'model_wrapper_cfg', 'sync_bn'),
-    *('share_batch', 'starts_from', 'precision', 'compile_network'),
+    *('share_batch', 'starts_from', 'precision', 'compile_network', 'shrink_anchors'),
 )
 
 

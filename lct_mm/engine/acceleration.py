@@ -11,6 +11,7 @@ from ..defaults import PRECISIONS
 from ..models.layout import keep_channels_last
 from ..process import keep_freed_memory
 from .segmentation_loss import FastSegmentationLoss, has_standard_segmentation_loss
+from .ssd_decoding import speed_up_decoding
 from .ssd_loss import BatchedSSDLoss, has_standard_ssd_loss
 
 #: Parts whose ``forward`` is only layers. The losses and all other parts stay in fp32.
@@ -26,6 +27,7 @@ def accelerate(model: Any, precision: str) -> None:
     """In training mode the network then runs in ``precision``, and in evaluation mode in fp32."""
     keep_freed_memory()
     keep_channels_last(model)
+    speed_up_decoding(model)
     if has_standard_ssd_loss(head := getattr(model, 'bbox_head', None)):
         head.loss_by_feat = BatchedSSDLoss(head)  # type: ignore[union-attr]
     for module in model.modules():

@@ -50,6 +50,7 @@ from .hooks.trained_images import TrainedImagesHook
 from .portable_runner import PortableRunner
 from .precision import choose_precision, wrapper_for
 from .resume import apply_changed_schedule
+from .ssd_decoding import speed_up_decoding
 from .timetable import Timetable
 
 
@@ -171,6 +172,7 @@ class LcTRunner(PortableRunner):
     def test(self) -> dict:
         check_split(self.cfg, 'test')
         keep_channels_last(self.bare_model)
+        speed_up_decoding(self.bare_model)
         self.register_hook(TrainedImagesHook())
         with self._stopping_workers(), without_tf32():
             return super().test()

@@ -12,6 +12,7 @@ from mmengine.registry import DATASETS
 from ..checkpoints.metadata import dataset_meta
 from ..devices import check_device, default_device, without_tf32
 from ..engine.acceleration import set_inference_precision
+from ..engine.ssd_decoding import raise_threshold
 from ..errors import InputError, library_errors
 from ..tasks import SEGMENTATION
 from ..tasks.base import Task
@@ -20,7 +21,6 @@ from .loading import TrainedModel
 from .optimize import optimize_for_inference
 from .pipeline import ImagePipeline
 from .results import RESULT_TYPES
-from .ssd import raise_threshold
 
 #: The default batch holds this many pixels. On a CPU, a larger one falls out of the cache.
 BATCH_PIXELS = {'cpu': 2**18}

@@ -6,11 +6,10 @@ from typing import Any
 import torch
 from mmcv.cnn import ConvModule
 
-from ..engine.ssd_loss import is_ssd
+from ..engine.ssd_decoding import speed_up_decoding
 from ..models.backbone import Backbone
 from ..models.layers.norms import fold_conv_module
 from ..models.layout import keep_channels_last
-from .ssd import FastSSDDecoder
 
 
 def optimize_for_inference(model: Any) -> Any:
@@ -25,6 +24,5 @@ def optimize_for_inference(model: Any) -> Any:
         fold_conv_module(module)
     if keep_channels_last(model):
         model.to(memory_format=torch.channels_last)
-    if is_ssd(head := getattr(model, 'bbox_head', None)):
-        head.predict_by_feat = FastSSDDecoder(head)  # type: ignore[union-attr]
+    speed_up_decoding(model)
     return model

@@ -8,7 +8,7 @@ from torchvision.transforms.functional import normalize, to_tensor
 
 import lct_mm
 from lct_mm import FocusLcT, InputError, LcT
-from lct_mm.backbone_names import SHIPPED_WEIGHTS, SIZES
+from lct_mm.backbone_names import SHIPPED_CLASSIFIERS, SHIPPED_WEIGHTS, SIZES
 from lct_mm.checkpoints.io import read_checkpoint
 
 #: Imagenette's classes, which were not among the photos of pretraining, and their ImageNet labels.
@@ -37,12 +37,12 @@ def similarity(a, b):
 
 
 def test_the_files_are_small_and_found_by_name():
-    assert sum(Path(lct_mm.weights(name)).stat().st_size for name in SHIPPED_WEIGHTS) < 30e6
+    assert sum(Path(lct_mm.weights(name)).stat().st_size for name in SHIPPED_WEIGHTS) < 45e6
     with pytest.raises(InputError, match='lct_tiny, lct_small, lct_base'):
         lct_mm.weights('lct_huge')
 
 
-@pytest.mark.parametrize('name', SHIPPED_WEIGHTS)
+@pytest.mark.parametrize('name', SHIPPED_CLASSIFIERS)
 def test_a_name_alone_says_what_is_in_a_photo(name, cli, sample_data, tmp_path):
     labels = photos(sample_data, 6)
     out = cli('predict', name, *labels, '--out-dir', tmp_path).ok().out
@@ -101,3 +101,14 @@ def test_the_first_stages_hold_under_other_tasks_settings(side, stride, windows,
         if step <= stride:
             assert similarity(ours, theirs) > 0.95
         assert ours.std() == pytest.approx(theirs.std(), rel=0.5)
+
+
+def test_the_detector_has_the_papers_model_and_finds_people(cli, sample_data, tmp_path):
+    model = lct_mm.load(['ssdlite_lct_tiny_coco', 'ssdlite_lct_tiny'])  # every tensor must fit
+    assert (len(model.classes), model.classes[0]) == (80, 'person')
+    flags = dict(data_root=sample_data / 'coco', work_dir=tmp_path)
+    tested = lct_mm.test('ssdlite_lct_tiny', **flags)
+    assert tested.scores['coco/bbox_mAP_50'] > 0.08
+    cli('predict', 'ssdlite_lct_tiny', sample_data / 'coco/val2017', '--out-dir', tmp_path).ok()
+    images = json.loads((tmp_path / 'predictions.json').read_text())['images']
+    assert sum(box['class'] == 'person' for image in images for box in image['detections']) > 5

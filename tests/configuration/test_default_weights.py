@@ -58,10 +58,13 @@ def test_a_swapped_backbone_has_them_unless_from_scratch():
 
 
 @pytest.mark.parametrize(
-    ('base', 'write'),
-    [('lct_tiny_imagenet', write_class_folders), ('ssdlite_lct_tiny_coco', write_coco)],
+    ('base', 'write', 'weights'),
+    [
+        ('lct_tiny_imagenet', write_class_folders, 'lct_tiny'),
+        ('ssdlite_lct_tiny_coco', write_coco, 'ssdlite_lct_tiny'),
+    ],
 )
-def test_new_has_them_unless_from_scratch(base, write, cli, tmp_path):
+def test_new_has_them_unless_from_scratch(base, write, weights, cli, tmp_path):
     write(tmp_path / 'data', train=12, val=3)
 
     def new(name, *flags):
@@ -69,7 +72,7 @@ def test_new_has_them_unless_from_scratch(base, write, cli, tmp_path):
         return Config.fromfile(tmp_path / name)
 
     usual, scratch = new('usual.py'), new('scratch.py', '--from-scratch')
-    assert (starting_weights(usual), starting_weights(scratch)) == ('lct_tiny', None)
+    assert (starting_weights(usual), starting_weights(scratch)) == (weights, None)
     assert usual.optim_wrapper.optimizer.lr < scratch.optim_wrapper.optimizer.lr
     swapped = swap_backbone(usual, 'lct_small').cfg
     assert swapped.optim_wrapper.optimizer.lr == pytest.approx(
@@ -130,8 +133,34 @@ def test_new_freezes_only_trained_stages_and_keeps_a_users_settings(cli, tmp_pat
     usual, scratch = new('usual.py'), new('scratch.py', '--from-scratch')
     assert (usual.backbone.frozen_stages, usual.backbone.drop_path_rate) == (1, 0.2)
     assert usual.bbox_head.init_cfg == dict(type='LcTSSDInit')
-    assert usual.bbox_head.anchor_generator.max_sizes[-1] == 320
+    for side, largest in ((None, 320), (128, 320), (320, 320), (480, 480)):
+        cfg = configure_run(tmp_path / 'usual.py', TrainOptions(image_size=side))[0]
+        assert cfg.model.bbox_head.anchor_generator.max_sizes[-1] == largest
     assert scratch.backbone.get('frozen_stages', -1) == -1
     for flags in (dict(from_scratch=True), dict(backbone='mobilenet_v2')):
         cfg = configure_run(tmp_path / 'usual.py', TrainOptions(**flags))[0]
         assert all(each.requires_grad for each in build_inference_model(cfg).parameters())
+
+
+def test_new_starts_from_the_shipped_detector_only_where_it_fits_and_is_fair(cli, tmp_path):
+    write_coco(tmp_path / 'data', train=12, val=3)
+    mine = tmp_path / 'mine.py'
+
+    def start(base, *flags):
+        cli('new', base, '--data', tmp_path / 'data', '-o', mine, '--overwrite', *flags).ok()
+        return starting_weights(read_config(mine))
+
+    narrower = 'model = dict(bbox_head=dict(anchor_generator=dict(ratios=[[2]] * 6)))'
+    assert start(child(tmp_path, 'ssdlite_lct_tiny_coco', narrower).filename) == 'lct_tiny'
+    assert start('ssdlite_lct_small_coco') == 'lct_small'
+    assert start('ssdlite_lct_tiny_coco', '--pretrained', 'lct_tiny') == 'lct_tiny'
+    assert start('ssdlite_focus_lct_tiny_coco') == 'ssdlite_lct_tiny'
+
+    for backbones in ([], ['lct_tiny']):
+        for pretrained, expected in ((False, None), (True, 'lct_tiny')):
+            (run,) = plan_runs([mine], backbones, [0], tmp_path / 'c', TrainOptions(), pretrained)
+            assert starting_weights(run.cfg) == expected
+
+    flags = ('--epochs', 1, '--image-size', 96, '--work-dir', tmp_path / 'work')
+    out = cli('train', mine, *flags).ok().out
+    assert 'from ssdlite_lct_tiny; neck: loaded; bbox_head: 84 of 96 tensors loaded' in out

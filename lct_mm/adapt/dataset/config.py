@@ -47,11 +47,9 @@ def fit_to_data(
         if pretrained:
             _set_weights(editor, pretrained)
         trained = bool(editor.get(('load_from',)) or has_pretrained_weights(editor.cfg))
-        fine_tunes_ssdlite = trained and is_lct_ssdlite(editor)
-        if fine_tunes_ssdlite:
+        if trained and is_lct_ssdlite(editor):
             use_short_run_settings(editor)
-        # Small images are not shrunk, so their objects are as large as the anchors expect.
-        side = _set_data(editor, stats, root, dataset, keep_anchors=fine_tunes_ssdlite)
+        side = _set_data(editor, stats, root, dataset)
         raise_model_caps(editor, stats)
         summary = _set_schedule(editor, len(stats.annotations.of('train')), trained)
         with library_errors(
@@ -96,17 +94,13 @@ def _set_classes(editor: ConfigEditor, classes: Sequence[str]) -> None:
 
 
 def _set_data(
-    editor: ConfigEditor,
-    stats: DatasetStatistics,
-    root: Path,
-    arguments: Mapping[str, Any],
-    keep_anchors: bool,
+    editor: ConfigEditor, stats: DatasetStatistics, root: Path, arguments: Mapping[str, Any]
 ) -> int:
     task, old_side = get_task(editor.cfg), image_size.training_side(editor.cfg)
     side = min(old_side, 32 * max(2, round(task.input_side(*stats.median_size) / 32)))
     if 'basesize_ratio_range' in editor.get(image_size.ANCHORS, {}):  # which hold for one size only
         side = old_side
-    image_size.rescale_model(editor, side / old_side, side, keep_anchors)
+    image_size.rescale_model(editor, side / old_side, side)
     if editor.get(('model', 'data_preprocessor', 'size')):
         editor.set(('model', 'data_preprocessor', 'size'), (side, side), WHY)
     old = [next(sources(editor.cfg[f'{split}_dataloader'].dataset)) for split in ('train', 'val')]

@@ -7,6 +7,7 @@ from ...configuration.reading import paper_config, uses_lct_runner
 from ...errors import InputError
 from ...tasks import CLASSIFICATION
 from ..backbone.initialization import remove_weights
+from .ssdlite import shipped_detector
 
 BACKBONE = ('model', 'backbone')
 
@@ -24,5 +25,7 @@ def choose_weights(editor: ConfigEditor, pretrained: str | None, from_scratch: b
     preprocessor = paper_config(CLASSIFICATION).model.data_preprocessor
     if uses_lct_runner(editor.cfg) and editor.get(('model', 'data_preprocessor')) == preprocessor:
         return name  # a classifier's neck is pretrained too
+    if detector := shipped_detector(editor, name):
+        return detector
     editor.set((*BACKBONE, 'init_cfg'), dict(type='Pretrained', checkpoint=AUTO), 'the default')
     return None

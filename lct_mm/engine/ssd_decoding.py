@@ -10,13 +10,20 @@ from mmengine import ConfigDict
 from mmengine.structures import InstanceData
 from torch import Tensor
 
-from ..engine.ssd_loss import is_ssd
 from ..upstream.dense_head import rescale_and_suppress
+from .ssd_loss import is_ssd
 
 #: Taken off the bound on the logits, so that rounding never drops an anchor that mmdet keeps.
 SLACK = 1e-2
 #: So many anchors' logits stay in a core's cache.
 CPU_CHUNK = 2048
+
+
+def speed_up_decoding(model: Any) -> None:
+    """Give a model's ``SSDHead``, if it has one, the :class:`FastSSDDecoder`."""
+    head: Any = getattr(model, 'bbox_head', None)
+    if is_ssd(head):
+        head.predict_by_feat = FastSSDDecoder(head)
 
 
 def raise_threshold(model: Any, score_thr: float) -> None:
