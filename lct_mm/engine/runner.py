@@ -78,8 +78,6 @@ class LcTRunner(PortableRunner):
     #: The checkpoint that this run continues from, and the iterations that it had done.
     resumed_from: str | Path | None = None
     resumed_at = 0
-    #: Whether that checkpoint holds the scores of its validation.
-    resumed_with_scores = False
 
     optim_wrapper: Any
     _config_saved = False
@@ -202,8 +200,6 @@ class LcTRunner(PortableRunner):
                 'Start a new run from it with --pretrained.'
             )
         self.resumed_at = checkpoint['meta']['iter']
-        scores = metadata.read_metadata(checkpoint, self.resumed_from).get('scores')
-        self.resumed_with_scores = bool(scores)
         # mmengine restores the seed only after the samplers have taken a new one.
         self.reseed(checkpoint['meta'].get('seed'))
 

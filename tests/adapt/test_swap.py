@@ -264,7 +264,7 @@ def test_the_file_is_short_moves_with_its_base_and_replaces_nothing(cli, tmp_pat
     assert 'model.head.in_channels: 512 → 192' in command('sub/new.py').ok().out
     assert len((folder / 'sub/new.py').read_text().splitlines()) < 25
     command('sub/new.py').refused('exists', '--overwrite')
-    command('mine.py', '--overwrite').refused('inherits')
+    command('mine.py', '--overwrite').refused('is an input')
     monkeypatch.chdir('/')
     moved = folder.rename(tmp_path / 'moved')
     assert Config.fromfile(moved / 'sub/new.py').model.head.num_classes == 7

@@ -42,10 +42,9 @@ class LcTCheckpointHook(BaseCheckpointHook):
         metadata.remove_config_text(checkpoint)
 
     def after_val_epoch(self, runner: Runner, metrics: dict[str, float]) -> None:
-        super().after_val_epoch(runner, metrics)
-        # This comes last, because a resumed run takes the scores as proof of a whole validation.
         if runner.built_loop('train') and is_main_process():
             self._add_scores(self.folder.file(self._step(runner)), metrics)
+        super().after_val_epoch(runner, metrics)
 
     def save_periodic(self, runner: Runner, step: int, meta: dict) -> None:
         path = self.folder.file(step)

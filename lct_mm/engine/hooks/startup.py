@@ -14,7 +14,7 @@ from .short_runs import ema_models
 
 
 class StartupHook(Hook):
-    """Says what is about to run, and scores a resumed checkpoint if it lacks its scores.
+    """Says what is about to run, and scores a resumed checkpoint if it was due a score.
 
     A checkpoint is saved before its validation, so a kill may have come between the two.
     """
@@ -45,11 +45,7 @@ class StartupHook(Hook):
                 f'Total batch {plan.total} ({plan.size} at a time × {plan.passes} accumulated × '
                 f'{plan.processes} in parallel), learning rate {rate * plan.lr_factor:.4g}.'
             )
-        lacks_scores = (
-            runner.iter in runner.timetable.validations and not runner.resumed_with_scores
-        )
-        # A finished run is scored again, since it has no other scores to report.
-        if lacks_scores or (runner.iter >= runner.max_iters and runner.val_loop is not None):
+        if min(runner.iter, runner.max_iters) in runner.timetable.validations:
             runner.val_loop.run()
 
 
