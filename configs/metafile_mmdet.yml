@@ -17,6 +17,14 @@ Models:
     Input Size: 320x320
     Parameters: 1605752
     FLOPs: 1373347584
+- Name: ssdlite_lct_tiny_recipe
+  Config: configs/shipped/ssdlite_lct_tiny_recipe.py
+  Metadata:
+    Task: Object Detection
+    Architecture: [LcT]
+    Input Size: 320x320
+    Parameters: 2040956
+    FLOPs: 1564149888
 - Name: ssdlite_focus_lct_base_coco
   Config: configs/ssdlite_focus_lct_base_coco.py
   Metadata:
