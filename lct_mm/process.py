@@ -1,6 +1,8 @@
 """How this process uses the machine's cores and memory. It imports no library."""
 
+import atexit
 import ctypes
+import gc
 import math
 import multiprocessing
 import os
@@ -14,6 +16,8 @@ CPU_INFO = Path('/proc/cpuinfo')
 CPU_QUOTA = Path('/sys/fs/cgroup/cpu.max')
 #: glibc's `mallopt` parameters.
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
+#: Python's default is 10. The imports of a command stay below this.
+FULL_COLLECTION_THRESHOLD = 500
 
 
 def limit_spinning() -> None:
@@ -25,6 +29,18 @@ def limit_spinning() -> None:
     if 'OMP_WAIT_POLICY' not in os.environ:
         os.environ.setdefault('GOMP_SPINCOUNT', '3000')
         os.environ.setdefault('KMP_BLOCKTIME', '0')
+
+
+@cache
+def avoid_full_collections() -> None:
+    """Spare a command the garbage collector's passes over the libraries' millions of objects.
+
+    Those passes, during the imports and again at exit, take a third of a short command's time.
+    Young objects are collected as often as before.
+    """
+    young, middle, _ = gc.get_threshold()
+    gc.set_threshold(young, middle, FULL_COLLECTION_THRESHOLD)
+    atexit.register(gc.freeze)
 
 
 @cache

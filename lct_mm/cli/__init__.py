@@ -13,6 +13,7 @@ from .. import __version__
 from ..errors import InputError
 from ..library_warnings import LIBRARY_CHATTER
 from ..out_of_memory import diagnose
+from ..process import avoid_full_collections
 from . import (
     adapt,
     benchmark,
@@ -62,6 +63,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     # Flags may stand between a model's words and the images, which subparsers do not allow.
     args = commands.choices[name].parse_intermixed_args(words[1:])
     warnings.filterwarnings('ignore', LIBRARY_CHATTER)
+    avoid_full_collections()
     try:
         COMMANDS[name].run(args)
     except KeyboardInterrupt:
