@@ -26,7 +26,7 @@ def raw_difference(found: Tensor, expected: Tensor) -> float:
     """Return the largest difference of two raw outputs, as a fraction of the largest value."""
     # Some heads end in an exponential, whose largest values would hide the rest, or overflow.
     # So large values count by their logarithm.
-    found, expected = (each.float().clamp(-1e30, 1e30).asinh() for each in (found, expected))
+    found, expected = (each.double().clamp(-1e30, 1e30).asinh() for each in (found, expected))
     return ((found - expected).abs().max() / expected.abs().max().clamp(min=1e-30)).item()
 
 

@@ -84,6 +84,6 @@ class CompileHook(Hook):
     def before_train(self, runner: Any) -> None:
         compiled = CompiledNetwork(runner.bare_model, cuda_graphs=runner.device != 'cpu')
         runner.model.train_step = compiled.in_use()(runner.model.train_step)
-        for hook in runner.timetable.ema_hooks:
+        for average in runner.timetable.ema_models:
             # An EMA reads this counter once for each tensor, which on a GPU is a wait each time.
-            hook.ema_model.steps = hook.ema_model.steps.cpu()
+            average.steps = average.steps.cpu()

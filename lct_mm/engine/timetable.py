@@ -46,6 +46,7 @@ class Timetable:
         self.model, self.steps = runner.bare_model, runner.max_iters
         self.epoch_steps = len(loop.dataloader) if isinstance(loop, EpochBasedTrainLoop) else None
         self.ema_hooks = [hook for hook in runner.hooks if hasattr(hook, 'ema_model')]
+        self.ema_models = [hook.ema_model for hook in self.ema_hooks]
         #: The hooks that score the raw weights after the averaged weights.
         self.raw_scoring_hooks = [
             hook

@@ -56,7 +56,7 @@ class ShortAverageHook(Hook):
     """
 
     def before_train(self, runner: Runner) -> None:
-        averages = (each for each in ema_models(runner) if hasattr(each, 'momentum'))
+        averages = (each for each in runner.timetable.ema_models if hasattr(each, 'momentum'))
         too_long = (each for each in averages if each.momentum * MAX_WINDOW * runner.max_iters < 1)
         self.momenta = {each: each.momentum for each in too_long}
 
@@ -91,7 +91,3 @@ def refresh_statistics(model: nn.Module, batches: Iterable[dict]) -> None:
         if failed or id(buffer) not in statistics:
             buffer.copy_(old)
     model.train(was_training)
-
-
-def ema_models(runner: Runner) -> list[Any]:
-    return [hook.ema_model for hook in runner.hooks if hasattr(hook, 'ema_model')]

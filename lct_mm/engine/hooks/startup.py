@@ -10,7 +10,6 @@ from mmengine.runner import Runner
 
 from ...configuration.batch import BatchPlan
 from ...errors import InputError
-from .short_runs import ema_models
 
 
 class StartupHook(Hook):
@@ -53,6 +52,6 @@ class SyncStatisticsHook(Hook):
     """Validates with the first process's BatchNorm statistics, which are the ones it saves."""
 
     def before_val(self, runner: Runner) -> None:
-        for model in (runner.model, *ema_models(runner)):
+        for model in (runner.model, *runner.timetable.ema_models):
             for buffer in model.buffers():
                 broadcast(buffer)
