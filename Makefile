@@ -35,7 +35,7 @@ gpu: install
 		--modes plain eager graphs --profile
 	$(BIN)/python benchmarks/training_on_files.py
 
-$(VENV)/installed: pyproject.toml
+$(VENV)/installed: pyproject.toml setup.py
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install -e '.[dev]'
 	@# Slim images lack the libGL that OpenCV's desktop build needs.

@@ -1,10 +1,58 @@
-"""Puts the configs and tools into the wheel, under ``.mim``. The metadata is in pyproject.toml."""
+"""Chooses the dependencies, and puts the configs and tools into the wheel, under ``.mim``.
 
+The rest of the metadata is in pyproject.toml.
+"""
+
+import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 from setuptools import setup
 from setuptools.command.build_py import build_py
+
+#: The stack that compiled ops depend on, by the name under which each part is imported.
+STACK = {
+    'torch': 'torch>=2.4',  # earlier ones need NumPy 1, and lack what `benchmark` uses on a GPU
+    'torchvision': 'torchvision',
+    'mmengine': 'mmengine==0.10.7',
+    'mmcv': 'mmcv-lite==2.1.0',  # full mmcv needs a compiler; mmdet and mmseg refuse 2.2
+    'mmdet': 'mmdet==3.3.0',
+    'mmseg': 'mmsegmentation==1.2.2',
+    'mmpretrain': 'mmpretrain==1.2.0',
+}
+
+OTHER_DEPENDENCIES = [
+    *('av>=14.1', 'hotcoco>=1.3', 'huggingface_hub', 'jinja2', 'onnx', 'onnxruntime', 'onnxscript'),
+    *('pillow>=10.1', 'platformdirs', 'pycocotools', 'pyyaml', 'rich', 'safetensors', 'scipy'),
+    # The libraries import these without declaring them. setuptools 81 has no pkg_resources.
+    *('ftfy', 'regex', 'setuptools<81'),
+]
+
+#: Prints the stack's installed parts and NumPy's version, if mmcv has its compiled ops.
+PROBE = f"""
+import importlib.metadata, importlib.util, json, pathlib
+mmcv = importlib.util.find_spec('mmcv')
+if mmcv and mmcv.origin and any(pathlib.Path(mmcv.origin).parent.glob('_ext.*')):
+    installed = [name for name in {list(STACK)} if importlib.util.find_spec(name)]
+    print(json.dumps([installed, importlib.metadata.version('numpy')]))
+"""
+
+
+def dependencies() -> list[str]:
+    """Return what to install. Beside compiled mmcv, the parts that are there stay as they are.
+
+    Static metadata cannot say that, since ``mmcv`` and ``mmcv-lite`` are two names for one folder.
+    """
+    # pip hides the environment from a build through PYTHONPATH, which -E ignores.
+    found = subprocess.check_output([sys.executable, '-E', '-c', PROBE], text=True)
+    if not found:
+        return [*STACK.values(), *OTHER_DEPENDENCIES]
+    installed, numpy = json.loads(found)
+    missing = [requirement for name, requirement in STACK.items() if name not in installed]
+    same_numpy = 'numpy~={}.{}.0'.format(*numpy.split('.'))  # or another package could upgrade it
+    return [*missing, same_numpy, *OTHER_DEPENDENCIES]
 
 
 class BuildWithMim(build_py):
@@ -19,4 +67,4 @@ class BuildWithMim(build_py):
         shutil.copy('model-index.yml', package / '.mim')
 
 
-setup(cmdclass={'build_py': BuildWithMim})
+setup(install_requires=dependencies(), cmdclass={'build_py': BuildWithMim})

@@ -1,4 +1,5 @@
 """Adapts every config of the three libraries that has a model.backbone, and trains it for a step.
+It also checks that each learning rate is for the batch that the config really uses.
 
     python benchmarks/adapt_sweep.py
 
@@ -28,6 +29,7 @@ from lct_mm.adapt.backbone.suitability import UnsuitableError
 from lct_mm.configuration.dummy_data import dummy_batch
 from lct_mm.configuration.editor import ConfigEditor
 from lct_mm.configuration.shipped import library_configs
+from lct_mm.configuration.start import choose_start, recommended_rate
 from lct_mm.tasks import get_task
 
 OUTCOMES = ('passed', 'needs', 'refused', 'failed')
@@ -74,13 +76,25 @@ def train_a_step(cfg: Config, model: Any, side: int, old_maps: list[shapes.Featu
     assert next(model.backbone.parameters()).grad.isfinite().all(), 'no finite gradient'
 
 
+def check_rate(source: str, cfg: Config) -> None:
+    """Raise unless the learning rate is for the total batch that the config's name states."""
+    processes = re.search(r'(\d+)xb\d+', source.rpartition('/')[2])
+    if not (processes and cfg.get('lr_follows_batch')):  # DETR and its like keep their own
+        return
+    passes = cfg.optim_wrapper.get('accumulative_counts', 1)
+    total = int(processes[1]) * cfg.train_dataloader.get('batch_size', 1) * passes
+    expected = recommended_rate(cfg, total, trained=False).lr
+    assert cfg.optim_wrapper.optimizer.lr == expected, f'not the rate for a batch of {total}'
+
+
 def examine(source: str, backbone: str, passed: set[str]) -> dict[str, str]:
     result, accepted = dict(config=source), False
     try:
         editor = ConfigEditor(source)
         if 'backbone' not in editor.cfg.model:
             return result | dict(outcome='skipped')
-        old_maps = swap.swap_model(editor, backbone, None)
+        start = choose_start(editor.cfg, 'adapt', from_scratch=True, backbone=backbone)
+        old_maps = swap.swap_model(editor, backbone, start)
         result['model'] = fingerprint(editor.cfg)
         new = result['model'] not in passed
         model, side = (
@@ -88,8 +102,9 @@ def examine(source: str, backbone: str, passed: set[str]) -> dict[str, str]:
             if new
             else (shapes.build_on_meta_device(dry_run.reduce_for_dry_run(editor.cfg).model), 0)
         )
-        swap.swap_optimizer(editor, model, pretrained=False, keep=False)
+        swap.swap_optimizer(editor, model, start, keep=False)
         accepted = True
+        check_rate(source, editor.cfg)
         if new:
             train_a_step(editor.cfg, model, side, old_maps)
     except Exception as error:

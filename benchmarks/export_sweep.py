@@ -23,7 +23,6 @@ from lct_mm import InputError, Result
 from lct_mm.configuration.reading import read_config
 from lct_mm.configuration.shipped import library_configs
 from lct_mm.console import silence
-from lct_mm.datasets.images import read_image
 from lct_mm.inference.loading import TrainedModel, open_model
 from lct_mm.inference.pipeline import ImagePipeline
 
@@ -49,7 +48,9 @@ def one_stage_configs(match: str) -> Iterator[str]:
 def write_checkpoint(opened: TrainedModel, photos: list[Path], out: Path) -> None:
     torch.manual_seed(0)
     model, pipeline = opened.build(), ImagePipeline(opened.cfg)
-    batches = [model.data_preprocessor(pipeline(read_image(each)))['inputs'] for each in photos]
+    batches = [
+        model.data_preprocessor(pipeline(pipeline.reader.read(each)))['inputs'] for each in photos
+    ]
     for module in model.modules():
         if isinstance(module, nn.BatchNorm2d) or 'BatchNorm' in type(module).__name__:
             module.train().momentum = 1

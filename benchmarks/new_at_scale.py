@@ -14,7 +14,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from lct_mm.datasets.images import images_under, read_image
+from lct_mm.datasets.image_reader import ImageReader
+from lct_mm.datasets.images import images_under
 
 HEIGHT, WIDTH = 480, 640
 
@@ -65,7 +66,9 @@ def main() -> None:
     parser.add_argument('scratch', type=Path, help='a folder for the dataset')
     parser.add_argument('counts', type=int, nargs='+')
     args = parser.parse_args()
-    photos = [cv2.resize(read_image(each), (WIDTH, HEIGHT)) for each in images_under(args.photos)]
+    photos = [
+        cv2.resize(ImageReader().read(each), (WIDTH, HEIGHT)) for each in images_under(args.photos)
+    ]
     for count in sorted(args.counts):
         extend_dataset(photos, args.scratch, count)
         with tempfile.TemporaryDirectory() as folder:

@@ -120,6 +120,7 @@ def coco_scoring(images: int = 2000, detections: int = 200, classes: int = 80) -
     assert scores[0] == scores[1], scores
 
 
+@keep_freed_memory()  # for both sides
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('coco', type=Path)
@@ -127,7 +128,6 @@ def main() -> None:
     args = parser.parse_args()
     torch.set_num_threads(1)
     cv2.setNumThreads(0)
-    keep_freed_memory()  # for both sides
     if 'pipelines' in args.parts:
         pipeline('ssdlite_lct_tiny_coco', args.coco)
         pipeline('deeplabv3_lct_tiny_coco', args.coco)

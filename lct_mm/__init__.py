@@ -7,7 +7,6 @@ from . import registration
 from .checkpoints.shipped import weights
 from .configuration.shipped import config
 from .errors import InputError
-from .process import limit_spinning
 
 if TYPE_CHECKING:
     from .adapt.backbone.swap import adapt_config
@@ -68,5 +67,4 @@ def __dir__() -> list[str]:
     return sorted({*globals(), *__all__})
 
 
-limit_spinning()
 registration.install()

@@ -23,6 +23,7 @@ DETAIL = re.compile(
             'Distributed training is not used',
             'paramwise_options',
             r'\S+ is skipped since its requires_grad',
+            r'\S+ is duplicate\. It is skipped',
             r'"(FileClient|HardDiskBackend)" ',
             'Exp name:',
             'Saving checkpoint at',

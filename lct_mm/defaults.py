@@ -1,4 +1,4 @@
-"""Defaults that both the commands' help and the Python API state."""
+"""Defaults and names that the commands' help, the configs and the Python API share."""
 
 #: Detections that score no more than this are neither drawn nor written.
 DEFAULT_SCORE_THR = 0.3
@@ -12,3 +12,6 @@ RUNTIMES = ('pytorch', 'onnx')
 MIN_TILE = 32
 #: In which `predict` can write detections as a dataset.
 LABEL_FORMATS = ('coco', 'yolo')
+
+#: As the ``imdecode_backend`` of ``LoadImageFromFile``, this name selects our image decoder.
+IMAGE_BACKEND = 'lct_mm'

@@ -1,7 +1,9 @@
 """The devices that models run on."""
 
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import torch
 from mmengine.device import get_device
@@ -14,8 +16,12 @@ FIRST_GOOD_CPU_BF16 = '2.6'
 
 
 def check_device(name: str) -> torch.device:
+    """Return the device of that name. In a distributed run, ``cuda`` is this process's GPU."""
+    local_rank = os.environ.get('LOCAL_RANK') or os.environ.get('SLURM_LOCALID')
     failures = RuntimeError, AssertionError, ImportError
     with as_input_error(failures, f'The device {name} cannot be used', 'Pass --device cpu.'):
+        if name == 'cuda' and local_rank:
+            name = f'cuda:{int(local_rank) % max(1, torch.cuda.device_count())}'
         return torch.zeros(1, device=name).device
 
 
@@ -37,10 +43,22 @@ def supports_bf16(device: str) -> bool:
 
 
 @contextmanager
-def without_tf32() -> Iterator[None]:
-    """By default a GPU rounds the inputs of fp32 convolutions to 10 bits, which moves results."""
-    allowed, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, False
-    try:
+def full_fp32() -> Iterator[None]:
+    """Keep PyTorch from rounding the inputs of fp32 layers to TF32, which moves results.
+
+    PyTorch has two interfaces for this, and refuses to read the older one once the newer one has
+    set something else. So where both exist, only the newer one is used.
+    """
+    cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
+    switches: list[tuple[Any, str, Any]] = [(cudnn, 'allow_tf32', False)]
+    switches.append((matmul, 'allow_tf32', False))
+    if hasattr(cudnn, 'conv'):
+        backends: Any = torch.backends
+        layers = cudnn.conv, cudnn.rnn, matmul, backends.mkldnn.conv, backends.mkldnn.matmul
+        switches = [(layer, 'fp32_precision', 'ieee') for layer in layers]
+    with ExitStack() as restoring:
+        for owner, name, exact in switches:
+            if (previous := getattr(owner, name)) not in (exact, 'none'):
+                restoring.callback(setattr, owner, name, previous)
+                setattr(owner, name, exact)
         yield
-    finally:
-        torch.backends.cudnn.allow_tf32 = allowed

@@ -2,8 +2,9 @@
 
 import os
 import sqlite3
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from .errors import InputError
@@ -62,14 +63,20 @@ def lock_work_dir(folder: Path) -> Iterator[None]:
     ``flock``, it does not live on in a killed run's forked data workers.
     """
     folder.mkdir(parents=True, exist_ok=True)
-    with closing(sqlite3.connect(folder / '.lock', timeout=0)) as lock:
+    with ExitStack() as stack:
         try:
+            lock = stack.enter_context(closing(sqlite3.connect(folder / '.lock', timeout=0)))
             lock.executescript('PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE')
-        except sqlite3.OperationalError as error:
-            raise InputError(
-                f'Another run seems to be training in {folder} ({error}). '
-                'Wait for it, or choose another --work-dir.'
-            ) from error
+        except sqlite3.Error as error:
+            if 'database is locked' in str(error):
+                raise InputError(
+                    f'Another run seems to be training in {folder}. Wait for it, or choose '
+                    'another --work-dir.'
+                ) from error
+            # Some network file systems have no locks.
+            warnings.warn(
+                f'{folder} cannot be locked ({error}). Start no other run there.', stacklevel=1
+            )
         yield
 
 

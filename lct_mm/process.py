@@ -8,20 +8,24 @@ import multiprocessing
 import os
 import platform
 import re
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
 CPU_INFO = Path('/proc/cpuinfo')
 CPU_QUOTA = Path('/sys/fs/cgroup/cpu.max')
 #: glibc's `mallopt` parameters.
-M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_MMAP_MAX = -1, -3, -4
+
+#: The values that glibc reaches by itself in a process that frees large blocks.
+USUAL_MALLOC_SETTINGS = {M_TRIM_THRESHOLD: 2**26, M_MMAP_THRESHOLD: 2**25, M_MMAP_MAX: 2**16}
 #: Python's default is 10. The imports of a command stay below this.
 FULL_COLLECTION_THRESHOLD = 500
 
 
 def limit_spinning() -> None:
-    """To be called before PyTorch is imported.
+    """Make the idle threads of a command sleep soon. Call this before PyTorch is imported.
 
     OpenMP's idle threads spin for milliseconds. On a busy machine they then take the core from
     the very thread that they wait for.
@@ -43,15 +47,32 @@ def avoid_full_collections() -> None:
     atexit.register(gc.freeze)
 
 
+@contextmanager
+def keep_freed_memory() -> Iterator[None]:
+    """Keep freed memory for reuse inside the block, and give it back afterwards.
+
+    glibc would return each step's activations to the system, which clears them again for the next.
+    """
+    if platform.libc_ver()[0] != 'glibc':
+        yield
+        return
+    libc = _glibc()
+    libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
+    libc.mallopt(M_MMAP_MAX, 0)
+    try:
+        yield
+    finally:
+        for parameter, value in USUAL_MALLOC_SETTINGS.items():
+            libc.mallopt(parameter, value)
+        libc.malloc_trim(0)
+
+
 @cache
-def keep_freed_memory() -> None:
-    """glibc returns each step's activations to the system, which clears them again for the next."""
-    if platform.libc_ver()[0] == 'glibc':
-        libc = ctypes.CDLL(None)
-        libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
-        libc.mallopt(M_MMAP_MAX, 0)
-        # A forked data worker would keep a copy of all that memory once a step writes to it again.
-        os.register_at_fork(before=lambda: libc.malloc_trim(0))
+def _glibc() -> ctypes.CDLL:
+    libc = ctypes.CDLL(None)
+    # A forked data worker would keep a copy of the freed memory once a step writes to it again.
+    os.register_at_fork(before=lambda: libc.malloc_trim(0))
+    return libc
 
 
 def usable_cores() -> int:

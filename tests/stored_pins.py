@@ -20,7 +20,9 @@ def describe_data(config):
     init_default_scope(cfg.default_scope)
     described = {}
     for split in ('train', 'val'):
-        dataset = build_loader(cfg[f'{split}_dataloader'], training=split == 'train').dataset
+        dataset = build_loader(
+            cfg[f'{split}_dataloader'], split == 'train', cfg.fast_training
+        ).dataset
         described[split] = {}
         for index in range(len(dataset)):
             random.seed(0)

@@ -1,6 +1,6 @@
 # COCO 2017 at 320×320, with the augmentation and batch of the paper's Table 2.
 train_pipeline = [
-    dict(type='LoadImageFromFile'),
+    dict(type='LoadImageFromFile', imdecode_backend='lct_mm'),
     dict(type='LoadAnnotations', with_bbox=True),
     # A box of zero size would make the loss infinite.
     dict(type='FilterAnnotations', min_gt_bbox_wh=(0.01, 0.01), keep_empty=False),
@@ -11,7 +11,7 @@ train_pipeline = [
     dict(type='PackDetInputs'),
 ]
 test_pipeline = [
-    dict(type='LoadImageFromFile'),
+    dict(type='LoadImageFromFile', imdecode_backend='lct_mm'),
     dict(type='Resize', scale=(320, 320), keep_ratio=False),
     dict(type='LoadAnnotations', with_bbox=True),  # after Resize: scored in the image's own pixels
     dict(

@@ -1,6 +1,6 @@
 # VOC 2012 augmented with SBD, at 512×512, with the augmentation and batch of the paper's Table 2.
 train_pipeline = [
-    dict(type='LoadImageFromFile'),
+    dict(type='LoadImageFromFile', imdecode_backend='lct_mm'),
     dict(type='LoadAnnotations'),
     dict(type='RandomResize', scale=(2048, 512), ratio_range=(0.5, 2.0), keep_ratio=True),
     dict(type='RandomCrop', crop_size=(512, 512), cat_max_ratio=0.75),
@@ -9,7 +9,7 @@ train_pipeline = [
     dict(type='PackSegInputs'),
 ]
 test_pipeline = [
-    dict(type='LoadImageFromFile'),
+    dict(type='LoadImageFromFile', imdecode_backend='lct_mm'),
     dict(type='Resize', scale=(512, 512), keep_ratio=False),
     dict(type='LoadAnnotations'),  # after Resize: scored at the label's own size
     dict(type='PackSegInputs'),

@@ -15,7 +15,7 @@ model = dict(
 
 resize = dict(type='Resize', scale=(160, 160), keep_ratio=False)
 train_pipeline = [
-    dict(type='LoadImageFromFile'),
+    dict(type='LoadImageFromFile', imdecode_backend='lct_mm'),
     dict(type='LoadAnnotations', with_bbox=True),
     resize,
     dict(type='RandomFlip', prob=0.5),

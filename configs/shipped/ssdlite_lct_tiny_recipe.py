@@ -17,7 +17,7 @@ custom_hooks = [dict(type='LcTSharedClassesHook')]
 
 photos = dict(data_root='data/detector', data_prefix=dict(img=''))
 train_pipeline = [
-    dict(type='LoadImageFromFile'),
+    dict(type='LoadImageFromFile', imdecode_backend='lct_mm'),
     dict(type='LoadAnnotations', with_bbox=True),
     dict(type='FilterAnnotations', min_gt_bbox_wh=(0.01, 0.01), keep_empty=False),
     dict(type='MinIoURandomCrop', min_ious=(0.1, 0.3, 0.5, 0.7, 0.9), min_crop_size=0.3),

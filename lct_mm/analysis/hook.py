@@ -7,6 +7,7 @@ import numpy as np
 from mmengine.dist import collect_results
 from mmengine.hooks import Hook
 
+from ..configuration.building import build_image_reader
 from ..inference.drawing import make_palette
 from ..tasks import CLASSIFICATION, DETECTION, SEGMENTATION
 from ..tasks.base import Task
@@ -33,7 +34,7 @@ class AnalysisHook(Hook):
         self._seen: list[Record | None] | None = None
 
     def before_test(self, runner: Any) -> None:
-        dataset = runner.test_dataloader.dataset
+        dataset, self.reader = runner.test_dataloader.dataset, build_image_reader(runner.cfg)
         if classes := getattr(dataset, 'metainfo', {}).get('classes'):
             self.analyzer = ANALYZERS[self.task](dataset, runner.bare_model)
             self.palette = make_palette(len(classes), dataset.metainfo.get('palette'))

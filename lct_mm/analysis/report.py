@@ -11,7 +11,6 @@ from typing import Any
 
 from PIL import Image
 
-from ..datasets.images import read_image
 from ..files import atomic_write
 from ..inference.results import RESULT_TYPES
 from ..tasks import DETECTION
@@ -121,7 +120,8 @@ def _charts(findings: Findings, names: list[str]) -> list[tuple[str, str]]:
 def _illustrated(example: Example, analysis: AnalysisHook) -> dict[str, Any]:
     path, pictures = example.record.path, []
     if path:
-        image, classes = read_image(path, example.record.size)[..., ::-1], analysis.analyzer.classes
+        image = analysis.reader.view(path, example.record.size)[..., ::-1]
+        classes = analysis.analyzer.classes
         for arrays in (example.truth, example.found):
             kind = RESULT_TYPES[analysis.task]
             result = kind(image=image, classes=classes, palette=analysis.palette, **arrays)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from ..bench.speed.modes import TimingOptions
 from ..devices import default_device
 from ..errors import InputError
 from ..files import atomic_write, check_not_an_input, check_output_path
+from ..process import keep_freed_memory
 from ..progress import Progress, no_progress
 
 FORMAT_VERSION = 1
@@ -54,7 +56,8 @@ def benchmark(
     )
     modes = list(modes or ['plain', 'eager' if train else 'deploy'])
     candidates = [resolve_candidate(name, cfg_options, checkpoint, data_root) for name in models]
-    entries = measure.benchmark(candidates, size or [None], modes, timing, rounds, progress)
+    with keep_freed_memory() if train else nullcontext():  # as in a training run
+        entries = measure.benchmark(candidates, size or [None], modes, timing, rounds, progress)
     rows = [asdict(row) for row, _ in entries]
     for (_, run), row in zip(entries, rows, strict=True):
         if profile or train:

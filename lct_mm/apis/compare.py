@@ -6,9 +6,12 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from mmengine import Config
+
 from ..bench.compare import plots, tables
 from ..bench.compare.planning import plan_runs
 from ..bench.compare.ranking import Ranking, train_and_rank
+from ..bench.compare.tuning import tune_learning_rate
 from ..bench.speed import measure
 from ..configuration.options import TrainOptions
 from ..devices import check_device, default_device
@@ -36,31 +39,43 @@ def compare(
     pretrained: bool = False,
     out_dir: str | Path = 'work_dirs/compare',
     device: str | None = None,
-    announce: Callable[[int, int, Path], None] = lambda *_: None,
+    tune_lr: bool = False,
+    announce: Callable[[str, Path], None] = lambda *_: None,
     **flags: Any,
 ) -> Comparison:
     """``flags`` are fields of :class:`TrainOptions`, and apply to every run.
 
-    ``announce`` gets each run's number, the number of runs, and its work directory.
+    ``announce`` gets each run's title, such as ``'Run 2 of 6'``, and its work directory.
     """
     folder, device = Path(out_dir), str(check_device(device or default_device()))
     if folder.exists() and any(folder.iterdir()) and not (folder / MARKER).exists():
         raise InputError(f'{folder} holds other files than a comparison. Give a new --out-dir.')
-    runs = plan_runs(models, backbones, seeds, folder, TrainOptions(**flags), pretrained)
+
+    def tune(name: str, cfg: Config, model_folder: Path) -> Config:
+        _claim(folder)
+        return tune_learning_rate(
+            name, cfg, model_folder, device, lambda run: announce('Tuning', run.work_dir)
+        )
+
+    options = TrainOptions(**flags)
+    runs = plan_runs(
+        models, backbones, seeds, folder, options, pretrained, tune if tune_lr else None
+    )
     if dropped := tables.listed_models(folder) - {each.name for each in runs}:
         raise InputError(
             f'The tables in {folder} would lose {abbreviate(sorted(dropped))}. Give those too, or '
             'another --out-dir.'
         )
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / MARKER).touch()
-
+    _claim(folder)
     numbers = count(1)
     rankings, errors = train_and_rank(
-        runs, device, lambda run: announce(next(numbers), len(runs), run.work_dir)
+        runs, device, lambda run: announce(f'Run {next(numbers)} of {len(runs)}', run.work_dir)
     )
     failures = [f'{run.work_dir} failed: {_reason(error)}' for run, error in errors]
-    timing = f'Latency is for one image in deploy mode, on {measure.machine(device)}.'
+    timing = (
+        'Scores are the mean ± standard deviation over the seeds. Latency is the median and the '
+        f'quartiles for one image in deploy mode, on {measure.machine(device)}.'
+    )
     if rankings:
         tables.write_tables(rankings, timing, failures, folder)
         for earlier in folder.glob('comparison_[0-9]*.png'):
@@ -68,6 +83,11 @@ def compare(
         for number, ranking in enumerate(rankings, 1):
             plots.draw_ranking(ranking, folder / f'comparison_{number}.png')
     return Comparison(rankings, timing, len(runs), failures)
+
+
+def _claim(folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / MARKER).touch()
 
 
 def _reason(error: Exception) -> str:

@@ -13,7 +13,7 @@ from .. import console
 from ..checkpoints.metadata import dataset_meta
 from ..configuration.dummy_data import input_channels
 from ..configuration.validation import check_split
-from ..datasets.images import images_under, read_image
+from ..datasets.images import images_under
 from ..deploy import require_onnx
 from ..deploy.agreement import TOLERANCE, agreement, raw_difference
 from ..deploy.backend import OnnxBackend
@@ -119,7 +119,9 @@ def export(
     )
     classes = list(map(str, meta.get('classes') or ()))
     palette = make_palette(len(classes), meta.get('palette'))
-    metadata = Metadata(task, classes, palette, preprocessing, graph.nms)
+    metadata = Metadata(
+        task, classes, palette, preprocessing, graph.nms, pipeline.reader.pixel_range
+    )
     if paths:
         files['int8'], report.agreement = _quantized(files['fp32'], metadata, paths, batch_size)
     for name, each in files.items() if score else ():
@@ -143,7 +145,7 @@ def _quantized(
     exact, held_out = OnnxBackend(Session(model), metadata), paths[2::3]
 
     def prepare(path: Path) -> Any:
-        return exact.prepare(read_image(path, color_type=exact.color_type))
+        return exact.prepare(exact.reader.read(path))
 
     seen = (torch.from_numpy(prepare(path)[0]) for path in paths if path not in held_out)
     expected = (*CONFIG_ERRORS, *runtime_errors())

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from ..adapt.dataset.config import fit_to_data
-from ..adapt.dataset.weights import choose_weights
 from ..configuration.editor import ConfigEditor
 from ..configuration.literals import Expression, literal
 from ..datasets.custom.contact_sheet import draw_contact_sheet
@@ -55,7 +54,6 @@ def new_config(
     editor = ConfigEditor(config)
     editor.check_destination(out)
     task = get_task(editor.cfg)
-    pretrained = choose_weights(editor, pretrained, from_scratch)
     formats = formats_for(task)
     if format and format not in formats:
         raise InputError(f'This config takes --format {" or ".join(formats)}, not {format}.')
@@ -110,9 +108,9 @@ def new_config(
     # mmengine fills in the config's folder, so the two files can move together.
     arguments['split_file'] = Expression(f'"{{{{ fileDirname }}}}/" + {literal(record.path.name)}')
     arguments = {name: value for name, value in arguments.items() if value is not None}
-    recipe = fit_to_data(editor, stats, root, arguments, pretrained)
+    recipe = fit_to_data(editor, stats, root, arguments, pretrained, from_scratch)
     record.save()
-    editor.save(out, 'Its base, on a dataset of your own. The schedule follows max_epochs.')
+    editor.save(out, 'new', 'its base, on a dataset of your own. The schedule follows max_epochs.')
     return recipe
 
 

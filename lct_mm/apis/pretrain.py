@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from mmengine.dist import barrier, is_main_process
+from mmengine.dist import is_main_process
 
 from ..checkpoints.io import read_checkpoint
 from ..checkpoints.loading import load_model
@@ -53,7 +53,7 @@ def pretrain(
     ``archs`` are sizes or classifiers' configs. ``flags`` are fields of :class:`PretrainOptions`.
     """
     options = PretrainOptions(**flags)
-    check_launcher(launcher)
+    check_launcher(launcher, device)
     device = device and str(check_device(device))
     configs = {Path(arch).stem: read_student_config(arch) for arch in archs}
     if len(configs) < len(archs):
@@ -87,7 +87,7 @@ def pretrain(
             for name, student in students.items():
                 runner.logger.info(f'Transplanting MobileNetV2 into {name}, in a few minutes.')
                 _transplant(student, teachers.donor.model, small, runner.logger.info)
-        barrier()  # the Runner then copies the first process's weights to the others
+        runner.share_weights()
         if options.distils:
             runner.train()
         if is_main_process():
@@ -95,6 +95,7 @@ def pretrain(
             for (name, student), file in zip(students.items(), files, strict=True):
                 refresh_statistics(student, (normalize(student, each) for each in batches))
                 save_student(student, configs[name], file)
+        runner.share_weights()
         return PretrainResult(files, runner.iter, runner.val())
 
 

@@ -16,12 +16,14 @@ from ..checkpoints.folder import CheckpointFolder
 from ..checkpoints.io import read_checkpoint, reading_once
 from ..checkpoints.metadata import read_metadata
 from ..config_tree import differences, dotted, walk
+from ..configuration.batch import process_count
 from ..configuration.options import OPTIONS_KEY, TrainOptions, apply_options
 from ..configuration.overrides import SETTINGS
 from ..configuration.pretrained import starting_weights
 from ..configuration.reading import default_work_dir, is_config, read_config
 from ..configuration.saved import find_saved_config, read_work_dir
 from ..configuration.shipped import shipped_folder
+from ..configuration.stated_settings import inherit_settings
 from ..engine.hooks.curves import CURVES, CurvesHook
 from ..engine.hooks.progress_bar import show_progress
 from ..engine.launch import training_runner
@@ -69,7 +71,7 @@ def train(
     started = monotonic()
     resume = 'auto' if resume is True else resume or None
     with nullcontext() if verbose else console.quiet(), ExitStack() as scratch:
-        cfg, notes = configure_run(config, TrainOptions(**flags), work_dir, resume)
+        cfg, notes = configure_run(config, TrainOptions(**flags), work_dir, resume, launcher)
         if dry_run:
             resume = _move_to_scratch_folder(cfg, resume, scratch)
         runner = training_runner(cfg, resume, launcher, device)
@@ -119,6 +121,7 @@ def configure_run(
     options: TrainOptions,
     work_dir: str | Path | None = None,
     resume: str | Path | None = None,
+    launcher: str = 'none',
 ) -> tuple[Config, list[str]]:
     """The run's resolved config, and what to tell the user about it."""
     if options.keep_optimizer and not options.backbone:
@@ -152,8 +155,10 @@ def configure_run(
         keep, scratch = bool(applied.keep_optimizer), bool(applied.from_scratch)
         swapped = swap_backbone(source, applied.backbone, applied.pretrained, keep, scratch)
         source, changes = swapped.cfg, swapped.changes
-    editor = apply_options(source, applied)
+    editor = apply_options(source, applied, process_count(launcher))
     cfg = editor.cfg
+    if previous:
+        inherit_settings(cfg, previous)
     cfg.work_dir = str(folder)
     if not previous or OPTIONS_KEY in previous:
         cfg[OPTIONS_KEY] = _to_store(stored)
@@ -217,5 +222,9 @@ def _flags(options: TrainOptions) -> dict[str, str]:
 
 def _changed_settings(old: Config, new: Config) -> str:
     keys = [key for key in SETTINGS if key not in LAUNCH_KEYS]
-    paths = (path for key in keys for path in differences(old.get(key), new.get(key), (key,)))
+    paths = (
+        path
+        for key in keys
+        for path in differences(old.get(key) or None, new.get(key) or None, (key,))
+    )
     return abbreviate([dotted(path) for path in paths], 6)

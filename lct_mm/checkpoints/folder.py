@@ -55,6 +55,10 @@ class CheckpointFolder:
         """The periodic checkpoints, or those that are best by a metric, by step, oldest first."""
         return self._matching(re.escape(_prefix(best_by)))
 
+    def all_bests(self) -> list[Path]:
+        """Return the checkpoints that are best by any metric."""
+        return sorted(self.path.glob('best_*' + re.sub(r'\{.*?\}', '*', self.template)))
+
     def is_empty(self) -> bool:
         return not self._matching(f'(?:{ANY_BEST})?')
 

@@ -18,7 +18,7 @@ from ..files import atomic_write
 from ..upstream import safe_load
 from . import safetensors_file, shipped
 from .metadata import check_meta
-from .public import PUBLIC_WEIGHTS, read_public_weights
+from .public import is_public, read_public_weights
 
 _remembered: ContextVar[dict[tuple, dict] | None] = ContextVar('remembered', default=None)
 
@@ -31,8 +31,8 @@ def read_checkpoint(source: str | Path) -> dict[str, Any]:
     """Read a file, URL or named weights into a dict whose ``'state_dict'`` holds the weights."""
     if source in SHIPPED_WEIGHTS:
         return _read_file(Path(shipped.weights(str(source))), source)
-    if source in PUBLIC_WEIGHTS:
-        return dict(state_dict=read_public_weights(str(source)))
+    if is_public(source):
+        return read_public_weights(str(source))
     if str(source).startswith(('http://', 'https://')):
         return _read_url(str(source))
     if '://' in str(source):
@@ -75,7 +75,7 @@ def forget_checkpoint() -> None:
 
 
 def is_weights_name(source: object) -> bool:
-    return source in (*SHIPPED_WEIGHTS, *PUBLIC_WEIGHTS)
+    return source in SHIPPED_WEIGHTS or is_public(source)
 
 
 def absolute_source(checkpoint: str) -> str:
@@ -112,7 +112,7 @@ def _read_url(url: str) -> dict[str, Any]:
     try:
         return _read_file(cached, url)
     except InputError:
-        cached.unlink()
+        cached.unlink()  # it is the file that has just been downloaded
         raise
 
 

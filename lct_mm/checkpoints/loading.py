@@ -37,7 +37,7 @@ def load_backbone(
             raise InputError(f'{source} has nothing under {prefix!r}. Leave the prefix out.')
     else:
         state = _under('backbone.', state) or state
-    state = _converted(backbone, state, source)
+    state = _converted(backbone, state, source) | _adapted_stem(backbone, state)
     if problem := _describe_mismatch(
         backbone, state, ignored=getattr(backbone, 'unbuilt_prefixes', ())
     ):
@@ -51,8 +51,10 @@ def load_backbone(
 
 def transfer(model: nn.Module, checkpoint: dict[str, Any], source: str | Path) -> str:
     """Load the whole backbone and whatever else fits. Returns a sentence on what that was."""
-    metadata.check_normalization(model, checkpoint, source)
-    count = load_backbone(model.get_submodule('backbone'), checkpoint, source)
+    backbone = model.get_submodule('backbone')
+    if not _adapted_stem(backbone, _under('backbone.', checkpoint['state_dict'])):
+        metadata.check_normalization(model, checkpoint, source)
+    count = load_backbone(backbone, checkpoint, source)
     report = [f'Loaded the whole backbone ({count} tensors) from {source}']
     for name, part in model.named_children():
         if name != 'backbone' and (total := len(part.state_dict())):
@@ -60,6 +62,24 @@ def transfer(model: nn.Module, checkpoint: dict[str, Any], source: str | Path) -
             amount = {0: 'new', total: 'loaded'}.get(loaded, f'{loaded} of {total} tensors loaded')
             report.append(f'{name}: {amount}')
     return '; '.join(report) + '.'
+
+
+def _adapted_stem(backbone: nn.Module, state: State) -> State:
+    """Fit a first convolution that was trained on RGB to another number of input channels.
+
+    One band gets the sum of the colours' weights. More bands get the three in turn, scaled so
+    that a grey image gives about the same output as before.
+    """
+    for name, conv in backbone.named_modules():
+        if not isinstance(conv, nn.Conv2d):
+            continue
+        weight, channels = state.get(key := f'{name}.weight'), conv.in_channels
+        if not isinstance(weight, Tensor) or weight.shape[1:2] != (3,) or channels == 3:
+            break
+        if channels == 1:
+            return {key: weight.float().sum(dim=1, keepdim=True)}
+        return {key: weight.float()[:, [band % 3 for band in range(channels)]] * 3 / channels}
+    return {}
 
 
 def _converted(module: nn.Module, state: State, source: str | Path) -> State:

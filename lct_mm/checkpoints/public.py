@@ -3,12 +3,16 @@
 import re
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from ..errors import InputError
+from ..backbone_names import TIMM
+from ..errors import InputError, summarize
 from ..upstream import installed
+from ..upstream.load_state_dict import KEY
+from ..upstream.timm_registry import create_pyramid
 from . import safetensors_file
 
 State = dict[str, Tensor]
@@ -24,21 +28,44 @@ SWIN_RENAMES = (
 )
 
 
-def read_public_weights(name: str) -> State:
+def is_public(source: object) -> bool:
+    """Return True for the name of weights on the model hub, which includes ``timm:NAME``."""
+    return source in PUBLIC_WEIGHTS or str(source).startswith(TIMM)
+
+
+def read_public_weights(name: str) -> dict[str, Any]:
+    """Download the weights of that name, and return them as a checkpoint of a backbone."""
+    try:
+        state, normalization = _read_timm(name) if name.startswith(TIMM) else (_read(name), None)
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # each release of the hub's client has errors of its own
+        raise InputError(
+            f'The weights {name} cannot be fetched from the model hub ({summarize(error)}). '
+            "Check the network, delete a damaged copy from the hub's cache, or train from scratch."
+        ) from error
+    state = {f'backbone.{key}': tensor for key, tensor in state.items()}
+    return dict(state_dict=state, meta={KEY: dict(normalization=normalization)})
+
+
+def _read(name: str) -> State:
     if not installed('huggingface_hub'):  # after an install with --no-deps
         raise InputError(f'The weights {name} need a package. Run `pip install huggingface_hub`.')
     from huggingface_hub import hf_hub_download
 
     repository, convert = PUBLIC_WEIGHTS[name]
-    try:
-        path = hf_hub_download(repository, 'model.safetensors')
-    except OSError as error:
-        raise InputError(
-            f'The weights {name} cannot be fetched from the model hub ({repository}). '
-            'Check the network, or pass --from-scratch.'
-        ) from error
-    state = convert(safetensors_file.load(Path(path))['state_dict'])
-    return {f'backbone.{key}': tensor for key, tensor in state.items()}
+    path = hf_hub_download(repository, 'model.safetensors')
+    return convert(safetensors_file.load(Path(path))['state_dict'])
+
+
+def _read_timm(name: str) -> tuple[State, dict[str, Any]]:
+    """Return the weights for an ``LcTTimmBackbone``, and the normalisation that they expect."""
+    with torch.random.fork_rng([]):
+        pyramid = create_pyramid(name.removeprefix(TIMM), pretrained=True)
+    normalization: dict[str, Any] = dict(rgb=True)
+    for key in ('mean', 'std'):
+        normalization[key] = [round(255 * value, 3) for value in pyramid.pretrained_cfg[key]]
+    return pyramid.state_dict(prefix='model.'), normalization
 
 
 def _from_swin(theirs: State) -> State:

@@ -13,7 +13,7 @@ from .. import __version__
 from ..errors import InputError
 from ..library_warnings import LIBRARY_CHATTER
 from ..out_of_memory import diagnose
-from ..process import avoid_full_collections
+from ..process import avoid_full_collections, limit_spinning
 from . import (
     adapt,
     benchmark,
@@ -49,6 +49,7 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    limit_spinning()
     parser = _Parser(
         prog='lct-mm', description='Train, test and deploy LcT and focus-group models.'
     )

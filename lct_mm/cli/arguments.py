@@ -14,11 +14,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ..backbone_names import BACKBONES
+from ..backbone_names import BACKBONES, PEERS, TIMM
 from ..defaults import PRECISIONS
 
 CONFIG_HELP = "a path, a shipped config's bare name, or such as mmdet::retinanet/NAME.py"
 MODEL_HELP = 'a work directory, a checkpoint with or without its config before it, or lct_SIZE'
+BACKBONE_HELP = f'{", ".join([*BACKBONES, *PEERS])}, or {TIMM}NAME'
 MIN_SIDE, MAX_SIDE, MAX_COUNT = 32, 4096, 100_000
 
 
@@ -77,6 +78,14 @@ def side(text: str) -> int:
     return height
 
 
+def backbone(text: str) -> str:
+    if text not in (*BACKBONES, *PEERS) and not text.startswith(TIMM):
+        raise ArgumentTypeError(
+            f"{text!r} is none of {', '.join(BACKBONES)}. For one of timm's, write {TIMM}{text}"
+        )
+    return text
+
+
 def add_output_arguments(parser: ArgumentParser, what: str, default: str | None = None) -> None:
     about = f'{what} (default: {default})' if default else what
     parser.add_argument(
@@ -88,10 +97,10 @@ def add_output_arguments(parser: ArgumentParser, what: str, default: str | None 
 def add_swap_arguments(parser: ArgumentParser, required: bool) -> None:
     parser.add_argument(
         '--backbone',
-        choices=BACKBONES,
+        type=backbone,
         required=required,
         metavar='NAME',
-        help=f"put this in place of the config's own: {', '.join(BACKBONES)}",
+        help=f"put this in place of the config's own: {BACKBONE_HELP}",
     )
     parser.add_argument(
         '--keep-optimizer',

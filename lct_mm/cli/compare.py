@@ -1,14 +1,11 @@
 """Train several backbones or configs under one recipe, and compare their scores and costs."""
 
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from ..backbone_names import BACKBONES, PEERS, TIMM
 from ..errors import InputError
 from . import arguments
 from .printing import print_table
-
-NAMES = (*BACKBONES, *PEERS)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -16,10 +13,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         '--backbones',
         nargs='+',
-        type=_backbone,
+        type=arguments.backbone,
         default=[],
         metavar='NAME',
-        help=f'to put into the one config, in turn: {", ".join(NAMES)}, or {TIMM}NAME',
+        help=f'to put into the one config, in turn: {arguments.BACKBONE_HELP}',
     )
     parser.add_argument(
         '--seeds', nargs='+', type=arguments.natural, default=[0, 1, 2], help='default: 0 1 2'
@@ -35,6 +32,11 @@ def add_arguments(parser: ArgumentParser) -> None:
         '--pretrained',
         action='store_true',
         help='start every backbone from its public ImageNet weights, and not from scratch',
+    )
+    parser.add_argument(
+        '--tune-lr',
+        action='store_true',
+        help='give each model its best learning rate, found on a part of the training images',
     )
     arguments.add_recipe_arguments(parser)
     arguments.add_device_argument(parser)
@@ -55,17 +57,11 @@ def run(args: Namespace) -> None:
         print('\nThe tables differ in data or protocol, so their scores do not compare.')
     if result.rankings:
         print(result.timing)
-        print(f'Wrote comparison.md, .csv and .json, and the plots, in {args.out_dir}.')
+        print(f'Wrote comparison.md, .csv, .tex and .json, and the plots, in {args.out_dir}.')
     if failures := result.failures:
         print(*failures[1:], sep='\n')
         raise InputError(f'{len(failures)} of {result.runs} runs failed. {failures[0]}')
 
 
-def _backbone(text: str) -> str:
-    if text not in NAMES and not text.startswith(TIMM):
-        raise ArgumentTypeError(f"{text!r} is none of ours. For one of timm's, write {TIMM}{text}")
-    return text
-
-
-def _announce(number: int, total: int, work_dir: Path) -> None:
-    print(f'Run {number} of {total}: {work_dir}', flush=True)
+def _announce(title: str, work_dir: Path) -> None:
+    print(f'{title}: {work_dir}', flush=True)

@@ -1,12 +1,16 @@
 """Keeps a recipe's total batch and learning rate on any number of processes."""
 
 import os
+import re
 from dataclasses import dataclass
+from pathlib import Path
 
 from mmengine import Config
 
 from ..errors import InputError
 from .learning_rate import recipe_batch, scale_lr
+from .origins import Author, author_of, config_files
+from .reading import uses_lct_runner
 
 
 @dataclass(frozen=True)
@@ -42,13 +46,33 @@ def plan_batch(cfg: Config, processes: int) -> BatchPlan:
     if divided:
         size, passes = nearest_split(recipe, size, processes)
     follows = divided or scaling.get('enable')
-    factor = scale_lr(1.0, recipe, size * passes * processes) if follows else 1.0
+    # mmengine's own scaling does not count accumulation.
+    total = size * processes * (passes if uses_lct_runner(cfg) else 1)
+    factor = scale_lr(1.0, recipe, total) if follows else 1.0
     return BatchPlan(size, passes, processes, factor)
 
 
-def process_count() -> int:
-    """As torchrun or Slurm tells it, before any process group exists."""
-    return int(os.environ.get('WORLD_SIZE') or os.environ.get('SLURM_NTASKS') or 1)
+def process_count(launcher: str) -> int:
+    """Return how many processes this launcher has started, before any process group exists."""
+    variables = dict(pytorch='WORLD_SIZE', slurm='SLURM_NTASKS', mpi='OMPI_COMM_WORLD_SIZE')
+    return int(os.environ.get(variables[launcher], 1)) if launcher in variables else 1
+
+
+def intended_batch(cfg: Config) -> int:
+    """Return the total batch that a config's authors trained with.
+
+    The libraries name it in the file, as in ``8xb32``. Their ``base_batch_size`` is often a
+    leftover from another config, so that counts only where no name tells.
+    """
+    per_process = (cfg.get('train_dataloader') or {}).get('batch_size', 1)
+    per_process *= cfg.optim_wrapper.get('accumulative_counts', 1)
+    stated, processes = recipe_batch(cfg), None
+    for path in config_files(cfg):
+        if match := re.search(r'(\d+)xb\d+', Path(path).name):
+            processes = int(match[1])
+    if processes and author_of(cfg, 'base_batch_size') in (None, Author.LIBRARY):
+        return processes * per_process
+    return stated if stated and stated >= per_process else per_process
 
 
 def divides_batch(cfg: Config) -> bool:

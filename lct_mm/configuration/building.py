@@ -7,7 +7,9 @@ from mmengine.model import revert_sync_batchnorm
 from mmengine.registry import MODELS, init_default_scope
 from torch import nn
 
+from ..config_tree import sources
 from ..console import silence
+from ..datasets.image_reader import ImageReader
 from ..errors import InputError, library_errors
 from ..models.backbone import Backbone
 from ..tasks import TASKS, get_task
@@ -45,3 +47,8 @@ def build_inference_model(cfg: Config) -> nn.Module:
         init_default_scope(cfg.default_scope)
     outside = {key: cfg[key] for key in ('data_preprocessor',) if key in cfg}
     return revert_sync_batchnorm(build_model(ConfigDict({**outside, **cfg.model}))).eval()
+
+
+def build_image_reader(cfg: Config) -> ImageReader:
+    """Return how a config reads the images of its test set."""
+    return ImageReader.from_pipeline(next(sources(cfg.test_dataloader.dataset)).get('pipeline', []))

@@ -4,12 +4,13 @@ import torch
 from torch import nn
 
 from ..models.backbone import Backbone
+from ..models.timm_backbone import LcTTimmBackbone
 from ..tasks.base import Size, Task
 
 
 def input_channels(model: nn.Module) -> int:
     """Another backbone's own `in_channels` will not do: MobileNetV2's is a running count."""
-    if isinstance(backbone := getattr(model, 'backbone', None), Backbone):
+    if isinstance(backbone := getattr(model, 'backbone', None), Backbone | LcTTimmBackbone):
         return backbone.in_channels
     first = next((each for each in model.modules() if isinstance(each, nn.Conv2d)), None)
     return 1 if first and first.in_channels == 1 else 3

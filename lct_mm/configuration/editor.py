@@ -4,7 +4,8 @@ import copy
 import os
 import re
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,8 @@ from ..config_tree import KeyPath, dotted
 from ..files import atomic_write, check_not_an_input
 from ..upstream.lazy_config import is_pure_python
 from .literals import Expression, assignment, literal
-from .reading import config_files, read_config
+from .origins import TITLE, config_files
+from .reading import read_config
 from .shipped import library_configs, shipped_configs
 
 ABSENT = object()
@@ -40,7 +42,15 @@ class Change:
 
 
 class ConfigEditor:
-    def __init__(self, source: str | Path | Config) -> None:
+    """Edits a copy of a config.
+
+    Args:
+        source: The config, or its path or name.
+        fixed: The settings that the user has given. No edit changes them.
+    """
+
+    def __init__(self, source: str | Path | Config, fixed: Sequence[KeyPath] = ()) -> None:
+        self.fixed = fixed
         self.base = source if isinstance(source, Config) else read_config(source)
         self.cfg = copy.deepcopy(self.base)
         self.changes: list[Change] = []
@@ -52,13 +62,21 @@ class ConfigEditor:
     def set(self, path: KeyPath, value: Any, reason: str) -> None:
         """Change a value. A dict replaces the old one whole."""
         old = self.get(path, ABSENT)
-        if old == value:
+        value = copy.deepcopy(value)
+        for inner in self.fixed:
+            if inner[: len(path)] == path and (rest := inner[len(path) :]):
+                with suppress(LookupError, TypeError):  # the new value may have another structure
+                    _at(value, rest[:-1], None)[rest[-1]] = self.get(inner)
+        if old == value or self.is_fixed(path):
             return
         for length in range(1, len(path)):
             if self.get(path[:length]) is None:
                 self.get(path[: length - 1])[path[length - 1]] = {}
-        self.get(path[:-1])[path[-1]] = copy.deepcopy(value)
+        self.get(path[:-1])[path[-1]] = value
         self.changes.append(Change(path, old, copy.deepcopy(value), reason))
+
+    def is_fixed(self, path: KeyPath) -> bool:
+        return any(path[: len(outer)] == outer for outer in self.fixed)
 
     def define(self, name: str, value: Any) -> Expression:
         """Give a value a name at the top of the file, so that it is stated once."""
@@ -106,22 +124,22 @@ class ConfigEditor:
             written[name] = literal(value)
             lines.append(assignment(name, value))
         base = [f'_base_ = {self._base_expression(folder)}'] if inherits else []
-        return '\n'.join([f'# {title}', *base, '', *lines, *in_lists, ''])
+        return '\n'.join([title, *base, '', *lines, *in_lists, ''])
 
     def reread(self) -> Config:
         """The config as mmengine will read it from its file."""
         with tempfile.TemporaryDirectory() as folder:
-            (path := Path(folder, 'edited.py')).write_text(self.text('Being edited.'), 'utf-8')
+            (path := Path(folder, 'edited.py')).write_text(self.text('# Being edited.'), 'utf-8')
             return Config.fromfile(path)
 
     def check_destination(self, path: Path) -> None:
         """Refuse to replace a file that the new config inherits from."""
         check_not_an_input([path], [self.base.filename, *config_files(self.base)])
 
-    def save(self, path: Path, title: str) -> None:
+    def save(self, path: Path, command: str, summary: str) -> None:
         self.check_destination(path)
         with atomic_write(path) as partial:
-            partial.write_text(self.text(title, path.parent), 'utf-8')
+            partial.write_text(self.text(f'{TITLE} {command}`: {summary}', path.parent), 'utf-8')
 
     def _base_expression(self, folder: Path | None) -> str:
         source = Path(self.base.filename).resolve()

@@ -1,15 +1,18 @@
 """Changes the size of a model's input, with all that is tied to it."""
 
 import copy
+import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from mmengine import Config
 
 from ..config_tree import SPLITS, walk
 from ..console import silence
 from ..errors import InputError, library_errors
+from ..tasks import DETECTION
 from .building import build_inference_model
 from .dummy_data import input_channels
 from .editor import ConfigEditor
@@ -18,6 +21,9 @@ from .editor import ConfigEditor
 LENGTHS = ('scale', 'scales', 'img_scale', 'crop_size', 'size', 'random_size_range')
 #: These scale too, but do not tell the input's size.
 MARGINS = ('border',)
+#: The stride of the finest map from which a two-stage DETR picks its queries.
+FINEST_STRIDE = 8
+
 ANCHORS = ('model', 'bbox_head', 'anchor_generator')
 
 
@@ -35,6 +41,32 @@ def training_side(cfg: Config) -> int:
     if not (side := input_side(cfg.get('train_dataloader'))):
         raise InputError("The config's training pipeline sets no size. Add a Resize to it.")
     return side
+
+
+def test_ratio(cfg: Config, side: int, old_side: int) -> float:
+    """Return the factor for the test pipeline, when the training side changes to ``side``.
+
+    A detector is tested at that side, also if it was tested on less than its mosaics' size.
+    The other tasks keep the ratio of their test size to their training crop.
+    """
+    if cfg.get('default_scope') == DETECTION.library:
+        loader = cfg.get('val_dataloader') or cfg.get('test_dataloader')
+        old_side = input_side(loader) or old_side
+    return side / old_side
+
+
+def smallest_side(cfg: Config) -> int:
+    """Return the smallest training side at which a two-stage DETR has a token for each query."""
+    if not (cfg.model.get('as_two_stage') and (loader := cfg.get('train_dataloader'))):
+        return 0
+    scales = [
+        node.get('scales') or [node['scale']]
+        for node in walk(loader)
+        if 'Resize' in str(node.get('type'))
+    ]
+    shortest = min((min(np.ravel(scale)) for scale in scales), default=training_side(cfg))
+    needed = FINEST_STRIDE * math.sqrt(cfg.model.num_queries)
+    return 32 * math.ceil(needed * training_side(cfg) / shortest / 32)
 
 
 def rescaled(part: Any, ratio: float) -> Any:
@@ -97,11 +129,17 @@ def set_image_size(
     editor: ConfigEditor, side: int, old_side: int | None = None, trained: bool = False
 ) -> None:
     """Scale every pipeline, and the model. A ``trained`` SSD keeps the sizes of its anchors."""
-    ratio = side / (old_side or training_side(editor.cfg))
+    old_side = old_side or training_side(editor.cfg)
+    if side < min(old_side, smallest := smallest_side(editor.cfg)):
+        raise InputError(
+            f'At {side} pixels this model would have fewer tokens than queries. Give an '
+            f'--image-size of at least {smallest}, or lower model.num_queries.'
+        )
+    ratio, for_tests = side / old_side, test_ratio(editor.cfg, side, old_side)
     for split in SPLITS:
         for path, node in list(editor.nodes((f'{split}_dataloader', 'dataset'))):
             if 'pipeline' in node:
-                pipeline = rescaled(node['pipeline'], ratio)
+                pipeline = rescaled(node['pipeline'], ratio if split == 'train' else for_tests)
                 editor.set((*path, 'pipeline'), pipeline, f'for images of {side} pixels')
     with silence():
         rescale_model(editor, ratio, side, trained)

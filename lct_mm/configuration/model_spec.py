@@ -10,10 +10,12 @@ from mmengine import Config
 
 from ..checkpoints.metadata import read_metadata
 from ..config_tree import sources, walk
+from ..defaults import IMAGE_BACKEND
 from ..errors import InputError
 from ..tasks import TASKS
 from .image_size import input_side
 from .literals import parse_assignments
+from .stated_settings import loading_steps
 from .untrusted import check_spec
 from .untrusted_data import is_safe_test_set
 
@@ -21,7 +23,7 @@ from .untrusted_data import is_safe_test_set
 LOCAL_KEYS = ('init_cfg', 'pretrained', 'backend_args', 'file_client_args')
 
 
-def to_spec(cfg: Mapping) -> dict[str, Any] | None:
+def to_spec(cfg: Mapping, default_decoder: str = 'cv2') -> dict[str, Any] | None:
     """None for a config that holds objects, or has no task or no test pipeline."""
     loader = cfg.get('test_dataloader') or cfg.get('val_dataloader')
     if cfg.get('default_scope') not in TASKS or not isinstance(loader, Mapping):
@@ -36,9 +38,12 @@ def to_spec(cfg: Mapping) -> dict[str, Any] | None:
         test_set=_test_set(loader['dataset'], cfg.get(f'{split}_evaluator')),
     )
     try:
-        return _plain(spec) if spec['pipeline'] else None
+        plain = _plain(spec) if spec['pipeline'] else None
     except _NotDataError:
         return None
+    for step in loading_steps(plain):
+        step.setdefault('imdecode_backend', default_decoder)
+    return plain
 
 
 def read_spec(checkpoint: Mapping[str, Any], source: str | Path) -> dict[str, Any] | None:
@@ -48,9 +53,12 @@ def read_spec(checkpoint: Mapping[str, Any], source: str | Path) -> dict[str, An
         text := checkpoint['meta'].get('cfg'), str
     ):
         with suppress(ValueError, SyntaxError):
-            return to_spec(parse_assignments(text))
+            return to_spec(parse_assignments(text), IMAGE_BACKEND)
     match spec := metadata.get('spec'):
         case None | {'image_size': int() | None}:
+            # Releases up to 0.3 named no decoder, and always used ours.
+            for step in loading_steps((spec or {}).get('pipeline')):
+                step.setdefault('imdecode_backend', IMAGE_BACKEND)
             return spec
     raise InputError(f"{source}'s description of its model is damaged. Copy the file again.")
 

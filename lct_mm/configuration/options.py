@@ -8,13 +8,15 @@ from typing import Any
 
 from mmengine import Config
 
+from ..config_tree import KeyPath
 from ..errors import InputError
 from ..upstream import installed
+from .batch import plan_batch
 from .editor import ConfigEditor
 from .image_size import set_image_size
 from .overrides import apply_overrides
-from .pretrained import remove_pretrained, unfreeze
 from .schedule import scale_recipe
+from .start import apply_learning_rate, apply_weights, choose_start
 
 #: The key under which a run's saved config holds its options.
 OPTIONS_KEY = 'train_options'
@@ -65,37 +67,62 @@ class TrainOptions:
         return TrainOptions(**{**values, **newer.given(), 'cfg_options': merged})
 
 
-def apply_options(cfg: Config, options: TrainOptions) -> ConfigEditor:
-    """A copy of the config under all options but the backbone, which is swapped beforehand."""
+def apply_options(cfg: Config, options: TrainOptions, processes: int = 1) -> ConfigEditor:
+    """Return a copy of the config under all options but the backbone, which is swapped before.
+
+    Args:
+        cfg: The config.
+        options: The flags. What ``cfg_options`` sets stands, whatever the other flags imply.
+        processes: How many processes will train.
+    """
     cfg = copy.deepcopy(cfg)
     apply_overrides(cfg, options.cfg_options, options.data_root)
     if not cfg.get('train_dataloader'):
         raise InputError(f'{cfg.filename} has no train_dataloader. Add one.')
-    if options.pretrained or options.from_scratch:
-        _replace_weights(cfg, options.pretrained)
     if options.amp:
         cfg.optim_wrapper.type = 'AmpOptimWrapper'
     if options.precision or options.amp is not None:
-        cfg.precision = options.precision or (None if options.amp else 'fp32')
+        cfg.precision = options.precision or ('auto' if options.amp else 'fp32')
     if options.auto_scale_lr is not None:
         cfg.merge_from_dict({'auto_scale_lr.enable': options.auto_scale_lr})
     if options.compile is not None:
         cfg.compile_network = options.compile
     if options.tensorboard:
         _add_tensorboard(cfg)
-    editor = ConfigEditor(cfg)
-    scale_recipe(editor, batch_size=options.batch_size, epochs=options.epochs, lr=options.lr)
+    if options.pretrained or options.from_scratch:
+        cfg.resume = False
+
+    editor = ConfigEditor(cfg, _given_settings(options))
+    follows_batch = cfg.get('lr_follows_batch') and not editor.get(('auto_scale_lr', 'enable'))
+    start = choose_start(
+        cfg,
+        'train',
+        pretrained=options.pretrained and str(options.pretrained),
+        from_scratch=options.from_scratch,
+        batch=plan_batch(cfg, processes).total if follows_batch else None,
+    )
+    apply_weights(editor, start)
+    if start.rate or start.target != 'config':
+        apply_learning_rate(editor, start)
+    recipe = dict(batch_size=options.batch_size, epochs=options.epochs)
+    scale_recipe(editor, **recipe, lr=options.lr, processes=processes)
     if options.image_size:
         set_image_size(editor, options.image_size)
     return editor
 
 
-def _replace_weights(cfg: Config, checkpoint: str | None) -> None:
-    cfg.load_from, cfg.resume = checkpoint and str(checkpoint), False
-    cfg.pop('starts_from', None)
-    remove_pretrained(cfg.model.get('backbone') if checkpoint else cfg.model)
-    if not checkpoint:
-        unfreeze(cfg.model)
+def _given_settings(options: TrainOptions) -> list[KeyPath]:
+    """Return the paths that ``cfg_options`` sets, less those that a flag of its own replaces."""
+    replaced = [
+        key for name, keys in EQUIVALENT_SETTINGS.items() if getattr(options, name) for key in keys
+    ]
+    pending, paths = list((options.cfg_options or {}).items()), []
+    for key, value in pending:
+        if isinstance(value, Mapping):
+            pending += [(f'{key}.{name}', inner) for name, inner in value.items()]
+        elif key not in replaced:
+            paths.append(tuple(int(part) if part.isdigit() else part for part in key.split('.')))
+    return paths
 
 
 def _add_tensorboard(cfg: Config) -> None:

@@ -1,4 +1,4 @@
-"""Finds the weights that a new run starts from."""
+"""Finds and removes the weights that a config names. ``start.py`` chooses among them."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -7,14 +7,19 @@ import torch
 from mmengine import Config
 
 from .. import models
-from ..backbone_names import AUTO, BACKBONES
-from ..config_tree import walk
+from ..backbone_names import AUTO, BACKBONES, SHIPPED_DETECTORS
+from ..config_tree import KeyPath, differences, walk
 from ..errors import InputError
-from .reading import WORK_DIRS
+from ..tasks import CLASSIFICATION
+from .editor import ConfigEditor
+from .reading import WORK_DIRS, paper_config, read_config, uses_lct_runner
 from .saved import find_saved_config, read_work_dir
 
 #: The settings that freeze a part, with the values that let it learn.
 UNFROZEN = dict(requires_grad=True, norm_eval=False, frozen_stages=-1)
+
+#: In these settings a config may differ from the shipped detector that it starts from.
+FREE_SETTINGS = ('num_classes', 'init_cfg', 'batch_augments')
 
 
 def has_pretrained_weights(cfg: Config) -> bool:
@@ -55,19 +60,59 @@ def _automatic_weights(cfg: Config) -> str | None:
     return None
 
 
-def remove_pretrained(part: Mapping | None) -> None:
+def has_our_backbone(cfg: Config) -> bool:
+    kind = str((cfg.model.get('backbone') or {}).get('type')).rpartition('.')[2]
+    return kind in ('LcTTimmBackbone', *(name for name, _ in BACKBONES.values()))
+
+
+def can_normalize(cfg: Config) -> bool:
+    """Return True if the pipeline leaves normalisation to the model, where we can set it."""
+    steps = walk(cfg.get('train_dataloader'))
+    return not any(str(step.get('type')).rpartition('.')[2] == 'Normalize' for step in steps)
+
+
+def shipped_model(cfg: Config) -> str | None:
+    """Return the name of the shipped classifier or detector that has this config's model."""
+    name = default_weights(cfg.model.get('backbone'))
+    if not (name and uses_lct_runner(cfg)):
+        return None
+    if cfg.model.get('data_preprocessor') == paper_config(CLASSIFICATION).model.data_preprocessor:
+        return name
+    if (detector := f'ssdlite_{name}') not in SHIPPED_DETECTORS:
+        return None
+    shipped = read_config(f'{detector}_coco').model
+    for part in ('data_preprocessor', 'neck', 'bbox_head'):
+        changed = differences(cfg.model.get(part) or {}, shipped[part])
+        if any(path[0] not in FREE_SETTINGS for path in changed):
+            return None
+    return detector
+
+
+def remove_checkpoints(editor: ConfigEditor, part: KeyPath, reason: str) -> None:
     """Keep a part of a model's config from loading weights by itself."""
-    for node in walk(part):
-        if any(step.get('type') == 'Pretrained' for step in walk(node.get('init_cfg'))):
-            node['init_cfg'] = None
+    for path, node in list(editor.nodes(part)):
         if node.get('pretrained'):
-            node['pretrained'] = None
+            editor.set((*path, 'pretrained'), None, reason)
+        if any(step.get('type') == 'Pretrained' for step in walk(node.get('init_cfg'))):
+            editor.set((*path, 'init_cfg'), None, reason)
 
 
-def unfreeze(model: Mapping) -> None:
-    """Let every part learn, as it must if it starts random."""
-    for node in walk(model):
-        node.update({key: UNFROZEN[key] for key in UNFROZEN if key in node})
+def unfreeze(editor: ConfigEditor, part: KeyPath, reason: str) -> None:
+    for path, node in list(editor.nodes(part)):
+        for key in [key for key in UNFROZEN if key in node]:
+            editor.set((*path, key), UNFROZEN[key], reason)
+
+
+def remove_weights(editor: ConfigEditor, reason: str, skip: str | None = None) -> None:
+    """Let every part of the model but ``skip`` start random, and learn."""
+    for path in (('load_from',), ('starts_from',), ('model', 'pretrained')):
+        if editor.get(path):
+            editor.set(path, None, reason)
+    if any(step.get('type') == 'Pretrained' for step in walk(editor.get(('model', 'init_cfg')))):
+        editor.set(('model', 'init_cfg'), None, reason)
+    for name in [name for name in editor.cfg.model if name != skip]:
+        remove_checkpoints(editor, ('model', name), reason)
+        unfreeze(editor, ('model', name), 'this part starts random, so it must learn')
 
 
 def previous_stage_checkpoint(cfg: Config) -> Path | None:

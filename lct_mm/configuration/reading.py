@@ -15,12 +15,11 @@ from ..tasks import Task
 from ..upstream import LIBRARIES
 from ..upstream.lazy_config import is_pure_python
 from . import shipped
+from .origins import Author, author_of
 from .pure_python import to_registry_names
+from .stated_settings import upgrade_old_config
 
 WORK_DIRS = 'work_dirs'
-SAVED_HEADER = '# The settings of the run in this folder. Training here again rewrites this file.'
-
-
 #: Top-level keys of mmdet 2.x, mmseg 0.x and mmcls, which today's libraries ignore.
 LEGACY_KEYS = (
     *('data', 'runner', 'lr_config', 'optimizer_config', 'checkpoint_config', 'log_config'),
@@ -56,6 +55,7 @@ def read_config(source: str | Path) -> Config:
             f'{path} cannot be read as a config ({detail}). Correct the file.'
         ) from error
     _check_kind(cfg, path)
+    upgrade_old_config(cfg)
     return cfg
 
 
@@ -67,13 +67,6 @@ def is_config(word: str | Path) -> bool:
     if str(word) in SHIPPED_WEIGHTS:
         return False
     return str(word) == path.stem and not path.exists()  # a mistyped name
-
-
-def config_files(cfg: Config) -> dict[str, str]:
-    """Return the text of the config's file, and of each file that it inherits from, by path."""
-    # mmengine joins the texts of a config's files, each under its path.
-    _, *parts = re.split(r'^((?:/|\w:).*\.(?:py|json|ya?ml))$', cfg.text, flags=re.MULTILINE)
-    return dict(zip(parts[::2], parts[1::2], strict=True))
 
 
 def default_work_dir(cfg: Config, backbone: str | None = None) -> Path:
@@ -90,23 +83,13 @@ def _check_kind(cfg: Config, path: Path) -> None:
     # Today's configs may use such a name for a variable, and its value then stands elsewhere too.
     used = [node for key in cfg if key not in LEGACY_KEYS for node in walk(cfg[key])]
     unused = [key for key in LEGACY_KEYS if cfg.get(key) and not _is_used(cfg[key], used)]
-    if legacy := [key for key in unused if _is_users_key(cfg, key)]:
+    # A few of the libraries' own configs have such leftovers, and so have their runs'.
+    if legacy := [key for key in unused if author_of(cfg, key) not in (Author.LIBRARY, Author.RUN)]:
         raise InputError(
             f'{path} has keys of mmdet 2.x, mmseg 0.x or mmcls, which change nothing here: '
             f'{", ".join(legacy)}. Migrate them to train_dataloader, train_cfg, optim_wrapper, '
             "param_scheduler and default_hooks, as the library's migration guide shows."
         )
-
-
-def _is_users_key(cfg: Config, key: str) -> bool:
-    """A few of the libraries' own configs have such leftovers, and so have their runs'."""
-    files, folders = config_files(cfg), shipped.library_configs().values()
-    return not files or any(
-        re.search(rf'^\s*"?{key}"?\s*[=:]', text, re.MULTILINE)
-        and SAVED_HEADER not in text
-        and not any(Path(name).resolve().is_relative_to(each) for each in folders)
-        for name, text in files.items()
-    )
 
 
 def _is_used(value: Any, nodes: list[Mapping]) -> bool:

@@ -9,7 +9,9 @@ from ..checkpoints.folder import CheckpointFolder
 from ..errors import InputError
 from ..files import atomic_write
 from .literals import assignment
-from .reading import SAVED_HEADER, read_config
+from .origins import SAVED_HEADER
+from .reading import read_config
+from .stated_settings import AS_WRITTEN
 
 
 class LiteralConfig(Config):
@@ -20,17 +22,19 @@ class LiteralConfig(Config):
         return _as_text(self.to_dict())
 
 
-def save_config(cfg: Config, folder: Path) -> None:
-    """Under its source's name, unless that is taken by a file of the user's."""
+def save_config(cfg: Config, folder: Path, hardware: str) -> None:
+    """Save a run's config under its source's name, unless a file of the user's has that name."""
     path = folder / f'{Path(cfg.filename or "config").stem}.py'
     while path.exists() and not _is_saved_config(path):
         path = path.with_stem(f'{path.stem}_resolved')
-    settings = dict(cfg.to_dict(), resume=False)
+    settings = {**AS_WRITTEN, **cfg.to_dict(), 'resume': False}
     settings.pop('device', None)  # the run may go on elsewhere
     if cfg.get('resume') is True:
         settings['load_from'] = None
     with atomic_write(path) as partial:
-        partial.write_text(f'{SAVED_HEADER}\n{_as_text(settings)}', 'utf-8')
+        partial.write_text(
+            f'{SAVED_HEADER}\n# It trained {hardware}.\n{_as_text(settings)}', 'utf-8'
+        )
 
 
 def find_saved_config(folder: Path) -> Path | None:

@@ -7,7 +7,7 @@ from mmengine.registry import DATASETS, init_default_scope
 
 from ..console import silence
 from ..errors import library_errors
-from .batch import divides_batch, plan_batch, process_count
+from .batch import divides_batch, plan_batch
 from .editor import ConfigEditor
 from .learning_rate import follow_batch_size, recipe_batch, set_lr
 from .reading import uses_lct_runner
@@ -27,6 +27,7 @@ def scale_recipe(
     batch_size: int | None = None,
     epochs: int | None = None,
     lr: float | None = None,
+    processes: int = 1,
 ) -> None:
     """Change a run's batch size for each process, its length or its peak learning rate.
 
@@ -34,23 +35,24 @@ def scale_recipe(
     of the run, and the learning rate follows the batch unless it is given.
     """
     if batch_size:
-        ratio = _set_batch_size(editor, batch_size)
+        ratio = _set_batch_size(editor, batch_size, processes)
         if not lr:
             follow_batch_size(editor, ratio)
     if epochs:
         train_cfg = editor.cfg.train_cfg
-        before = train_cfg.get('max_epochs') or train_cfg.max_iters / _steps_per_epoch(editor.cfg)
+        before = train_cfg.get('max_epochs')
+        before = before or train_cfg.max_iters / _steps_per_epoch(editor.cfg, processes)
         _stretch(editor, epochs / before, of_epochs=True, reason=f'for --epochs {epochs}')
     if lr:
         set_lr(editor, lr, 'as asked')
 
 
-def _set_batch_size(editor: ConfigEditor, size: int) -> float:
+def _set_batch_size(editor: ConfigEditor, size: int, processes: int) -> float:
     """Returns the new total batch over the old one."""
     passes = editor.get(('optim_wrapper', 'accumulative_counts'), 1)
     ratio = size / (editor.get(('train_dataloader', 'batch_size'), 1) * passes)
     if divides_batch(editor.cfg):  # the old batch was that of all processes together
-        ratio *= process_count()
+        ratio *= processes
     editor.set(('train_dataloader', 'batch_size'), size, 'as asked')
     if passes != 1:
         editor.set(('optim_wrapper', 'accumulative_counts'), 1, 'the batch is taken at once')
@@ -105,10 +107,10 @@ def _count(amount: float) -> int:
     return max(1, round(amount))
 
 
-def _steps_per_epoch(cfg: Config) -> int:
+def _steps_per_epoch(cfg: Config, processes: int) -> int:
     init_default_scope(cfg.default_scope)
     check_split(cfg, 'train')
     with silence(), library_errors('The training set cannot be loaded', 'Check its config.'):
         images = len(DATASETS.build(cfg.train_dataloader.dataset))
-    plan = plan_batch(cfg, process_count())
+    plan = plan_batch(cfg, processes)
     return math.ceil(images / (plan.total if uses_lct_runner(cfg) else plan.size * plan.processes))

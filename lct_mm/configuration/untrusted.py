@@ -85,6 +85,8 @@ def _faults(setting: Any, value: Any, scope: str, registries: tuple[str, ...]) -
         # The parts of a type such as `mmdet.FPN` are built in that type's library.
         library = str(value.get('type')).partition('.')[0]
         for key, child in value.items():
+            if (value.get('type'), key) == ('LcTTimmBackbone', 'model_name'):
+                continue  # it takes only a name in timm's registry, and downloads nothing for it
             yield from _faults(key, child, library if library in LIBRARIES else scope, registries)
     elif isinstance(value, list | tuple):
         for child in value:

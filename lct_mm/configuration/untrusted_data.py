@@ -14,7 +14,9 @@ DATASET_TYPES = (
     *('LcTDataset', 'LcTClassFolders', 'LcTCocoSegDataset', 'LcTVOCAugDataset'),
     *('CocoDataset', 'XMLDataset', 'CustomDataset', 'ImageNet'),
 )
-METRIC_TYPES = ('Accuracy', 'SingleLabelMetric', 'CocoMetric', 'VOCMetric', 'IoUMetric')
+METRIC_TYPES = (
+    *('Accuracy', 'SingleLabelMetric', 'CocoMetric', 'LcTCocoMetric', 'VOCMetric', 'IoUMetric'),
+)
 
 
 def _leaves(value: Any) -> list[Any]:

@@ -11,7 +11,8 @@ from mmengine.registry import DATASETS
 
 from ..config_tree import sources
 from ..errors import MALFORMED, InputError, abbreviate, as_input_error
-from .images import DATA_ROOT_REMEDY, CheckedLoader
+from .images import DATA_ROOT_REMEDY
+from .loaders import CheckedLoader, ImageLoader
 
 #: Datasets that make their own folder.
 DOWNLOADED = ('CIFAR10', 'CIFAR100', 'MNIST')
@@ -76,7 +77,7 @@ def guard_images(dataset: Any, training: bool) -> None:
             continue
         steps = source.pipeline.transforms
         for index, step in enumerate(steps):
-            if type(step) is LoadImageFromFile:
+            if type(step) in (LoadImageFromFile, ImageLoader):
                 if not step.backend_args and not getattr(source, 'lists_its_files', False):
                     _check_images_exist(source)
                 steps[index] = CheckedLoader(step, len(source), training)
@@ -86,7 +87,7 @@ def check_channels(dataset: Any, channels: int) -> None:
     """Check that the pipelines load as many bands as the model takes."""
     for source in sources(dataset):
         for step in getattr(getattr(source, 'pipeline', None), 'transforms', ()):
-            kind = step.stock.color_type if isinstance(step, CheckedLoader) else ''
+            kind = step.step.color_type if isinstance(step, CheckedLoader) else ''
             if kind.startswith('color') and channels != 3:
                 remedy = 'grayscale' if channels == 1 else 'unchanged'
                 raise InputError(

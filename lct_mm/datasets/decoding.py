@@ -1,7 +1,7 @@
 """Turns an image file into the pixels that a viewer shows."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -47,6 +47,10 @@ BIT_DEPTHS = (8, 10, 12, 14, 16)
 PNG_DEPTH_AT = 24
 #: The key of an opened image's file in its ``info``. Pillow forgets its own once it has decoded.
 SOURCE = 'lct_mm.file'
+#: A fourth band that a TIFF does not describe is transparency if this fraction of it is opaque
+#: or clear. OpenCV writes such files.
+MIN_PURE_ALPHA = 0.75
+
 #: A drawing that is brighter than this on average would vanish on white.
 NEARLY_WHITE = 240
 
@@ -82,8 +86,13 @@ def open_image(path: str | Path, content: bytes | None = None) -> Iterator[Image
 
 
 def orientation(image: Image.Image) -> int | None:
-    """The EXIF orientation that is still to be applied. Pillow turns a TIFF by itself."""
-    return None if image.format == 'TIFF' else image.getexif().get(ExifTags.Base.Orientation)
+    """Return the EXIF orientation that is still to be applied. Pillow turns a TIFF by itself."""
+    if image.format == 'TIFF' or not image.getexif():
+        return None
+    # `getexif` also takes an orientation from XMP, which OpenCV and labelling tools ignore.
+    exif = Image.Exif()
+    exif.load(image.info.get('exif') or b'')
+    return exif.get(ExifTags.Base.Orientation)
 
 
 def frames(image: Image.Image) -> list[tuple[int, int]]:
@@ -94,22 +103,28 @@ def frames(image: Image.Image) -> list[tuple[int, int]]:
 
 def render(
     image: Image.Image,
-    path: str | Path,
     upright: bool = True,
     size: tuple[int, int] | None = None,
+    pixel_range: Sequence[float] | None = None,
 ) -> Image.Image:
-    """An opened image in 8-bit grey or RGB, resized to a (height, width) if one is given."""
-    if has_extra_band(image):
-        raise InputError(
-            f'{path} has a band beside its colours that is not transparency, and would be lost. '
-            'Save the three bands that the model should see, or see docs/own-data.md to use all.'
-        )
+    """Return an opened image in 8-bit grey or RGB. A band beyond the colours is left out.
+
+    Args:
+        image: An image from :func:`open_image`, or any other PIL image.
+        upright: Apply the EXIF orientation.
+        size: The height and width to resize to.
+        pixel_range: For an image of more than 8 bits, the values that become black and white.
+            By default these are 0 and the top of the smallest bit depth that holds the image.
+    """
     turn = orientation(image) if upright else None
     wanted = size and (size if turn in QUARTER_TURNS else size[::-1])
     # A JPEG can be decoded at a half, a quarter or an eighth of its size.
     draft = wanted and image.draft(None, (3 * wanted[0], 3 * wanted[1]))
-    if _is_deep(image):
-        image = Image.fromarray(_to_8_bits(_deep_pixels(image)))
+    if is_deep(image):
+        pixels = to_8_bits(deep_pixels(image), pixel_range)
+        image = Image.fromarray(255 - pixels if _white_is_zero(image) else pixels)
+    elif has_extra_band(image):
+        image = image.convert('RGB')
     if image.has_transparency_data:
         image = _flatten(image.convert('RGBA'))
     elif image.mode not in ('L', 'RGB'):
@@ -128,14 +143,24 @@ def all_bands(image: Image.Image) -> np.ndarray:
 
 
 def has_extra_band(image: Image.Image) -> bool:
-    """Such as the near infrared of an aerial photo."""
+    """Return True for a fourth band that is not transparency, such as near infrared."""
     if not isinstance(image, TiffImagePlugin.TiffImageFile) or image.mode == 'CMYK':
         return False
-    alpha = tuple(image.tag_v2.get(TiffImagePlugin.EXTRASAMPLES, ())) in ((1,), (2,))
-    return image.tag_v2.get(TiffImagePlugin.SAMPLESPERPIXEL, 1) > 3 and not alpha
+    if image.tag_v2.get(TiffImagePlugin.SAMPLESPERPIXEL, 1) <= 3:
+        return False
+    if described := tuple(image.tag_v2.get(TiffImagePlugin.EXTRASAMPLES, ())):
+        return described not in ((1,), (2,))  # the two kinds of alpha
+    band = np.asarray(image.getchannel(3))
+    return np.isin(band, (0, 255)).mean() < MIN_PURE_ALPHA
 
 
-def _is_deep(image: Image.Image) -> bool:
+def _white_is_zero(image: Image.Image) -> bool:
+    tags = getattr(image, 'tag_v2', {})
+    return tags.get(TiffImagePlugin.PHOTOMETRIC_INTERPRETATION) == 0
+
+
+def is_deep(image: Image.Image) -> bool:
+    """Return True if an image has more than 8 bits a band."""
     if image.mode.startswith(('I', 'F')):
         return True
     if isinstance(image, TiffImagePlugin.TiffImageFile):
@@ -151,23 +176,33 @@ def _content(image: Image.Image, length: int = -1) -> bytes:
     return file.read(length)
 
 
-def _deep_pixels(image: Image.Image) -> np.ndarray:
+def deep_pixels(image: Image.Image) -> np.ndarray:
+    """Return the stored values of an image of more than 8 bits, as grey, RGB or RGBA."""
     if len(image.getbands()) == 1:
         return np.asarray(image)
     pixels = all_bands(image)  # Pillow would keep only the high byte of each colour
-    return pixels[..., [2, 1, 0, 3][: pixels.shape[2]]]
+    bands = 3 if has_extra_band(image) else pixels.shape[2]
+    return pixels[..., [2, 1, 0, 3][:bands]]
 
 
-def _to_8_bits(pixels: np.ndarray) -> np.ndarray:
+def to_8_bits(pixels: np.ndarray, pixel_range: Sequence[float] | None = None) -> np.ndarray:
+    """Scale deep pixels to bytes. :func:`render` describes ``pixel_range``."""
     if pixels.ndim == 3 and pixels.shape[2] == 4:
-        return np.dstack([_to_8_bits(pixels[..., :3]), _to_8_bits(pixels[..., 3])])
+        return np.dstack([to_8_bits(pixels[..., :3], pixel_range), to_8_bits(pixels[..., 3])])
     values = np.nan_to_num(pixels.astype(np.float32), copy=False, posinf=0, neginf=0)
-    low, high = min(0.0, float(values.min())), float(values.max())
-    tops = [1] * (pixels.dtype.kind == 'f') + [2**bits - 1 for bits in BIT_DEPTHS]
-    top = high if low < 0 else next((each for each in tops if high <= each), high)
-    values -= low
-    values *= 255 / (top - low or 1)
-    return np.rint(values, out=values).astype(np.uint8)
+    black, white = pixel_range or _bit_depth_range(values, pixels.dtype.kind == 'f')
+    values -= black
+    values *= 255 / (white - black or 1)
+    return np.rint(values.clip(0, 255, out=values), out=values).astype(np.uint8)
+
+
+def _bit_depth_range(values: np.ndarray, is_float: bool) -> tuple[float, float]:
+    lowest, highest = float(values.min()), float(values.max())
+    if lowest < 0:
+        return lowest, highest
+    if is_float and highest <= 1:
+        return 0, 1
+    return 0, next((2**bits - 1 for bits in BIT_DEPTHS if highest < 2**bits), highest)
 
 
 def _flatten(image: Image.Image) -> Image.Image:

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..datasets.image_reader import ImageReader
 from ..errors import InputError, as_input_error
 from ..inference.backend import resize_mask
 from ..tasks import CLASSIFICATION, SEGMENTATION
@@ -26,7 +27,9 @@ class OnnxBackend:
         batch, channels, *_ = session.input_shape
         self.fixed_batch = batch if isinstance(batch, int) else None
         self.batch_size = self.fixed_batch or BATCH_SIZE
-        self.color_type = {1: 'grayscale', 3: 'color'}.get(channels, 'unchanged')
+        color_type = {1: 'grayscale', 3: 'color'}.get(channels, 'unchanged')
+        self.reader = ImageReader(color_type, pixel_range=metadata.pixel_range)
+        self.channels = channels
 
     @classmethod
     def from_file(cls, path: Path) -> 'OnnxBackend':

@@ -1,7 +1,7 @@
 """What an exported file says about itself. Each value is JSON."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,8 @@ class Metadata:
     preprocessing: Preprocessing
     #: A detector's settings, whether or not the file applies them.
     nms: dict[str, Any] | None = None
+    #: For images of more than 8 bits, the values that become black and white.
+    pixel_range: Sequence[float] | None = None
 
     def write(self, model: Any) -> None:
         content = dict(vars(self), task=self.task.name, preprocessing=asdict(self.preprocessing))
@@ -51,4 +53,8 @@ def read_metadata(entries: Mapping[str, str], source: Path) -> Metadata:
             raise ValueError('unknown preprocessing')
         tasks = {each.name: each for each in TASKS.values()}
         colours = make_palette(len(classes), palette)
-        return Metadata(tasks[task], list(map(str, classes)), colours, preprocessing, nms)
+        if pixel_range := json.loads(entries.get('pixel_range', 'null')):
+            black, white = pixel_range
+            pixel_range = float(black), float(white)
+        classes = list(map(str, classes))
+        return Metadata(tasks[task], classes, colours, preprocessing, nms, pixel_range)

@@ -6,8 +6,8 @@ from typing import Any
 from mmengine.evaluator import Evaluator
 
 from .. import console
-from ..datasets.images import read_image
 from ..engine import checks, dataloaders
+from ..engine.evaluation import speed_up_metrics
 from ..inference.backend import Backend
 from ..inference.loading import TrainedModel
 from ..inference.results import RESULT_TYPES
@@ -19,6 +19,7 @@ def score_backend(backend: Backend, trained: TrainedModel, network: Any) -> dict
     with console.silence():
         loader = dataloaders.build_loader(copy.deepcopy(cfg.test_dataloader), training=False)
         evaluator = Evaluator(cfg.test_evaluator)
+        speed_up_metrics(evaluator)
         dataset: Any = loader.dataset
         evaluator.dataset_meta = dataset.metainfo
         checks.check_labels(network, dataset)
@@ -28,7 +29,7 @@ def score_backend(backend: Backend, trained: TrainedModel, network: Any) -> dict
             for image, sample in zip(data['inputs'], data['data_samples'], strict=True):
                 pixels = image.permute(1, 2, 0).numpy()  # of a dataset without files, as CIFAR is
                 if path := sample.get('img_path'):
-                    pixels = read_image(path, tuple(sample.ori_shape), backend.color_type)
+                    pixels = backend.reader.read(path, tuple(sample.ori_shape))
                 (arrays,) = backend.run([backend.prepare(pixels)])
                 RESULT_TYPES[backend.task].record(arrays, sample)
             evaluator.process(data['data_samples'], data)

@@ -9,9 +9,7 @@ from torch import Tensor, nn
 
 from ..defaults import PRECISIONS
 from ..models.layout import keep_channels_last
-from ..process import keep_freed_memory
 from .segmentation_loss import FastSegmentationLoss, has_standard_segmentation_loss
-from .ssd_decoding import speed_up_decoding
 from .ssd_loss import BatchedSSDLoss, has_standard_ssd_loss
 
 #: Parts whose ``forward`` is only layers. The losses and all other parts stay in fp32.
@@ -23,11 +21,9 @@ AUTOCAST_PARTS = (
 ONEDNN_BATCH = 16
 
 
-def accelerate(model: Any, precision: str) -> None:
-    """In training mode the network then runs in ``precision``, and in evaluation mode in fp32."""
-    keep_freed_memory()
+def accelerate(model: Any) -> None:
+    """Give a model faster layouts, kernels and losses, which differ from its own in rounding."""
     keep_channels_last(model)
-    speed_up_decoding(model)
     if has_standard_ssd_loss(head := getattr(model, 'bbox_head', None)):
         head.loss_by_feat = BatchedSSDLoss(head)  # type: ignore[union-attr]
     for module in model.modules():
@@ -35,6 +31,10 @@ def accelerate(model: Any, precision: str) -> None:
             module.loss_by_feat = FastSegmentationLoss(module)
         if type(module) is nn.Conv2d and _is_slow_on_cpu(module):
             module.forward = partial(_convolve, module)  # type: ignore[method-assign]
+
+
+def set_training_precision(model: nn.Module, precision: str) -> None:
+    """Run the network in bf16 while it trains, if that is the precision. Validation stays fp32."""
     if precision == 'bf16':
         _autocast_network(model, torch.bfloat16, training=True)
 

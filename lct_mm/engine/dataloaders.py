@@ -1,5 +1,7 @@
 """Builds a data loader that is known to work, or says why there can be none."""
 
+import multiprocessing
+from multiprocessing.context import SpawnContext, SpawnProcess
 from typing import Any
 
 from mmengine.runner import Runner
@@ -28,12 +30,33 @@ def for_a_fast_gpu(loader_cfg: dict[str, Any]) -> dict[str, Any]:
     return {**loader_cfg, 'num_workers': workers, 'pin_memory': True}
 
 
-def build_loader(loader_cfg: dict[str, Any], training: bool, **seeding: Any) -> DataLoader:
+class _SpawnedWorker(SpawnProcess):
+    """A new interpreter imports this class, and so our repairs, before it unpickles the dataset."""
+
+
+class _SpawnContext(SpawnContext):
+    Process = _SpawnedWorker
+
+
+def build_loader(
+    loader_cfg: dict[str, Any], training: bool, fast: bool = False, **seeding: Any
+) -> DataLoader:
+    """Build and check a data loader.
+
+    Args:
+        loader_cfg: Its config.
+        training: Whether it is for training, where a few unreadable images are skipped.
+        fast: Allow the speed-ups that draw other random numbers: SSD's faster crop, and no more
+            workers than cores.
+        **seeding: The ``seed`` and ``diff_rank_seed`` of mmengine's ``build_dataloader``.
+    """
     name = 'training' if training else 'evaluation'
     with library_errors(
         f'The {name} set cannot be loaded', 'Check its annotations and its config.'
     ):
-        workers = min(loader_cfg.get('num_workers', 0), usable_cores())
+        workers = loader_cfg.get('num_workers', 0)
+        if fast or not training:
+            workers = min(workers, usable_cores())
         persistent = loader_cfg.get('persistent_workers', False) and workers > 0
         loader_cfg = {**loader_cfg, 'num_workers': workers, 'persistent_workers': persistent}
         checks.check_categories(loader_cfg['dataset'])
@@ -51,7 +74,9 @@ def build_loader(loader_cfg: dict[str, Any], training: bool, **seeding: Any) -> 
             'no step. Lower batch_size, or set drop_last=False.'
         )
     checks.guard_images(loader.dataset, training)
-    speed_up_pipelines(loader.dataset)
+    speed_up_pipelines(loader.dataset, same_pixels=not fast)
     if workers:
         loader.collate_fn = PackingCollate(loader.collate_fn)
+        if not loader.multiprocessing_context and multiprocessing.get_start_method() != 'fork':
+            loader.multiprocessing_context = _SpawnContext()
     return loader

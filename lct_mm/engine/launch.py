@@ -7,19 +7,25 @@ from pathlib import Path
 from mmengine import Config
 
 from ..checkpoints.io import read_checkpoint
+from ..configuration.batch import process_count
 from ..configuration.validation import check_split
 from ..devices import check_device
 from ..errors import InputError, library_errors
 from .runner import LcTRunner
 
 
-def check_launcher(launcher: str) -> None:
+def check_launcher(launcher: str, device: str | None) -> None:
     if launcher == 'pytorch' and 'RANK' not in os.environ:
         raise InputError('--launcher pytorch is for processes that torchrun starts. Use torchrun.')
     if launcher == 'slurm' and 'SLURM_PROCID' not in os.environ:
         raise InputError('--launcher slurm is for processes that Slurm starts. Use srun.')
     if launcher == 'none' and int(os.environ.get('WORLD_SIZE', 1)) > 1:
         raise InputError('Several processes were started. Add --launcher pytorch to join them.')
+    if ':' in str(device) and process_count(launcher) > 1:
+        raise InputError(
+            f'--device {device} would put every process on one GPU. Pass --device cuda, and '
+            'choose the GPUs with CUDA_VISIBLE_DEVICES.'
+        )
 
 
 def build_runner(
@@ -28,7 +34,7 @@ def build_runner(
     """A Runner for these splits, after the checks that need none."""
     if not cfg.get(f'{splits[0]}_dataloader'):
         raise InputError(f'{cfg.filename} has no {splits[0]}_dataloader. Add one.')
-    check_launcher(launcher)
+    check_launcher(launcher, device)
     for split in splits:
         check_split(cfg, split)  # before the Runner makes any folder
     cfg.launcher, cfg.device = launcher, device and str(check_device(device))

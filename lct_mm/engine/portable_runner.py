@@ -1,5 +1,6 @@
 """What all our Runners share: the choice of device, a quiet console, and state of their own."""
 
+import multiprocessing
 from functools import cached_property
 from itertools import count
 from typing import Any
@@ -29,10 +30,15 @@ class PortableRunner(BaseRunner):
 
     def setup_env(self, env_cfg: dict) -> None:
         if cpu_ddp.applies(self.launcher, self.device):
-            cpu_ddp.start_group(self.launcher)
+            cpu_ddp.start_group(self.launcher, env_cfg.get('dist_cfg', {}).get('timeout'))
         elif self.device.startswith('cuda:') and not self.distributed:
             torch.cuda.set_device(self.device)
-        super().setup_env(env_cfg)
+        # mmengine's own defaults are fork and NCCL, on any platform.
+        workers = {'mp_start_method': multiprocessing.get_start_method()}
+        workers.update(env_cfg.get('mp_cfg', {}))
+        group = {'backend': 'nccl' if torch.distributed.is_nccl_available() else 'gloo'}
+        group.update(env_cfg.get('dist_cfg', {}))
+        super().setup_env({**env_cfg, 'mp_cfg': workers, 'dist_cfg': group})
         limit_threads()
 
     def wrap_model(self, model_wrapper_cfg: dict | None, model: nn.Module) -> nn.Module:
@@ -40,9 +46,22 @@ class PortableRunner(BaseRunner):
             return cpu_ddp.wrap(model, self.cfg.get('find_unused_parameters', False))
         if not self.distributed:
             return revert_sync_batchnorm(model).to(self.device)
-        return super().wrap_model(model_wrapper_cfg, model)
+        if not (self.cfg.get('sync_bn') and has_timm_norms(model)):
+            return super().wrap_model(model_wrapper_cfg, model)
+        # mmengine's conversion would drop the activation that timm keeps inside its norms.
+        from timm.layers import convert_sync_batchnorm
+
+        setting = self.cfg.pop('sync_bn')
+        try:
+            return super().wrap_model(model_wrapper_cfg, convert_sync_batchnorm(model))
+        finally:
+            self.cfg.sync_bn = setting
 
     def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
         logger = super().build_logger(*args, **kwargs)
         console.filter_console(logger)
         return logger
+
+
+def has_timm_norms(model: nn.Module) -> bool:
+    return any(type(module).__module__ == 'timm.layers.norm_act' for module in model.modules())

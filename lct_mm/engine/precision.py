@@ -14,19 +14,21 @@ AMP_KEYS = ('loss_scale', 'dtype', 'use_fsdp')
 
 
 def choose_precision(cfg: Config, model: nn.Module, device: str) -> str:
-    """The config's ``precision``, or else the fastest that is safe on this machine.
+    """Return the config's ``precision``, where ``'auto'`` is the fastest that is safe here.
 
     ``'amp'`` stands for mmengine's mixed precision with loss scaling, which needs a GPU.
     """
     wanted = cfg.get('precision')
-    if wanted not in (None, *PRECISIONS):
-        raise InputError(f'precision must be one of {", ".join(PRECISIONS)}, not {wanted!r}.')
+    if wanted not in (None, 'auto', *PRECISIONS):
+        raise InputError(f'precision must be auto, {", ".join(PRECISIONS)}, not {wanted!r}.')
     if wanted == 'fp16' and device == 'cpu':
         raise InputError('Training in fp16 needs a GPU. Pass --precision bf16 or fp32.')
     asks_for_amp = (cfg.get('optim_wrapper') or {}).get('type') == 'AmpOptimWrapper'
-    if wanted == 'fp16' or (not wanted and asks_for_amp and device != 'cpu'):
+    if wanted == 'fp16' or (wanted in (None, 'auto') and asks_for_amp and device != 'cpu'):
         return 'amp'
-    return wanted or ('bf16' if _gains_from_bf16(model, device) else 'fp32')
+    if wanted == 'auto':
+        return 'bf16' if _gains_from_bf16(model, device) else 'fp32'
+    return wanted or 'fp32'
 
 
 def wrapper_for(optim_wrapper: Mapping, precision: str) -> dict:

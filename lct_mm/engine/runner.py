@@ -28,16 +28,18 @@ from ..configuration.reading import uses_lct_runner
 from ..configuration.saved import LiteralConfig, save_config
 from ..configuration.validation import check_split
 from ..configuration.warm_up import has_room, shorten_warm_up
-from ..devices import without_tf32
+from ..devices import full_fp32
 from ..errors import InputError, library_errors
 from ..files import atomic_write, lock_work_dir
 from ..models.layout import keep_channels_last
+from ..process import keep_freed_memory
 from ..upstream import iter_resume
 from ..upstream.data_workers import stop_workers
 from . import checks, dataloaders
-from .acceleration import accelerate
+from .acceleration import accelerate, set_training_precision
 from .accumulation import accumulated_train_step
 from .compilation import CompileHook
+from .evaluation import speed_up_metrics
 from .fused_optimizer import fuse_steps
 from .hooks.checkpoint import LcTCheckpointHook
 from .hooks.finite_loss import FiniteLossHook, check_weights
@@ -103,6 +105,16 @@ class LcTRunner(PortableRunner):
         """Whether the network trains under ``torch.compile``."""
         return bool(self.cfg.get('compile_network'))
 
+    @property
+    def is_fast(self) -> bool:
+        """Whether the run may use the speed-ups that change rounding or random draws."""
+        return bool(self.cfg.get('fast_training'))
+
+    @property
+    def corrects_short_runs(self) -> bool:
+        """Whether the warm-up, BatchNorm's statistics and the EMA are fitted to a short run."""
+        return bool(self.cfg.get('short_run_corrections'))
+
     @cached_property
     def batch_plan(self) -> BatchPlan:
         return plan_batch(self.cfg, self.world_size)
@@ -134,7 +146,10 @@ class LcTRunner(PortableRunner):
     def train(self) -> nn.Module:
         for split in ('train', 'val'):
             check_split(self.cfg, split)
-        accelerate(self.bare_model, self.precision)
+        if self.is_fast:
+            accelerate(self.bare_model)
+        set_training_precision(self.bare_model, self.precision)
+        speed_up_decoding(self.bare_model)
         if isinstance(self.optim_wrapper, dict):
             self.optim_wrapper = wrapper_for(self.optim_wrapper, self.precision)
         plan = self.batch_plan
@@ -153,7 +168,8 @@ class LcTRunner(PortableRunner):
         self.register_hook(TimeLeftHook())
         if self.compiles:
             self.register_hook(CompileHook())
-        self.register_hook(ShortAverageHook())
+        if self.corrects_short_runs:
+            self.register_hook(ShortAverageHook())
         self.register_hook(TrainedImagesHook())
         self.register_hook(StartupHook(plan), 'LOWEST')
         if self.device == 'cpu':
@@ -164,7 +180,7 @@ class LcTRunner(PortableRunner):
         with lock_work_dir(hook.folder.path) if hook and is_main_process() else nullcontext():
             self._choose_start(hook)
             barrier()  # every process has chosen before any writes
-            with self._stopping_workers():
+            with self._stopping_workers(), keep_freed_memory():
                 return super().train()
 
     def test(self) -> dict:
@@ -172,7 +188,7 @@ class LcTRunner(PortableRunner):
         keep_channels_last(self.bare_model)
         speed_up_decoding(self.bare_model)
         self.register_hook(TrainedImagesHook())
-        with self._stopping_workers(), without_tf32():
+        with self._stopping_workers(), full_fp32():
             return super().test()
 
     @contextmanager
@@ -257,7 +273,7 @@ class LcTRunner(PortableRunner):
             finished=meta.get('iter', self.iter) >= self.max_iters,
         )
         if not self._config_saved:
-            save_config(self.cfg, Path(self.work_dir))
+            save_config(self.cfg, Path(self.work_dir), f'on {self.device} in {self.precision}')
             self._config_saved = True
         with atomic_write(Path(out_dir, filename)) as partial_file:
             super().save_checkpoint(out_dir, partial_file.name, *args, meta=meta, **kwargs)
@@ -292,7 +308,7 @@ class LcTRunner(PortableRunner):
         if training and self.compiles and self.device != 'cpu':
             dataloader = dataloaders.for_a_fast_gpu(dataloader)
         with console.prints_to_log(self.logger):
-            loader = dataloaders.build_loader(dataloader, training, **seeding)
+            loader = dataloaders.build_loader(dataloader, training, self.is_fast, **seeding)
         checks.check_labels(self.bare_model, loader.dataset)
         if training:
             checks.check_batch_norm(self.bare_model, loader, self.batch_plan.size)
@@ -304,7 +320,7 @@ class LcTRunner(PortableRunner):
         with _building('optim_wrapper'):
             built = super().build_optim_wrapper(optim_wrapper)
         is_new = built is not optim_wrapper  # resuming passes the built one in again
-        if is_new and (self.device == 'cpu' or self.compiles):
+        if is_new and (self.compiles or (self.is_fast and self.device == 'cpu')):
             fuse_steps(getattr(built, 'optimizer', None))
         return built
 
@@ -312,12 +328,14 @@ class LcTRunner(PortableRunner):
         with _building('evaluator'), console.prints_to_log(self.logger):
             evaluator = super().build_evaluator(evaluator)
         evaluator.evaluate = console.prints_to_log(self.logger)(evaluator.evaluate)
+        speed_up_metrics(evaluator)
         checks.limit_top_k(evaluator, self.bare_model)
         return evaluator
 
     def build_param_scheduler(self, scheduler: Any) -> Any:
         with _building('param_scheduler'):
-            if isinstance(scheduler, list) and all(isinstance(each, dict) for each in scheduler):
+            is_config = isinstance(scheduler, list) and all(isinstance(s, dict) for s in scheduler)
+            if is_config and self.corrects_short_runs:
                 scheduler, length = copy.deepcopy(scheduler), len(self.train_dataloader)
                 if change := shorten_warm_up(scheduler, self.max_iters, length):
                     self.logger.info(change)
@@ -325,7 +343,7 @@ class LcTRunner(PortableRunner):
             return super().build_param_scheduler(scheduler)
 
     def scale_lr(self, optim_wrapper: Any, auto_scale_lr: dict | None = None) -> None:
-        """Unlike mmengine's, the factor counts accumulation."""
+        """Apply the factor of the batch plan, which in our configs counts accumulation."""
         if (factor := self.batch_plan.lr_factor) != 1:
             for group in optim_wrapper.param_groups:
                 group['lr'] *= factor

@@ -44,6 +44,7 @@ class Timetable:
     def __init__(self, runner: Any) -> None:
         loop = runner.train_loop
         self.model, self.steps = runner.bare_model, runner.max_iters
+        self.is_corrected = runner.corrects_short_runs
         self.epoch_steps = len(loop.dataloader) if isinstance(loop, EpochBasedTrainLoop) else None
         self.ema_hooks = [hook for hook in runner.hooks if hasattr(hook, 'ema_model')]
         self.ema_models = [hook.ema_model for hook in self.ema_hooks]
@@ -58,11 +59,11 @@ class Timetable:
         self.checkpoints = self._checkpoint_steps(hook) if hook else []
         batch_size = getattr(loop.dataloader.batch_sampler, 'batch_size', 1)
         #: For each step after which BatchNorm's statistics are measured, the number of batches.
-        self.statistics = self._statistics_batches(batch_size)
+        self.statistics = self._statistics_batches(batch_size) if self.is_corrected else {}
 
     def scores_raw_weights(self, step: int) -> bool:
         """Return False where a short run's validation scores only the averaged weights."""
-        return step >= self.steps or self.steps > SHORT_RUN
+        return step >= self.steps or self.steps > SHORT_RUN or not self.is_corrected
 
     def scored_models(self, step: int) -> list[nn.Module]:
         """Return the models whose BatchNorm statistics the validation after ``step`` uses."""

@@ -10,7 +10,9 @@ import torch
 from mmengine.registry import DATASETS
 
 from ..checkpoints.metadata import dataset_meta
-from ..devices import check_device, default_device, without_tf32
+from ..configuration.dummy_data import input_channels
+from ..datasets.image_reader import ImageReader
+from ..devices import check_device, default_device, full_fp32
 from ..engine.acceleration import set_inference_precision
 from ..engine.ssd_decoding import raise_threshold
 from ..errors import InputError, library_errors
@@ -33,8 +35,9 @@ class Backend(Protocol):
     task: Task
     classes: list[str]
     palette: list[Colour]
-    #: How the model's images are decoded, in mmcv's words.
-    color_type: str
+    reader: ImageReader
+    #: The number of bands that the model takes.
+    channels: int
     #: The number of images that it runs best.
     batch_size: int
 
@@ -62,7 +65,7 @@ class TorchBackend:
         set_inference_precision(self.model, precision)
         raise_threshold(self.model, score_thr)
         self.pipeline = ImagePipeline(trained.cfg)
-        self.color_type = self.pipeline.color_type
+        self.reader, self.channels = self.pipeline.reader, input_channels(self.model)
         meta = dataset_meta(trained.checkpoint)
         if not meta and 'type' in self.pipeline.dataset:
             with library_errors("The config's test set cannot be built", 'Correct it there.'):
@@ -86,7 +89,7 @@ class TorchBackend:
         return inputs, sample, size
 
     @torch.no_grad()
-    @without_tf32()
+    @full_fp32()
     def run(self, batch: Sequence[Any]) -> list[dict[str, Any]]:
         found = []
         # Padded to a neighbour's size, an image would get other results than alone.

@@ -20,6 +20,7 @@ from ..configuration.model_spec import UNKNOWN_ROOT, from_spec, read_spec
 from ..configuration.overrides import apply_overrides
 from ..configuration.reading import WORK_DIRS, default_work_dir, is_config, read_config
 from ..configuration.saved import read_work_dir
+from ..configuration.stated_settings import inherit_reader
 from ..errors import MALFORMED, InputError, as_input_error
 from ..tasks import get_task
 from ..tasks.base import Task
@@ -95,6 +96,7 @@ def open_model(
         with _damage_errors(source):
             cfg = from_spec(spec, source or '')
         cfg.work_dir = str(Path(WORK_DIRS, Path(source or '').stem))
+    inherit_reader(cfg, (spec or {}).get('pipeline'))
     cfg.work_dir = str(default_work_dir(cfg))
     with TrainedModel(cfg, source).damage_errors():
         cfg = _set_input_size(cfg, spec or {}, image_size, source)

@@ -9,7 +9,7 @@ from mmengine.hooks import Hook
 from mmengine.registry import METRICS
 from mmengine.runner import Runner
 
-from ..datasets.images import read_image
+from ..configuration.building import build_image_reader
 from ..defaults import DEFAULT_SCORE_THR
 from ..errors import InputError
 from ..tasks import DETECTION, SEGMENTATION, Task
@@ -45,7 +45,7 @@ class OutputHook(Hook):
                 raise InputError(f'{folder} holds other files than results. Give a new folder.')
 
     def before_test(self, runner: Runner) -> None:
-        dataset = runner.test_dataloader.dataset
+        dataset, self.reader = runner.test_dataloader.dataset, build_image_reader(runner.cfg)
         self.classes = list(map(str, dataset.metainfo.get('classes') or ()))
         self.palette = make_palette(len(self.classes), dataset.metainfo.get('palette'))
         paths = [Path(dataset.get_data_info(index)['img_path']) for index in range(len(dataset))]
@@ -75,7 +75,7 @@ class OutputHook(Hook):
 
     def _draw(self, sample: Any, found: dict[str, Any], path: Path) -> None:
         kind = RESULT_TYPES[self.task]
-        image = read_image(sample.img_path, tuple(sample.ori_shape))[..., ::-1]
+        image = self.reader.view(sample.img_path, tuple(sample.ori_shape))[..., ::-1]
         common: dict[str, Any] = dict(image=image, classes=self.classes, palette=self.palette)
         if self.task is DETECTION:
             found = DetectionResult.above(found, DEFAULT_SCORE_THR)

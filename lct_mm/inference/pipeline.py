@@ -8,6 +8,7 @@ from mmengine.dataset import Compose, pseudo_collate
 
 from ..config_tree import sources
 from ..configuration.dummy_data import input_channels
+from ..datasets.image_reader import ImageReader
 from ..errors import InputError, library_errors
 
 #: The height and width of an ordinary photo.
@@ -24,7 +25,7 @@ class ImagePipeline:
         self.dataset = next(sources(loader['dataset']))
         steps = self.dataset.get('pipeline', [])
         loading = [step for step in steps if 'Load' in str(step['type'])]
-        self.color_type = next((s['color_type'] for s in loading if 'color_type' in s), 'color')
+        self.reader = ImageReader.from_pipeline(steps)
         self.to_float32 = any(step.get('to_float32') for step in loading)
         with library_errors("The config's test pipeline cannot be built", 'Correct it there.'):
             self.steps = Compose([step for step in steps if step not in loading])
@@ -37,7 +38,7 @@ class ImagePipeline:
 
     def input_size(self, model: Any) -> tuple[int, int]:
         """The height and width at which the model sees an ordinary photo."""
-        channels = 3 if self.color_type.startswith('color') else input_channels(model)
+        channels = 3 if self.reader.color_type.startswith('color') else input_channels(model)
         photo = np.zeros((*PHOTO, channels), np.uint8).squeeze()
         inputs = model.data_preprocessor(self(photo), False)['inputs']
         return inputs.shape[2], inputs.shape[3]

@@ -23,7 +23,6 @@ from .sources import (
     Unreadable,
     find_files,
     is_large,
-    model_pixels,
     split_videos,
     to_frame,
 )
@@ -142,7 +141,8 @@ class Predictor:
             return Unreadable(Path(source) if isinstance(source, str | Path) else None, error)
 
     def _prepare(self, source: ImageSource | Frame) -> _Prepared:
-        pixels = model_pixels(frame := to_frame(source), self.backend.color_type)
+        frame = to_frame(source, self.backend.reader, self.backend.channels)
+        pixels = frame.pixels if frame.bands is None else frame.bands
         height, width = pixels.shape[:2]
         windows = tiles.tile_windows(height, width, self._tile or max(height, width))
         if len(windows) > 1 and self.backend.task is DETECTION:

@@ -4,21 +4,22 @@ import math
 import os
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cv2
 import numpy as np
 from PIL import Image
 
-from ..datasets.decoding import IMAGE_ERRORS, open_image, render
-from ..datasets.images import images_under, read_image
+from ..datasets.decoding import IMAGE_ERRORS, open_image, render, to_8_bits
+from ..datasets.image_reader import ImageReader
+from ..datasets.images import images_under
 from ..errors import InputError, as_input_error
 from .video import VIDEO_SUFFIXES, count_frames, is_video, read_frames
 
-#: A file, a PIL image, or RGB pixels as (height, width, 3) bytes.
 LARGE_PIXELS = 10_000_000
 
+#: A file, a PIL image, or RGB pixels as (height, width, 3) bytes.
 ImageSource = str | os.PathLike | Image.Image | np.ndarray
 
 
@@ -31,6 +32,8 @@ class Frame:
     #: In a video.
     number: int | None = None
     time: float | None = None
+    #: What the model gets, where that is not these pixels.
+    bands: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -81,37 +84,63 @@ def is_large(source: object) -> bool:
     return isinstance(pixels, np.ndarray) and math.prod(pixels.shape[:2]) > LARGE_PIXELS
 
 
-def to_frame(source: ImageSource | Frame) -> Frame:
-    if isinstance(source, Frame):
-        return source
+def to_frame(source: ImageSource | Frame, reader: ImageReader, channels: int) -> Frame:
+    """Decode any source for a model that has this reader, and takes this many bands."""
     if isinstance(source, str | os.PathLike):
-        return Frame(read_image(path := Path(source).expanduser()), path)
+        frame = _read_file(Path(source).expanduser(), reader)
+    elif isinstance(source, Frame):
+        frame = source
+    else:
+        frame = _from_array(_to_array(source, reader), reader, channels)
+    if frame.bands is None and channels == 1:
+        frame = replace(frame, bands=cv2.cvtColor(frame.pixels, cv2.COLOR_BGR2GRAY))
+    found = np.atleast_3d(frame.pixels if frame.bands is None else frame.bands).shape[2]
+    if found != channels:
+        raise InputError(
+            f'{frame.path or "The image"} has {found} bands, and the model takes {channels}. '
+            'Give images like those that it was trained on.'
+        )
+    return frame
+
+
+def _read_file(path: Path, reader: ImageReader) -> Frame:
+    bands = reader.read(path)
+    if reader.color_type.startswith('color'):
+        return Frame(bands, path)
+    return Frame(reader.view(path, bands.shape[:2]), path, bands=bands)
+
+
+def _to_array(source: object, reader: ImageReader) -> np.ndarray:
     if isinstance(source, Image.Image):
         with as_input_error(IMAGE_ERRORS, 'The PIL image cannot be decoded', 'Replace its file.'):
-            source = np.asarray(render(source, 'The PIL image'))
+            if reader.color_type == 'unchanged':
+                return np.asarray(source)
+            return np.asarray(render(source, pixel_range=reader.pixel_range))
     if not isinstance(source, np.ndarray):
         raise InputError(
             f'A {type(source).__name__} is not an image. Give a path, a PIL image or a NumPy array.'
         )
-    if source.dtype != np.uint8:
+    return source
+
+
+def _from_array(array: np.ndarray, reader: ImageReader, channels: int) -> Frame:
+    if not array.size or array.ndim < 2 or array.shape[2:] not in ((), (1,), (3,), (channels,)):
         raise InputError(
-            f'The array is {source.dtype}. Give pixels from 0 to 255 as uint8, such as '
-            "`(255 * array).astype('uint8')` for values from 0 to 1."
-        )
-    if not source.size or source.ndim < 2 or source.shape[2:] not in ((), (1,), (3,)):
-        raise InputError(
-            f'The array has shape {source.shape}. Give (height, width, 3) RGB pixels or (height, '
+            f'The array has shape {array.shape}. Give (height, width, 3) RGB pixels or (height, '
             'width) grey ones, and several images as a list.'
         )
-    is_colour = source.shape[2:] == (3,)
-    return Frame(cv2.cvtColor(source, cv2.COLOR_RGB2BGR if is_colour else cv2.COLOR_GRAY2BGR))
-
-
-def model_pixels(frame: Frame, color_type: str) -> np.ndarray:
-    """A frame with the channels that a pipeline of this ``color_type`` would load."""
-    if color_type == 'color':
-        return frame.pixels
-    if frame.path and frame.number is None:
-        return read_image(frame.path, frame.pixels.shape[:2], color_type)
-    is_grey = color_type.startswith('grayscale')
-    return cv2.cvtColor(frame.pixels, cv2.COLOR_BGR2GRAY) if is_grey else frame.pixels
+    bands = None
+    if reader.color_type == 'unchanged':  # OpenCV's order has the first three bands reversed
+        order = [2, 1, 0, *range(3, array.shape[-1])]
+        bands = array[..., order] if np.atleast_3d(array).shape[2] >= 3 else array
+    elif array.dtype != np.uint8 and not reader.pixel_range:
+        raise InputError(
+            f'The array is {array.dtype}. Give pixels from 0 to 255 as uint8, such as '
+            "`(255 * array).astype('uint8')` for values from 0 to 1."
+        )
+    visible = np.atleast_3d(array)[..., :3]
+    if array.dtype != np.uint8:
+        visible = to_8_bits(visible, reader.pixel_range)
+    if visible.shape[2] == 3:
+        return Frame(cv2.cvtColor(visible, cv2.COLOR_RGB2BGR), bands=bands)
+    return Frame(cv2.cvtColor(visible[..., 0], cv2.COLOR_GRAY2BGR), bands=bands)

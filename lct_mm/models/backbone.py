@@ -1,6 +1,7 @@
 """What every backbone here does alike: outputs, freezing, loading and deploying."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import torch
@@ -9,9 +10,10 @@ from mmengine.logging import print_log
 from mmengine.model import BaseModule, PretrainedInit, initialize
 from torch import Tensor, nn
 
-from ..backbone_names import AUTO
+from ..backbone_names import AUTO, DEFAULT_WEIGHTS
 from ..checkpoints.io import read_checkpoint
 from ..checkpoints.loading import load_backbone
+from ..checkpoints.metadata import read_metadata
 from ..errors import InputError
 from ..upstream.batch_norm import BatchNorm
 from . import arguments
@@ -67,6 +69,34 @@ class Backbone(BaseModule):
         self.out_strides = tuple(self.strides[i] for i in self.out_indices)
         #: What a whole backbone's checkpoint holds and this one has no use for.
         self.unbuilt_prefixes = tuple(f'stages.{i}.' for i in range(len(self.strides), NUM_STAGES))
+
+    @classmethod
+    def from_pretrained(cls: type[B], weights: str | Path, **arguments: Any) -> B:
+        """Build the backbone and load its weights, for use in plain PyTorch.
+
+        Args:
+            weights: A name such as ``'lct_base'``, or a checkpoint's path or URL.
+            **arguments: The constructor's arguments, such as ``out_indices`` or ``in_channels``.
+                The size and the layers are those that the weights record.
+
+        Returns:
+            The backbone, in evaluation mode. Call ``train()`` to fine-tune it.
+
+        Example:
+            >>> backbone = LcT.from_pretrained('lct_base', out_indices=(1, 2, 3), in_channels=1)
+        """
+        source = DEFAULT_WEIGHTS.get(str(weights), weights)
+        checkpoint = read_checkpoint(source)
+        recorded = read_metadata(checkpoint, source).get('backbone') or {}
+        backbone = cls(**{**cls._recorded_arguments(recorded), **arguments})
+        load_backbone(backbone, checkpoint, source)
+        backbone.is_init = True
+        return backbone.eval()
+
+    @classmethod
+    def _recorded_arguments(cls, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the constructor's arguments that a checkpoint's ``settings`` determine."""
+        return {name: settings[name] for name in ('num_groups', 'assignment') if name in settings}
 
     def forward(self, x: Tensor) -> tuple[Tensor, ...]:
         # Attention and LayerNorm want channels last, and the convolutions are faster so.

@@ -106,7 +106,7 @@ class FocusSwin(Backbone):
             assignment=assignment,
             activation=type(build_activation_layer(act_cfg)).__name__,
         )
-        if (in_channels, self.settings['activation']) == (3, 'GELU'):
+        if self.settings['activation'] == 'GELU':
             self.default_weights = DEFAULT_WEIGHTS['focus_swin_tiny']
         self._freeze()
 

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from typing import Any
 
 from torch import nn
@@ -10,7 +10,7 @@ from torch import nn
 from ..backbone_names import DEFAULT_WEIGHTS
 from ..errors import InputError
 from . import arguments
-from .arch import ARCHS, resolve_arch
+from .arch import ARCHS, Arch, resolve_arch
 from .backbone import Backbone
 from .layers.blocks import Block, Stage, Style, downsample, stem
 from .layers.groupings import CrossWindows, Grouping, LocalWindows, WholeMap
@@ -120,10 +120,19 @@ class LcT(Backbone):
             norm=type(style.norm(size.channels[0])).__name__,
         )
         usual = (
-            (in_channels, ffn, ffn_dilation, self.settings['activation']) == (3, 'irb', 1, 'SiLU')
+            (ffn, ffn_dilation, self.settings['activation']) == ('irb', 1, 'SiLU')
             and self.settings['norm'] in ('BatchNorm2d', 'SyncBatchNorm')
             and style.local_norm_cfg['type'] in ('LN', 'LN2d')
         )
         if usual and (names := [name for name, each in ARCHS.items() if each == size]):
             self.default_weights = DEFAULT_WEIGHTS[f'lct_{names[0]}']
         self._freeze()
+
+    @classmethod
+    def _recorded_arguments(cls, settings: Mapping[str, Any]) -> dict[str, Any]:
+        recorded = super()._recorded_arguments(settings)
+        if settings.get('type') in ('LcT', 'FocusLcT'):
+            recorded['arch'] = {field.name: settings[field.name] for field in fields(Arch)}
+            recorded['act_cfg'] = dict(type=settings['activation'])
+            recorded.update(ffn=settings['ffn'], ffn_dilation=settings['ffn_dilation'])
+        return recorded

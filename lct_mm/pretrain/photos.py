@@ -14,6 +14,7 @@ from PIL import Image, ImageOps
 from torch import Tensor
 from torch.utils.data import Dataset
 
+from ..datasets.decoding import open_image, render
 from ..datasets.images import images_under
 from ..errors import InputError
 
@@ -84,13 +85,13 @@ class PhotoCrops(Dataset):
 
     def _read(self, path: Path) -> Image.Image | None:
         try:
-            with Image.open(path) as photo:
+            with open_image(path) as photo:
                 photo.draft('RGB', (3 * self.size, 3 * self.size))  # decodes a large JPEG faster
-                return ImageOps.exif_transpose(photo).convert('RGB')
-        except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+                return render(photo).convert('RGB')
+        except InputError as error:
             if path not in self.unreadable:
                 self.unreadable.add(path)
-                MMLogger.get_current_instance().warning(f'Skipping {path}: {error}')
+                MMLogger.get_current_instance().warning(f'Skipping a photo. {error}')
             return None
 
     def _crop(self, photo: Image.Image, rng: random.Random) -> Tensor:

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from mmengine.dist import get_rank, master_only
+from mmengine.dist import broadcast, get_rank, master_only
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 from torch import nn
@@ -19,7 +19,7 @@ from ..engine.hooks.finite_loss import check_weights
 from ..engine.portable_runner import PortableRunner
 from ..errors import InputError, abbreviate
 from ..files import atomic_write
-from ..process import usable_cores
+from ..process import keep_freed_memory, usable_cores
 from ..upstream import iter_resume
 from .budget import TimeBudgetHook
 from .distiller import Distiller, MeanScores
@@ -33,6 +33,9 @@ LOG_INTERVAL, SAVE_INTERVAL, VAL_INTERVAL, GPU_FACTOR = 20, 100, 500, 10
 #: mmengine wants a number of steps, also where the clock ends the run.
 ENDLESS = 10**9
 MAX_WORKERS = 14
+
+#: For how many seconds the other processes wait while the first one transplants on its CPU.
+TRANSPLANT_TIMEOUT = 6 * 3600
 
 
 class StepSeedHook(Hook):
@@ -107,6 +110,7 @@ class DistillationRunner(PortableRunner):
             log_processor=dict(type=BudgetLogProcessor, window_size=LOG_INTERVAL),
             randomness=dict(seed=options.seed),
             launcher=launcher,
+            env_cfg=dict(dist_cfg=dict(timeout=TRANSPLANT_TIMEOUT)),
             cfg=dict(device=device),
         )
         self.checkpoint_hook.attach(self)
@@ -114,8 +118,15 @@ class DistillationRunner(PortableRunner):
 
     def train(self) -> nn.Module:
         for classifier in self.classifiers:
-            accelerate(classifier, 'fp32')  # the distiller chooses its precision itself
-        return super().train()
+            accelerate(classifier)
+        with keep_freed_memory():
+            return super().train()
+
+    def share_weights(self) -> None:
+        """Give every process the students of the first process."""
+        for tensor in self.model.state_dict().values():
+            broadcast(shared := tensor.contiguous())
+            tensor.copy_(shared)
 
     def resume_from(self, path: str | Path) -> None:
         checkpoint = read_checkpoint(path)

@@ -15,8 +15,6 @@ REPAIRS = {
     'safe_load': 'mmengine.runner.checkpoint',
     'multimodal': 'mmpretrain.utils.dependency',
     'ssd_head': 'mmdet.models.dense_heads.ssd_head',
-    'coco_metric': 'mmdet.evaluation.metrics.coco_metric',
-    'coco_summary': 'pycocotools.cocoeval',
 }
 
 

@@ -1,20 +1,33 @@
-"""``CocoMetric`` reports nothing for a detector that finds nothing, as a fresh one does."""
+"""mmdet's ``CocoMetric``, without three of its faults."""
 
-from functools import wraps
 from typing import Any
+from unittest import mock
 
 import numpy as np
+from mmdet.datasets.api_wrappers import COCOeval
+from mmdet.evaluation.metrics import coco_metric
 
 from .fast_coco import DEFAULT_ITEMS, can_score, score_boxes
 
+COCO_CAP = 100
 
-def repair(module: Any) -> None:
-    compute = module.CocoMetric.compute_metrics
 
-    @wraps(compute)
-    def compute_or_zero(self: Any, results: list) -> dict[str, float]:
+class LcTCocoMetric(coco_metric.CocoMetric):
+    """``CocoMetric``, with its arguments and its scores.
+
+    It scores boxes faster, gives 0 where nothing was detected, and gives mAP at the last of
+    ``proposal_nums`` where 100 is not among them. mmdet's gives nothing and -1 in those cases.
+    """
+
+    iou_thrs: Any
+
+    def compute_metrics(self, results: list) -> dict[str, float]:
         self.iou_thrs = np.asarray(self.iou_thrs)  # pycocotools fails on a list
-        scores = score_boxes(self, results) if can_score(self) else compute(self, results)
+        if can_score(self):
+            scores = score_boxes(self, results, _AnyCapCOCOeval(iouType='bbox'))
+        else:
+            with mock.patch.object(coco_metric, 'COCOeval', _AnyCapCOCOeval):
+                scores = super().compute_metrics(results)
         if scores or self.format_only:
             return scores
         return {
@@ -24,4 +37,11 @@ def repair(module: Any) -> None:
             for item in self.metric_items or DEFAULT_ITEMS
         }
 
-    module.CocoMetric.compute_metrics = compute_or_zero
+
+class _AnyCapCOCOeval(COCOeval):
+    def summarize(self) -> None:
+        super().summarize()
+        if COCO_CAP not in self.params.maxDets:
+            precision = self.eval['precision'][..., 0, -1]  # of all areas
+            if (precision > -1).any():
+                self.stats[0] = precision[precision > -1].mean()

@@ -4,6 +4,7 @@ import atexit
 import os
 import subprocess
 import time
+from datetime import timedelta
 
 import torch.distributed
 from mmengine.model import MMDistributedDataParallel, revert_sync_batchnorm
@@ -14,7 +15,7 @@ def applies(launcher: str, device: str) -> bool:
     return launcher in ('pytorch', 'slurm') and device == 'cpu'
 
 
-def start_group(launcher: str) -> None:
+def start_group(launcher: str, timeout_seconds: int | None) -> None:
     """Start the process group, so that the Runner does not try to with CUDA."""
     if torch.distributed.is_initialized():
         return
@@ -25,7 +26,7 @@ def start_group(launcher: str) -> None:
         if 'MASTER_ADDR' not in env:
             nodes = ['scontrol', 'show', 'hostname', env['SLURM_NODELIST']]
             env['MASTER_ADDR'] = subprocess.check_output(nodes, text=True).split()[0]
-    torch.distributed.init_process_group('gloo')
+    torch.distributed.init_process_group('gloo', timeout=timedelta(seconds=timeout_seconds or 1800))
     # A gloo thread that still waits for the GIL when Python shuts down aborts the process.
     # `destroy_process_group` does not prevent that, so leave the threads time to finish.
     atexit.register(time.sleep, 0.2)

@@ -17,13 +17,13 @@ DEFAULT_ITEMS = ('mAP', 'mAP_50', 'mAP_75', 'mAP_s', 'mAP_m', 'mAP_l')
 def can_score(metric: Any) -> bool:
     """Whether a metric asks only for the usual scores of boxes, and for no file or table."""
     extras = metric.outfile_prefix, metric.format_only, metric.classwise, metric.metric_items
-    plain = type(metric).__name__ == 'CocoMetric' and list(metric.metrics) == ['bbox']
-    return plain and not any(extras) and installed('hotcoco')
+    return list(metric.metrics) == ['bbox'] and not any(extras) and installed('hotcoco')
 
 
-def score_boxes(metric: Any, results: list) -> dict[str, float]:
+def score_boxes(metric: Any, results: list, summary: Any) -> dict[str, float]:
+    """Match with hotcoco, and let ``summary``, an empty ``COCOeval``, average the precisions."""
     import hotcoco
-    from mmdet.datasets.api_wrappers import COCO, COCOeval
+    from mmdet.datasets.api_wrappers import COCO
 
     truths, predictions = zip(*results, strict=True)
     if metric._coco_api is None:
@@ -49,10 +49,7 @@ def score_boxes(metric: Any, results: list) -> dict[str, float]:
     if not rows:
         return {}
     truth = hotcoco.COCO(_renumbered(metric._coco_api.dataset['annotations'], images, classes))
-    fast, summary = (
-        hotcoco.COCOeval(truth, truth.load_res(np.concatenate(rows)), 'bbox'),
-        COCOeval(iouType='bbox'),
-    )
+    fast = hotcoco.COCOeval(truth, truth.load_res(np.concatenate(rows)), 'bbox')
     summary.params.maxDets = fast.params.max_dets = sorted(metric.proposal_nums)
     summary.params.iouThrs = np.asarray(metric.iou_thrs)
     fast.params.iou_thrs = summary.params.iouThrs.tolist()

@@ -26,4 +26,6 @@ def skip_replay(loop: BaseLoop) -> None:
 
 def _applies(loader: DataLoader) -> bool:
     replays = 'Advance dataloader' in inspect.getsource(IterBasedTrainLoop.run)
-    return replays and isinstance(getattr(loader.batch_sampler, 'sampler', None), InfiniteSampler)
+    skips_by_itself = hasattr(InfiniteSampler, 'skip')  # as mmengine's maintained fork does
+    sampler = getattr(loader.batch_sampler, 'sampler', None)
+    return replays and not skips_by_itself and isinstance(sampler, InfiniteSampler)

@@ -37,20 +37,24 @@ def repair(module: Any) -> None:
     download = module.load_url
 
     def load_url(url: str, *args: Any, **kwargs: Any) -> Any:
+        folder = kwargs.get('model_dir') or Path(torch.hub.get_dir(), 'checkpoints')
+        cached = Path(folder, Path(urlparse(url).path).name)
+        was_cached = cached.exists()  # then the user may have put it there
         try:
             with _runner_types():
-                return download(url, *args, **kwargs, weights_only=True)
+                return download(url, *args, **{**kwargs, 'weights_only': True})
         except (pickle.UnpicklingError, RuntimeError, EOFError):
-            folder = kwargs.get('model_dir') or Path(torch.hub.get_dir(), 'checkpoints')
-            Path(folder, Path(urlparse(url).path).name).unlink(missing_ok=True)  # to fetch it anew
+            if not was_cached:
+                cached.unlink(missing_ok=True)  # so that the next try downloads it again
             raise
 
     module.load_url = load_url  # behind every scheme that downloads
 
+    # The loader of mmengine's maintained fork would try again without the safe unpickler.
     @module.CheckpointLoader.register_scheme(prefixes='', force=True)
     def load_local(filename: str, map_location: Any) -> Any:
         with _runner_types():
-            return module.load_from_local(filename, map_location)
+            return torch.load(Path(filename).expanduser(), map_location, weights_only=True)
 
 
 def _statistic(owner: object, name: str) -> Callable:

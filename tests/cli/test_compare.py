@@ -1,5 +1,6 @@
 import csv
 import json
+import math
 import shutil
 from types import SimpleNamespace
 
@@ -8,7 +9,8 @@ from helpers import snapshot
 from PIL import Image
 
 from lct_mm.adapt.backbone.swap import swap_backbone
-from lct_mm.bench.compare import ranking
+from lct_mm.bench.compare import ranking, tuning
+from lct_mm.bench.compare.data_digest import build_sources
 from lct_mm.bench.compare.planning import plan_runs
 from lct_mm.configuration.options import TrainOptions
 from lct_mm.engine.runner import LcTRunner
@@ -35,9 +37,13 @@ def test_a_failure_loses_no_other_run_and_a_restart_repeats_none(project_of, cli
     for row in table['rows']:
         scores = [run['scores']['accuracy/top1'] for run in row['runs']]
         assert (row['mean'], row['lowest']) == (sum(scores) / 2, min(scores))
+        assert row['std'] == pytest.approx(abs(scores[0] - scores[1]) / 2**0.5)
+        assert row['milliseconds_low'] <= row['milliseconds'] <= row['milliseconds_high']
+        assert (row['lr'], row['steps'], row['input_size']) == (1e-3, 3, '64×64')
     with (out / 'comparison.csv').open(encoding='utf-8-sig') as file:
         assert {row['model'] for row in csv.DictReader(file)} == {'my', "'=a|b"}
     assert '| =a\\|b |' in (out / 'comparison.md').read_text()
+    assert '=a\\textbar{}b & scratch &' in (out / 'comparison.tex').read_text()
     assert Image.open(out / 'comparison_1.png').width > 500
 
     before = snapshot(out / 'my')
@@ -165,10 +171,53 @@ def test_timm_backbones_train_and_others_are_refused(project_of, cli):
 )
 def test_no_winner_is_named_inside_the_spread(scores, noise, verdict):
     """Noise that two models share cancels out, however large it is."""
+    assert verdict in verdict_of(scores, noise)
+
+
+def verdict_of(scores, noise=None, steps=1500, curve=(0.5, 0.98, 1)):
     entries = []
-    for index, each in enumerate(scores):
+    for index, seeds in enumerate(scores):
         moves = noise and [noise[index], -noise[index]] * 50
         run = SimpleNamespace(name=f'm{index}', cfg=dict(default_scope='mmseg'))
-        results = [SimpleNamespace(scores=dict(mIoU=score), deviations=moves) for score in each]
+        results = [
+            SimpleNamespace(
+                scores=dict(mIoU=score),
+                deviations=moves,
+                steps=steps,
+                validations=[(epoch, part * score) for epoch, part in enumerate(curve, 1)],
+            )
+            for score in seeds
+        ]
         entries.append(ranking.Entry(run, results))
-    assert verdict in ranking.Ranking(entries).verdict
+    return ranking.Ranking(entries).verdict
+
+
+def test_no_winner_is_named_before_the_scores_level_off():
+    clear = [[9, 8], [2, 1]]
+    assert 'm0 is best' in verdict_of(clear)
+    assert 'After 23 steps no winner' in verdict_of(clear, steps=23)
+    assert 'not levelled off' in verdict_of(clear, curve=(0.5, 0.8, 1))
+    assert 'not levelled off' in verdict_of(clear, curve=(1,))
+
+
+def test_the_rate_is_tuned_without_the_scored_images(project, cli, monkeypatch):
+    read, complete = [], tuning.complete
+
+    def spy(run, device):
+        datasets = [build_sources(run.cfg, split)[0] for split in ('train', 'test')]
+        read.append([{d.get_data_info(i)['img_path'] for i in range(len(d))} for d in datasets])
+        result = complete(run, device)
+        # The best rate is two steps above the config's.
+        result.scores['coco/bbox_mAP'] = -abs(math.log(run.cfg.optim_wrapper.optimizer.lr / 0.018))
+        return result
+
+    monkeypatch.setattr(tuning, 'complete', spy)
+    flags = ('--data-root', project.data, '--out-dir', out := project.root / 'out', '--epochs', 1)
+    printed = project.run('compare', '--tune-lr', '--seeds', 0, *flags).ok().out
+    assert len(read) == 5
+    for trained, scored in read:
+        assert scored and trained.isdisjoint(scored)
+        assert trained | scored == set(map(str, project.images('train')))
+    assert tables(out)[0]['rows'][0]['lr'] == 0.018
+    assert 'AP75' in printed
+    assert 'Training on' not in project.run('compare', '--tune-lr', '--seeds', 0, *flags).ok().out

@@ -26,7 +26,8 @@ def test_the_console_shows_progress_and_the_log_file_the_rest(first_run):
     assert result.out.count('from scratch') == 1
     assert 'Epoch(train) [2][3/3]' in result.out
     assert 'coco/bbox_mAP ' in result.out
-    assert len(result.out.splitlines()) < 25
+    # Of equal scores the latest is kept, so the number of these lines varies.
+    assert len([line for line in result.out.splitlines() if 'so far' not in line]) < 25
 
 
 def test_a_run_ends_with_its_best_checkpoint_its_curves_and_the_next_command(first_run):

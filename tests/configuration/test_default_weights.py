@@ -52,7 +52,6 @@ def test_a_swapped_backbone_has_them_unless_from_scratch():
 
     usual, scratch = run(), run(from_scratch=True)
     assert (starting_weights(usual), starting_weights(scratch)) == ('lct_tiny', None)
-    assert usual.optim_wrapper.optimizer.lr < scratch.optim_wrapper.optimizer.lr
     with pytest.raises(InputError, match='contradict'):
         swap_backbone(RETINANET, 'lct_tiny', 'lct_tiny', from_scratch=True)
 

@@ -20,7 +20,7 @@ from lct_mm.checkpoints.io import read_checkpoint
 from lct_mm.configuration.dummy_data import dummy_batch
 from lct_mm.configuration.reading import paper_config
 from lct_mm.devices import FIRST_GOOD_CPU_BF16
-from lct_mm.engine.acceleration import accelerate
+from lct_mm.engine.acceleration import accelerate, set_training_precision
 from lct_mm.engine.hooks.shared_classes import share_class_weights
 from lct_mm.engine.precision import choose_precision
 from lct_mm.engine.segmentation_loss import FastSegmentationLoss, has_standard_segmentation_loss
@@ -49,7 +49,8 @@ def test_a_step_is_the_libraries_own_and_evaluation_stays_in_fp32(
     if precision == 'bf16' and torch.__version__ < FIRST_GOOD_CPU_BF16:
         pytest.skip('bf16 is not the default on this PyTorch')
     cfg, stock = micro_model(task, tmp_path)
-    accelerate(fast := copy.deepcopy(stock), precision)
+    accelerate(fast := copy.deepcopy(stock))
+    set_training_precision(fast, precision)
     fast = copy.deepcopy(fast)  # as the average and the memory check do
     batch = dummy_batch(get_task(cfg), stock, 4, (160, 160))
     image = torch.randn(2, 3, 64, 64)
@@ -101,7 +102,7 @@ def test_other_ssd_settings_keep_mmdets_loss(tmp_path):
 
 def test_the_ssd_loss_does_not_wait_for_the_device_for_each_image(tmp_path):
     cfg, model = micro_model('det', tmp_path)
-    accelerate(model.train(), 'fp32')
+    accelerate(model.train())
     waits = []
     for size in (2, 8):
         data = model.data_preprocessor(dummy_batch(get_task(cfg), model, size, (160, 160)), True)

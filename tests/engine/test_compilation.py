@@ -10,7 +10,7 @@ from torch.testing import assert_close
 
 from lct_mm.checkpoints.io import read_checkpoint
 from lct_mm.configuration.dummy_data import dummy_batch
-from lct_mm.engine.acceleration import accelerate
+from lct_mm.engine.acceleration import accelerate, set_training_precision
 from lct_mm.engine.compilation import CompiledNetwork
 from lct_mm.engine.fused_optimizer import fuse_steps
 from lct_mm.tasks import get_task
@@ -27,7 +27,8 @@ def test_the_network_is_one_graph_with_the_same_loss_and_gradients(
     task, extra, precision, tmp_path, graphs
 ):
     cfg, model = micro_model(task, tmp_path, extra + "\nmodel['backbone']['drop_path_rate'] = 0.3")
-    accelerate(model.train(), precision)
+    accelerate(model.train())
+    set_training_precision(model, precision)
     batch, results = dummy_batch(get_task(cfg), model, 3, (72, 72)), []
     batch['inputs'] = [torch.rand(3, 72, 72) * 255 for _ in range(3)]
 

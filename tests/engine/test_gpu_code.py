@@ -9,7 +9,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_flatten
 
 from lct_mm.configuration.dummy_data import dummy_batch
-from lct_mm.engine.acceleration import accelerate
+from lct_mm.engine.acceleration import accelerate, set_training_precision
 from lct_mm.tasks import get_task
 
 pytestmark = pytest.mark.skipif(torch.__version__ < '2.6', reason='needs a recent PyTorch')
@@ -18,7 +18,8 @@ each_task = pytest.mark.parametrize('task', ['cls', 'det', 'seg'])
 
 def ready(task, folder, precision):
     cfg, model = micro_model(task, folder, AS_FOCUS * (task == 'cls'))
-    accelerate(model.train(), precision)
+    accelerate(model.train())
+    set_training_precision(model, precision)
     return model, model.data_preprocessor(dummy_batch(get_task(cfg), model, 2, (150, 150)), True)
 
 

@@ -40,20 +40,24 @@ def test_the_probe_leaves_training_as_it_was(project, monkeypatch):
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != 'glibc', reason='only glibc is told to keep memory')
-def test_a_forked_worker_does_not_inherit_the_freed_activations():
+def test_freed_memory_is_kept_neither_in_a_worker_nor_after_training():
     code = """
 import os, re
 from lct_mm.process import keep_freed_memory
-keep_freed_memory()
 def megabytes():
     return int(re.search(r'VmRSS:\\s+(\\d+)', open('/proc/self/status').read())[1]) // 1024
-activations = b'x' * 2**28
-del activations
-print(megabytes(), flush=True)
-if os.fork() == 0:
+def use_and_free():
+    activations = b'x' * 2**28
+    del activations
     print(megabytes(), flush=True)
-    os._exit(0)
-os.wait()
+with keep_freed_memory():
+    use_and_free()
+    if os.fork() == 0:
+        print(megabytes(), flush=True)
+        os._exit(0)
+    os.wait()
+use_and_free()
 """
-    parent, worker = map(int, python(code).stdout.split())
+    parent, worker, afterwards = map(int, python(code).stdout.split())
     assert parent - worker > 200
+    assert parent - afterwards > 200

@@ -9,6 +9,7 @@ from stored_helpers import best, check_predictions, check_score, each_task
 
 import lct_mm
 from lct_mm.checkpoints.io import read_checkpoint
+from lct_mm.config_tree import differences
 from lct_mm.configuration.building import build_inference_model
 from lct_mm.configuration.reading import read_config
 
@@ -46,7 +47,7 @@ def test_an_unfinished_run_resumes_with_the_flags_that_it_had(task, cli):
     assert read_checkpoint(work / 'epoch_2.pth')['meta']['lct_mm']['finished']
     after = Config.fromfile(work / f'{task}.py')
     for key in ('model', 'train_dataloader', 'test_dataloader', 'optim_wrapper', 'train_cfg'):
-        assert after[key] == before[key]
+        assert {path[-1] for path in differences(before[key], after[key])} <= {'imdecode_backend'}
 
 
 @each_task

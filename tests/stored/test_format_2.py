@@ -72,10 +72,15 @@ def test_an_unfinished_run_resumes_with_the_settings_that_it_had(task, cli):
     assert read_checkpoint(work / 'epoch_2.pth')['meta']['lct_mm']['finished']
     after = Config.fromfile(work / f'{task}.py')
     for key in ('model', 'train_dataloader', 'test_dataloader', 'optim_wrapper', 'train_cfg'):
-        assert after[key] == before[key]
+        assert {path[-1] for path in differences(before[key], after[key])} <= {'imdecode_backend'}
+    assert after.train_dataloader.dataset.pipeline[0].imdecode_backend == 'lct_mm'
+    assert after.fast_training and after.short_run_corrections
 
 
 def test_a_config_from_adapt_has_the_settings_that_it_had(pinned):
     cfg = read_config('adapted.py')
-    assert not list(differences(pinned['adapted'], cfg.to_dict()))
+    # What the old release did unasked is now stated.
+    stated = {path[-1] for path in differences(pinned['adapted'], cfg.to_dict())}
+    assert stated == {'imdecode_backend', 'precision', 'fast_training', 'short_run_corrections'}
+    assert cfg.test_dataloader.dataset.pipeline[0].imdecode_backend == 'lct_mm'
     assert build_inference_model(cfg).neck.in_channels == [36, 72, 108, 144]

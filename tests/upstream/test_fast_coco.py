@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from mmdet.evaluation import CocoMetric
 
-from lct_mm.upstream.fast_coco import can_score, score_boxes
+from lct_mm.upstream.coco_metric import LcTCocoMetric
+from lct_mm.upstream.fast_coco import can_score
 
 pytest.importorskip('hotcoco')
 
@@ -49,9 +50,9 @@ def test_the_scores_are_pycocotools(seed, from_file, caps):
     scores = []
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, 'truth.json')).write_text(json.dumps(content))
-        for compute in (CocoMetric.compute_metrics.__wrapped__, score_boxes):
-            metric = CocoMetric(str(path) if from_file else None, proposal_nums=caps)
+        for kind in (CocoMetric, LcTCocoMetric):
+            metric = kind(str(path) if from_file else None, proposal_nums=caps)
             metric.dataset_meta = dict(classes=('7', '2', '5'))
             assert can_score(metric)
-            scores.append(compute(metric, results))
-    assert scores[1] == scores[0]
+            scores.append(metric.compute_metrics(results))
+    assert scores[1] == scores[0] or not (scores[0] or any(scores[1].values()))

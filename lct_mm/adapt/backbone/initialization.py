@@ -5,67 +5,41 @@ from typing import Any
 
 from torch import nn
 
-from ...checkpoints.io import absolute_source
 from ...config_tree import walk
 from ...configuration.editor import ConfigEditor
-from ...configuration.pretrained import UNFROZEN
+from ...configuration.pretrained import can_normalize, remove_weights
 from ...errors import InputError
 from ...models.arguments import NUM_STAGES
 from .shapes import image_channels
 
 
-def inherited_settings(old_cfg: Mapping, old: nn.Module, kind: str, pretrained: str | None) -> dict:
-    """The new backbone's settings that follow from how the old one was trained."""
+def inherited_settings(old_cfg: Mapping, old: nn.Module, kind: str, trained: bool) -> dict:
+    """Return the new backbone's settings that follow from how the old one was trained."""
     settings: dict[str, Any] = {}
     if (channels := image_channels(old_cfg, old)) != 3:
         settings['in_channels'] = channels
+    fixed_statistics = bool(getattr(old, 'norm_eval', False))  # because the batches are small
+    if kind != 'FocusSwin' and fixed_statistics and trained:
+        settings['norm_eval'] = True
     if kind == 'LcTTimmBackbone':  # it takes none of the others
         return settings
     if old_cfg.get('with_cp') is True:
         settings['with_cp'] = True
-    fixed_statistics = bool(getattr(old, 'norm_eval', False))  # because the batches are small
     synced = any(isinstance(each, nn.SyncBatchNorm) for each in old.modules())
-    if kind != 'FocusSwin' and fixed_statistics and pretrained:
-        settings['norm_eval'] = True
-    elif kind != 'FocusSwin' and (synced or fixed_statistics):
+    if kind != 'FocusSwin' and 'norm_eval' not in settings and (synced or fixed_statistics):
         settings['norm_cfg'] = dict(type='SyncBN')
-    if pretrained:
-        if (frozen := getattr(old, 'frozen_stages', -1)) > 0:
-            settings['frozen_stages'] = min(frozen, NUM_STAGES)
-        settings['init_cfg'] = dict(type='Pretrained', checkpoint=absolute_source(pretrained))
+    if trained and (frozen := getattr(old, 'frozen_stages', -1)) > 0:
+        settings['frozen_stages'] = min(frozen, NUM_STAGES)
     return settings
 
 
 def remove_old_weights(editor: ConfigEditor) -> None:
-    """Call it before the new backbone is in place."""
-    reason = "these are the old model's weights"
+    """Drop the old model's checkpoints and folder. Call it before the new backbone is in place."""
     if editor.get(('resume',)):
         editor.set(('resume',), False, 'this is a new run')
-    if editor.get(('starts_from',)):
-        editor.set(('starts_from',), None, reason)
     if editor.get(('work_dir',)):
         editor.set(('work_dir',), None, "that folder is the old model's")
-    remove_weights(editor, reason, skip='backbone')
-
-
-def remove_weights(editor: ConfigEditor, reason: str, skip: str | None = None) -> None:
-    """Let every part of the model but ``skip`` start random, and learn."""
-    if editor.get(('load_from',)):
-        editor.set(('load_from',), None, reason)
-    for path, node in list(editor.nodes(('model',))):
-        if path[1:2] == (skip,):
-            continue
-        if node.get('pretrained'):
-            editor.set((*path, 'pretrained'), None, reason)
-        if any(step.get('type') == 'Pretrained' for step in walk(node.get('init_cfg'))):
-            editor.set((*path, 'init_cfg'), None, reason)
-        for key in [key for key in UNFROZEN if key in node]:
-            editor.set((*path, key), UNFROZEN[key], 'this part starts random, so it must learn')
-
-
-def can_normalize(editor: ConfigEditor) -> bool:
-    """Whether the pipeline leaves normalisation to the model, where we can set it."""
-    return 'Normalize' not in _pipeline_steps(editor)
+    remove_weights(editor, "these are the old model's weights", skip='backbone')
 
 
 def _pipeline_steps(editor: ConfigEditor) -> set[str]:
@@ -80,8 +54,8 @@ def normalize(
     inside = editor.get(('model', 'data_preprocessor')) or 'data_preprocessor' not in editor.cfg
     path = ('model', 'data_preprocessor') if inside else ('data_preprocessor',)
     from_files = 'LoadImageFromFile' in _pipeline_steps(editor)
-    if not can_normalize(editor) or editor.get(('model', 'backbone', 'in_channels'), 3) != 3:
-        if pretrained and not can_normalize(editor):
+    if not can_normalize(editor.cfg) or editor.get(('model', 'backbone', 'in_channels'), 3) != 3:
+        if pretrained and not can_normalize(editor.cfg):
             raise InputError(
                 "The config's pipeline normalises the images itself, so they may not suit the "
                 'checkpoint. Move its Normalize step into model.data_preprocessor.'

@@ -6,14 +6,9 @@ from typing import Any
 from torch import nn
 
 from ...configuration.editor import ConfigEditor
-from ...configuration.learning_rate import (
-    CUSTOM_RULES,
-    OPTIMIZER,
-    match_head_lr,
-    scale_scheduled_rates,
-    swapped_backbone_lr,
-)
+from ...configuration.learning_rate import CUSTOM_RULES, OPTIMIZER
 from ...configuration.reading import paper_config
+from ...configuration.start import Start, apply_learning_rate
 from ...errors import InputError
 from ...tasks import CLASSIFICATION, get_task
 
@@ -21,18 +16,16 @@ WRAPPER, RULES = ('optim_wrapper',), ('optim_wrapper', 'paramwise_cfg')
 LAYER_DECAY_KEYS = ('decay_rate', 'decay_type', 'num_layers', 'layer_decay_rate')
 
 
-def use_adamw(editor: ConfigEditor, pretrained: bool) -> None:
-    """The paper's optimiser for the task, at a learning rate that suits the weights."""
+def use_adamw(editor: ConfigEditor, start: Start) -> None:
+    """Give a config the paper's optimiser for the task, at the chosen learning rate."""
     old = editor.get(OPTIMIZER)
     if not (isinstance(old, Mapping) and old.get('lr')):
         raise InputError(
             'This config has no single optimiser and learning rate. Pass --keep-optimizer.'
         )
     paper = paper_config(get_task(editor.cfg)).optim_wrapper.optimizer
-    lr, reason = swapped_backbone_lr(editor.cfg, pretrained)
-    editor.set(OPTIMIZER, dict(paper, lr=lr), reason)
-    scale_scheduled_rates(editor, lr / old['lr'])
-    match_head_lr(editor)
+    editor.set(OPTIMIZER, dict(paper, lr=old['lr']), "the paper's")
+    apply_learning_rate(editor, start)
     for name in ('norm_decay_mult', 'bias_decay_mult'):
         editor.set((*RULES, name), 0.0, 'as in our own configs, this is not decayed')
 

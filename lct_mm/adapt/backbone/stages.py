@@ -48,7 +48,9 @@ def backbone_config(
             window * before // now
             for window, before, now in zip(recipe['window_sizes'], theirs, ours, strict=True)
         )
-    return cfg | dict(drop_path_rate=recipe['drop_path_rate'])
+    # A config that has one of our backbones already has a rate that suits its length.
+    is_ours = old['type'] in {kind for kind, _ in BACKBONES.values()}
+    return cfg | dict(drop_path_rate=(old if is_ours else recipe).get('drop_path_rate', 0.0))
 
 
 def _strides(output_stride: int) -> list[int]:

@@ -6,19 +6,20 @@ from mmengine import Config
 from mmengine.registry import init_default_scope
 from torch import nn
 
-from ...backbone_names import BACKBONES, DEFAULT_WEIGHTS, PEERS, TIMM
+from ...backbone_names import BACKBONES, PEERS, TIMM
 from ...checkpoints.io import read_checkpoint
 from ...checkpoints.loading import load_backbone
 from ...checkpoints.metadata import read_metadata
 from ...configuration.building import build_inference_model
 from ...configuration.editor import Change, ConfigEditor
 from ...configuration.reading import paper_config
-from ...errors import InputError, library_errors
+from ...configuration.start import Start, apply_weights, choose_start
+from ...errors import library_errors
 from ...files import check_output_path
 from ...models import arguments
 from ...tasks import get_task
 from .. import dry_run
-from ..imports import add_custom_import
+from ..runtime import state_runtime
 from . import channels, initialization, optimizer, shapes, suitability
 from .stages import backbone_config
 
@@ -39,7 +40,7 @@ def adapt_config(
 
     Args:
         config: A path, a shipped config's name, or such as ``'mmdet::retinanet/NAME.py'``.
-        backbone: Such as ``'lct_base'``, ``'focus_lct_tiny'`` or ``'focus_swin_tiny'``.
+        backbone: Such as ``'lct_base'``, ``'focus_lct_tiny'`` or ``'timm:resnet18'``.
         out: The ``.py`` file to write, once the new model has been built and run.
         pretrained: A checkpoint, of any task, for the new backbone, in place of ImageNet weights.
         from_scratch: Start the new backbone from random weights.
@@ -50,7 +51,7 @@ def adapt_config(
     editor = swap_backbone(
         config, backbone, str(pretrained) if pretrained else None, keep_optimizer, from_scratch
     )
-    editor.save(out, f'Its base, with the backbone {backbone}.')
+    editor.save(out, 'adapt', f'its base, with the backbone {backbone}.')
     return editor.changes
 
 
@@ -62,22 +63,20 @@ def swap_backbone(
     from_scratch: bool = False,
 ) -> ConfigEditor:
     """The config with the new backbone, known to build and run."""
-    if pretrained and from_scratch:
-        raise InputError('--pretrained and --from-scratch contradict each other. Give one.')
     editor = ConfigEditor(config)
+    start = choose_start(
+        editor.cfg, 'adapt', pretrained=pretrained, from_scratch=from_scratch, backbone=backbone
+    )
     with dry_run.isolated():
-        swap_model(editor, backbone, pretrained, use_default=not from_scratch)
-        pretrained = editor.get(('model', 'backbone', 'init_cfg', 'checkpoint'))
+        swap_model(editor, backbone, start)
         model, _ = dry_run_model(editor)
-        if pretrained:
-            load_backbone(model.get_submodule('backbone'), read_checkpoint(pretrained), pretrained)
-        swap_optimizer(editor, model, bool(pretrained), keep_optimizer)
+        if source := start.weights:
+            load_backbone(model.get_submodule('backbone'), read_checkpoint(source), source)
+        swap_optimizer(editor, model, start, keep_optimizer)
     return editor
 
 
-def swap_model(
-    editor: ConfigEditor, backbone: str, pretrained: str | None, use_default: bool = False
-) -> list[shapes.FeatureMap]:
+def swap_model(editor: ConfigEditor, backbone: str, start: Start) -> list[shapes.FeatureMap]:
     """Change the model and what it starts from. Returns the old backbone's maps."""
     if not backbone.startswith(TIMM):
         arguments.one_of('The backbone', backbone, [*BACKBONES, *PEERS])
@@ -92,21 +91,20 @@ def swap_model(
     if not old_maps:
         raise suitability.backbone_is_method(old_cfg, 'does not return a sequence of maps')
 
-    takes_photos = shapes.image_channels(old_cfg, old) == 3
-    if use_default and not pretrained and takes_photos and initialization.can_normalize(editor):
-        pretrained = DEFAULT_WEIGHTS[backbone] if backbone in BACKBONES else None
-    metadata = read_metadata(read_checkpoint(pretrained), pretrained) if pretrained else {}
     new_cfg = backbone_config(backbone, old_cfg, old_maps, recipe.backbone)
-    new_cfg |= initialization.inherited_settings(old_cfg, old, new_cfg['type'], pretrained)
+    pretrained = start.weights
+    metadata = read_metadata(read_checkpoint(pretrained), pretrained) if pretrained else {}
+    new_cfg |= initialization.inherited_settings(old_cfg, old, new_cfg['type'], bool(pretrained))
     new_shape = shapes.without_weights(new_cfg)
     new_maps = shapes.backbone_outputs(new_shape, shapes.build_on_meta_device(new_shape)) or []
-    add_custom_import(editor)
+    state_runtime(editor)
     initialization.remove_old_weights(editor)
     initialization.replace_compiled_norms(editor)
     strides = tuple(each.stride for each in new_maps)
-    state = f'it starts from {pretrained}' if pretrained else 'it starts random, and is not frozen'
-    reason = f'its maps have the strides that the old ones had, {strides}; {state}'
+    reason = f'its maps have the strides that the old ones had, {strides}'
+    reason += '' if pretrained else '; it starts random, and is not frozen'
     editor.set(('model', 'backbone'), new_cfg, reason)
+    apply_weights(editor, start)
     with library_errors("The config's neck cannot be measured", BY_HAND):
         channels.rewire(editor, old_maps, new_maps)
     if backbone not in BACKBONES:
@@ -124,11 +122,11 @@ def dry_run_model(editor: ConfigEditor) -> tuple[nn.Module, int]:
         return model, dry_run.predict(editor.cfg, model)
 
 
-def swap_optimizer(editor: ConfigEditor, model: nn.Module, pretrained: bool, keep: bool) -> None:
+def swap_optimizer(editor: ConfigEditor, model: nn.Module, start: Start, keep: bool) -> None:
     if not editor.get(optimizer.WRAPPER):  # a config for testing only
         return
-    optimizer.rewrite_rules(editor, model, pretrained)
+    optimizer.rewrite_rules(editor, model, bool(start.weights))
     if not keep:
-        optimizer.use_adamw(editor, pretrained)
+        optimizer.use_adamw(editor, start)
     with library_errors("The config's optimiser does not suit the new backbone", BY_HAND):
         dry_run.build_optimizer(editor.reread(), model)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...errors import InputError
-from ...models.timm_backbone import create_pyramid
+from ...upstream.timm_registry import create_pyramid
 
 
 def timm_config(name: str, strides: Sequence[int]) -> dict[str, Any]:

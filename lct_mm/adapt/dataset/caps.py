@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from typing import Any
 
 from ...configuration.editor import ConfigEditor
 from ...datasets.custom.statistics import DatasetStatistics
@@ -22,9 +23,12 @@ def raise_model_caps(editor: ConfigEditor, stats: DatasetStatistics) -> None:
         editor.set(('model', 'num_queries'), math.ceil(1.5 * most), f'an image has {most} objects')
 
 
-def metric_caps(stats: DatasetStatistics) -> dict[str, tuple[int, ...]]:
-    """``CocoMetric``'s arguments. It keeps COCO's protocol wherever the data allows."""
+def coco_metric(stats: DatasetStatistics) -> dict[str, Any]:
+    """Return the metric's config. It keeps COCO's protocol wherever the data allows."""
     counts = (Counter(each.name for each in item.instances) for item in stats.annotations.items)
     most = max(max(each.values(), default=0) for each in counts)
-    cap = math.ceil(MARGINS['max_per_img'] * most)
-    return dict(proposal_nums=(1, 10, cap)) if most > COCO_CAP else {}
+    if most <= COCO_CAP:
+        return dict(type='CocoMetric')
+    return dict(
+        type='LcTCocoMetric', proposal_nums=(1, 10, math.ceil(MARGINS['max_per_img'] * most))
+    )

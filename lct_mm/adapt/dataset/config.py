@@ -6,20 +6,20 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ...checkpoints.io import absolute_source, read_checkpoint
+from ...checkpoints.io import read_checkpoint
 from ...checkpoints.loading import transfer
-from ...config_tree import sources, walk
+from ...config_tree import dotted, sources
 from ...configuration import image_size, schedule
 from ...configuration.building import build_inference_model
 from ...configuration.editor import ConfigEditor
-from ...configuration.learning_rate import match_head_lr, small_data_lr
+from ...configuration.learning_rate import LR
 from ...configuration.literals import Expression
-from ...configuration.pretrained import has_pretrained_weights
+from ...configuration.start import apply_learning_rate, apply_weights, choose_start
 from ...datasets.custom.statistics import DatasetStatistics
 from ...errors import InputError, library_errors
 from ...tasks import SEGMENTATION, get_task
 from .. import dry_run
-from ..imports import add_custom_import
+from ..runtime import state_runtime
 from .caps import raise_model_caps
 from .pipelines import FIT_PIPELINES
 from .ssdlite import is_lct_ssdlite, use_short_run_settings
@@ -34,6 +34,7 @@ def fit_to_data(
     root: Path,
     dataset: Mapping[str, Any],
     pretrained: str | None,
+    from_scratch: bool,
 ) -> str:
     """Edit the config for the data, and try its model. Returns the recipe in words.
 
@@ -41,35 +42,40 @@ def fit_to_data(
     """
     if not editor.get(('train_dataloader',)) or not editor.get(('val_dataloader',)):
         raise InputError(f'{editor.base.filename} does not train and validate. Choose another.')
+    images = len(stats.annotations.of('train'))
+    if images < 2:
+        raise InputError('BatchNorm needs at least two training images. Add more.')
+    old_batch = editor.cfg.train_dataloader.get('batch_size', 1)
+    batch = min(get_task(editor.cfg).small_batch_size, max(2, old_batch), images)
     with dry_run.isolated():
-        add_custom_import(editor)
-        _set_classes(editor, stats.classes)
-        if pretrained:
-            _set_weights(editor, pretrained)
-        trained = bool(editor.get(('load_from',)) or has_pretrained_weights(editor.cfg))
-        if trained and is_lct_ssdlite(editor):
+        start = choose_start(
+            editor.cfg, 'new', pretrained=pretrained, from_scratch=from_scratch, batch=batch
+        )
+        state_runtime(editor)
+        apply_weights(editor, start)
+        apply_learning_rate(editor, start)
+        notes = _set_classes(editor, stats.classes)
+        if start.weights and is_lct_ssdlite(editor):
             use_short_run_settings(editor)
         side = _set_data(editor, stats, root, dataset)
         raise_model_caps(editor, stats)
-        summary = _set_schedule(editor, len(stats.annotations.of('train')), trained)
+        length = _set_schedule(editor, images, batch)
         with library_errors(
             'The model does not run with these classes', 'Start from another config.'
         ):
             model = build_inference_model(dry_run.reduce_for_dry_run(editor.reread()))
             dry_run.predict(editor.cfg, model)
-        if pretrained:
-            transfer(model, read_checkpoint(pretrained), pretrained)
-    return f'{summary}, on images of {side} pixels'
+        if start.weights and start.target == 'model':
+            transfer(model, read_checkpoint(start.weights), start.weights)
+    origin = 'from trained weights' if start.weights else 'from scratch'
+    rate = f'at batch {batch} and learning rate {editor.get(LR):g}'
+    return '. '.join([f'{length} {origin}, {rate}, on images of {side} pixels', *notes])
 
 
-def _set_weights(editor: ConfigEditor, checkpoint: str) -> None:
-    editor.set(('load_from',), absolute_source(checkpoint), WHY)
-    own_weights = ('model', 'backbone', 'init_cfg')
-    if any(step.get('type') == 'Pretrained' for step in walk(editor.get(own_weights))):
-        editor.set(own_weights, None, WHY)
-
-
-def _set_classes(editor: ConfigEditor, classes: Sequence[str]) -> None:
+def _set_classes(editor: ConfigEditor, classes: Sequence[str]) -> list[str]:
+    """Fit the heads to the classes. Returns a sentence for each setting that had to go."""
+    dataset = next(sources(editor.cfg.train_dataloader.dataset))
+    old_names, notes = (dataset.get('metainfo') or {}).get('classes'), []
     editor.define('classes', tuple(classes))
     nodes = [*editor.nodes(('model',)), *editor.nodes(('data_preprocessor',))]
     counts = Counter(
@@ -80,17 +86,23 @@ def _set_classes(editor: ConfigEditor, classes: Sequence[str]) -> None:
     if not counts:
         raise InputError("The config's model has no num_classes. Start from one that has classes.")
     ((old, _),) = counts.most_common(1)
+    has_same_classes = old == len(classes) and list(old_names or classes) == list(classes)
     for path, node in nodes:
         for key in ('num_classes', 'num_things_classes'):
             if node.get(key) == old and 'rpn_head' not in path:
                 editor.set((*path, key), Expression('len(classes)'), WHY)
-        if isinstance(weights := node.get('class_weight'), list):
+        weights = node.get('class_weight')
+        if isinstance(weights, list | tuple) and not has_same_classes:
             # One more weight than classes is that of "no object".
-            kept = f'[1.0] * len(classes) + {weights[old:]}' if len(weights) > old else 'None'
+            kept = f'[1.0] * len(classes) + {list(weights[old:])}'
+            kept = kept if len(weights) > old else 'None'
             editor.set((*path, 'class_weight'), Expression(kept), WHY)
+            if len(set(weights[:old])) > 1:
+                notes.append(f'{dotted(path)}.class_weight is dropped: it was for other classes')
         for key in ('ignore_index', 'seg_pad_val'):
             if node.get(key, 255) != 255 and get_task(editor.cfg) is SEGMENTATION:
                 editor.set((*path, key), 255, 'the dataset turns its ignore label into this')
+    return notes
 
 
 def _set_data(
@@ -98,13 +110,17 @@ def _set_data(
 ) -> int:
     task, old_side = get_task(editor.cfg), image_size.training_side(editor.cfg)
     side = min(old_side, 32 * max(2, round(task.input_side(*stats.median_size) / 32)))
+    side = max(side, image_size.smallest_side(editor.cfg))
     if 'basesize_ratio_range' in editor.get(image_size.ANCHORS, {}):  # which hold for one size only
         side = old_side
     image_size.rescale_model(editor, side / old_side, side)
     if editor.get(('model', 'data_preprocessor', 'size')):
         editor.set(('model', 'data_preprocessor', 'size'), (side, side), WHY)
     old = [next(sources(editor.cfg[f'{split}_dataloader'].dataset)) for split in ('train', 'val')]
-    train, test = (image_size.rescaled(each['pipeline'], side / old_side) for each in old)
+    train = image_size.rescaled(old[0]['pipeline'], side / old_side)
+    test = image_size.rescaled(
+        old[1]['pipeline'], image_size.test_ratio(editor.cfg, side, old_side)
+    )
     evaluator = FIT_PIPELINES[task]((train, test), stats, side)
 
     shared = {
@@ -134,23 +150,17 @@ def _set_data(
     return side
 
 
-def _set_schedule(editor: ConfigEditor, images: int, trained: bool) -> str:
+def _set_schedule(editor: ConfigEditor, images: int, batch: int) -> str:
     cfg, task = editor.cfg, get_task(editor.cfg)
-    if images < 2:
-        raise InputError('BatchNorm needs at least two training images. Add more.')
-    old_batch = cfg.train_dataloader.get('batch_size', 1)
-    batch = min(task.small_batch_size, max(2, old_batch), images)
     steps = images // batch
     epochs = min(max(MIN_EPOCHS, math.ceil(task.min_steps / steps)), MAX_EPOCHS)
     schedule.stretch_hooks(editor, epochs / editor.get(('train_cfg', 'max_epochs'), epochs), WHY)
-    rate = small_data_lr(cfg, batch, trained)
 
     interval = math.ceil(epochs / VALIDATIONS)
     settings: dict[tuple, Any] = {
         ('train_dataloader', 'batch_size'): batch,
         ('train_dataloader', 'sampler'): dict(type='DefaultSampler', shuffle=True),
         ('train_cfg',): dict(type='EpochBasedTrainLoop', max_epochs=epochs, val_interval=interval),
-        ('optim_wrapper', 'optimizer', 'lr'): rate,
         ('param_scheduler',): [dict(type='LcTWarmCosineLR', warm_up=0.05, by_epoch=False)],
         ('auto_scale_lr', 'base_batch_size'): batch,
         ('default_hooks', 'checkpoint', 'type'): editor.get(
@@ -181,6 +191,4 @@ def _set_schedule(editor: ConfigEditor, images: int, trained: bool) -> str:
             settings[path] = default
     for path, value in settings.items():
         editor.set(path, value, WHY)
-    match_head_lr(editor)
-    start = 'from trained weights' if trained else 'from scratch'
-    return f'{epochs} epochs of {steps} steps {start}, at batch {batch} and learning rate {rate:g}'
+    return f'{epochs} epochs of {steps} steps'

@@ -3,7 +3,7 @@
 from ...datasets.custom.statistics import DatasetStatistics
 from ...errors import InputError
 from ...tasks import CLASSIFICATION, DETECTION, SEGMENTATION
-from .caps import metric_caps
+from .caps import coco_metric
 
 #: Random crops keep at least this fraction of a classifier's image, since the run is short.
 MIN_CROP = 0.3
@@ -37,14 +37,12 @@ def _detection(pipelines: Pipelines, stats: DatasetStatistics, _: int) -> dict:
     keys = ('img_id', 'img_path', 'ori_shape', 'img_shape', 'scale_factor')
     pack = pipelines[1][-1]
     pack['meta_keys'] = tuple(dict.fromkeys([*pack.get('meta_keys', keys), 'instances']))
-    return dict(
-        type='CocoMetric', metric=['bbox', 'segm'] if masks else 'bbox', **metric_caps(stats)
-    )
+    return dict(coco_metric(stats), metric=['bbox', 'segm'] if masks else 'bbox')
 
 
 def _segmentation(pipelines: Pipelines, stats: DatasetStatistics, crop: int) -> dict:
     side = round(crop * 4 / 3)
-    image, mask = dict(type='LoadImageFromFile'), dict(type='LcTLoadMask')
+    image, mask = dict(pipelines[1][0]), dict(type='LcTLoadMask')
     resize = dict(scale=(4 * side, side), keep_ratio=True)
     pipelines[0][:] = [
         *(image, mask),

@@ -1,9 +1,7 @@
 """Makes the paper's SSDLite learn fast from trained weights, in a short run on a user's dataset."""
 
-from ...backbone_names import SHIPPED_DETECTORS
-from ...config_tree import differences
 from ...configuration.editor import ConfigEditor
-from ...configuration.reading import paper_config, read_config, uses_lct_runner
+from ...configuration.reading import paper_config, uses_lct_runner
 from ...tasks import DETECTION
 
 #: Each setting's path under ``model``, its value for a short run, and the reason.
@@ -13,8 +11,6 @@ SHORT_RUN_SETTINGS = (
     (('neck', 'init_cfg'), None, "PyTorch's own initialisation learns sooner"),
     (('bbox_head', 'init_cfg'), dict(type='LcTSSDInit'), 'every anchor starts as background'),
 )
-#: In these settings a config may differ from the shipped detector that it starts from.
-FREE_SETTINGS = ('num_classes', 'init_cfg', 'batch_augments')
 
 
 def is_lct_ssdlite(editor: ConfigEditor) -> bool:
@@ -33,17 +29,3 @@ def use_short_run_settings(editor: ConfigEditor) -> None:
         if editor.get(('model', part, name)) == paper[part].get(name):
             editor.set(('model', part, name), value, reason)
     editor.set(('shrink_anchors',), False, 'large objects then fall to the trained stages')
-
-
-def shipped_detector(editor: ConfigEditor, backbone_weights: str) -> str | None:
-    """Return the name of the shipped detector that has this config's model, if there is one."""
-    name = f'ssdlite_{backbone_weights}'
-    if name not in SHIPPED_DETECTORS or not is_lct_ssdlite(editor):
-        return None
-    own, shipped = editor.cfg.model, read_config(f'{name}_coco').model
-    for part in ('data_preprocessor', 'neck', 'bbox_head'):
-        if any(
-            path[0] not in FREE_SETTINGS for path in differences(own.get(part) or {}, shipped[part])
-        ):
-            return None
-    return name

@@ -1,19 +1,20 @@
 """Lists the runs of a comparison, and checks them before the first one starts."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from mmengine import Config
 
 from ...adapt.backbone.swap import swap_backbone
-from ...backbone_names import DEFAULT_WEIGHTS
-from ...checkpoints.io import is_weights_name, read_checkpoint
+from ...checkpoints.io import read_checkpoint
+from ...configuration.editor import ConfigEditor
 from ...configuration.options import TrainOptions, apply_options
-from ...configuration.pretrained import default_weights, starting_weights
+from ...configuration.pretrained import unfreeze
 from ...configuration.reading import read_config
 from ...configuration.shipped import shipped_configs
+from ...configuration.start import apply_learning_rate, apply_weights, choose_start
 from ...configuration.validation import check_split
 from ...errors import InputError
 from .data_digest import data_digest
@@ -27,20 +28,21 @@ def plan_runs(
     out_dir: Path,
     options: TrainOptions,
     pretrained: bool = False,
+    tune: Callable[[str, Config, Path], Config] | None = None,
 ) -> list[TrainingRun]:
-    """Every run, checked as far as it can be before the first one starts. Seed by seed."""
+    """Return every run, seed by seed, checked as far as it can be before the first one starts.
+
+    ``tune`` gets each model's name, config and folder, and returns the config to train.
+    """
     done = [finished_run(Path(each), out_dir) for each in given if Path(each).is_dir()]
     configs = [each for each in given if not Path(each).is_dir()]
     if backbones and len(configs) != 1:
         raise InputError('--backbones go into one config. Give exactly one.')
-    if not configs and (options.given() or pretrained):
+    if not configs and (options.given() or pretrained or tune):
         raise InputError('Finished runs are scored with their own settings. Drop the other flags.')
     models = {}
-    for source, backbone in ((each, name) for each in configs for name in backbones or ['']):
-        cfg = read_config(source)
-        if backbone:
-            cfg = swap_backbone(cfg, backbone, keep_optimizer=True, from_scratch=True).cfg
-        editor = apply_options(cfg, _with_start(options, cfg, backbone, pretrained))
+    for source, backbone in ((each, name) for each in configs for name in backbones or [None]):
+        editor = apply_options(_with_start(read_config(source), backbone, pretrained), options)
         for split in ('train', 'test'):
             check_split(editor.cfg, split)
         path = Path(editor.cfg.filename).resolve()
@@ -48,10 +50,13 @@ def plan_runs(
             raise InputError(f'Two models are called {name}. Give each once, or rename a config.')
         papers = not backbone and shipped_configs().get(path.stem) == path
         models[name] = editor.cfg, path.stem if papers else None
+    folders = {name: out_dir / name.replace(':', '_') for name in models}
+    if tune:
+        models = {name: (tune(name, cfg, folders[name]), None) for name, (cfg, _) in models.items()}
     trainings = []
     for seed in dict.fromkeys(seeds):
         for name, (cfg, shipped) in models.items():
-            cfg, folder = copy.deepcopy(cfg), out_dir / name.replace(':', '_') / f'seed_{seed}'
+            cfg, folder = copy.deepcopy(cfg), folders[name] / f'seed_{seed}'
             cfg.merge_from_dict({'work_dir': str(folder), 'randomness.seed': seed})
             trainings.append(TrainingRun(name, cfg, folder, shipped))
     digests: dict[str, tuple[str, ...]] = {}
@@ -69,18 +74,16 @@ def _with_data(run: TrainingRun, digests: dict[str, tuple[str, ...]]) -> Trainin
     return replace(run, data=digests[key])
 
 
-def _with_start(
-    options: TrainOptions, cfg: Config, backbone: str, pretrained: bool
-) -> TrainOptions:
-    """All start from public weights, or none does. A config's own checkpoint stays."""
-    if not pretrained:
-        by_name = is_weights_name(starting_weights(cfg))
-        return replace(options, from_scratch=True) if by_name else options
-    weights = DEFAULT_WEIGHTS.get(backbone) or default_weights(cfg.model.get('backbone'))
-    if weights is None:
-        raise InputError(
-            f'We know no public weights for {backbone or cfg.filename}. Leave it out, or drop '
-            '--pretrained.'
-        )
-    read_checkpoint(weights)  # a download must not fail hours from now
-    return replace(options, pretrained=weights)
+def _with_start(cfg: Config, backbone: str | None, pretrained: bool) -> Config:
+    """Return the config with the backbone, and with the weights and the rate that all runs get."""
+    start = choose_start(cfg, 'compare', pretrained=pretrained, backbone=backbone)
+    if start.weights:
+        read_checkpoint(start.weights)  # a download must not fail hours from now
+    if backbone:
+        cfg = swap_backbone(cfg, backbone, start.weights, True, not start.weights).cfg
+    editor = ConfigEditor(cfg)
+    apply_weights(editor, start)
+    apply_learning_rate(editor, start)
+    if backbone:
+        unfreeze(editor, ('model', 'backbone'), 'a stage means another thing in each backbone')
+    return editor.cfg

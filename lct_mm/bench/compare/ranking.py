@@ -20,7 +20,11 @@ from ..speed.candidates import Candidate
 from ..speed.modes import TimingOptions
 from .runs import Result, TrainingRun, complete
 
-ROUNDS = 10
+ROUNDS = 20
+
+#: A score is still rising steeply if it has gained this fraction of itself over the last part
+#: of the run.
+STEEP_GAIN, LAST_PART = 0.05, 0.2
 
 #: The paper's Tables 3, 4 and 5, on our metrics' scales.
 PAPER = {
@@ -49,6 +53,18 @@ class Entry:
     @property
     def mean(self) -> float:
         return statistics.mean(self.scores)
+
+    @property
+    def is_rising(self) -> bool:
+        """Whether the validation score still rose steeply at the end, or too few show its trend."""
+        ends, earlier = [], []
+        for curve in (result.validations for result in self.results):
+            before = [score for step, score in curve if step <= (1 - LAST_PART) * curve[-1][0]]
+            if not before:
+                return True
+            ends.append(curve[-1][1])
+            earlier.append(before[-1])
+        return sum(ends) - sum(earlier) > STEEP_GAIN * sum(ends)
 
     def lead(self, other: 'Entry') -> tuple[float, float] | None:
         """The paired interval of this mean less the other's, over resampled test images."""
@@ -88,6 +104,19 @@ class Ranking:
             return 'Nothing else was run on this data and protocol.'
         if not self.whole:
             return 'Some runs failed, so no winner is named.'
+        if any(len(entry.scores) < 2 for entry in self.entries):
+            return 'One seed shows no spread, so no winner is named.'
+        steps, needed = best.results[0].steps, get_task(best.training.cfg).min_steps
+        if steps < needed:
+            return (
+                f'After {steps:,} steps no winner is named, since the early scores show only who '
+                f'starts fastest. Raise --epochs for {needed:,} steps or more.'
+            )
+        if rising := [entry.training.name for entry in self.entries if entry.is_rising]:
+            return (
+                f'The validation scores of {", ".join(rising)} have not levelled off, so no winner '
+                'is named. Raise --epochs.'
+            )
         name, leads = best.training.name, {e.training.name: best.lead(e) for e in others}
         if close := [other for other, lead in leads.items() if lead and lead[0] <= 0]:
             return (
@@ -95,10 +124,6 @@ class Ranking:
                 'luck of the test images.'
             )
         beyond = ', and its lead is beyond the luck of the test images' * all(leads.values())
-        if any(len(entry.scores) < 2 for entry in self.entries):
-            return (
-                f'{name} scores highest{beyond}. One seed shows no spread, so no winner is named.'
-            )
         if rivals := [e.training.name for e in others if max(e.scores) >= min(best.scores)]:
             return f'No winner: the scores of {name} overlap {", ".join(rivals)}.'
         return f'{name} is best: its worst seed beats every other run{beyond}.'

@@ -16,6 +16,7 @@ from ...checkpoints.io import read_checkpoint
 from ...config_tree import sources
 from ...configuration.options import OPTIONS_KEY
 from ...configuration.saved import find_saved_config, read_work_dir
+from ...configuration.stated_settings import AS_WRITTEN
 from ...engine.hooks.curves import read_curves
 from ...engine.launch import evaluation_runner, training_runner
 from ...errors import InputError
@@ -37,6 +38,7 @@ BOOKKEEPING = (
     'visualizer',
     'log_level',
     OPTIONS_KEY,
+    'env_cfg',
 )
 IMMATERIAL = ('_scope_', 'backend_args', 'meta_keys', 'palette', 'split_file')
 
@@ -59,7 +61,8 @@ class TrainingRun:
     @property
     def recipe(self) -> str:
         """The same for runs that differ only in their seed."""
-        return digest({k: v for k, v in self.cfg.to_dict().items() if k not in BOOKKEEPING})
+        settings = {**AS_WRITTEN, **self.cfg.to_dict()}
+        return digest({k: v for k, v in settings.items() if k not in BOOKKEEPING})
 
     @property
     def protocol(self) -> str:

@@ -1,37 +1,64 @@
-"""A comparison's table, as Markdown, CSV and JSON. Users' names stay text in each."""
+"""A comparison's table, as Markdown, CSV, LaTeX and JSON. Users' names stay text in each."""
 
 import csv
 import json
 import re
+import statistics
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from ...configuration.pretrained import starting_weights
 from ...files import atomic_write
+from ...tasks import get_task
 from .ranking import Entry, Ranking
 
 FORMAT_VERSION = 1
-#: Each cost's heading, unit and decimals.
-COSTS = {
-    'parameters': ('M params', 1e6, 2),
-    'macs': ('GMACs', 1e9, 2),
-    'milliseconds': ('ms', 1, 1),
+#: For each main metric: its heading, the factor that makes it a percentage, and the metrics that
+#: are shown beside it, by their keys in a record.
+METRICS = {
+    'accuracy/top1': ('top-1', 1, {}),
+    'coco/bbox_mAP': ('mAP', 100, {'AP50': 'coco/bbox_mAP_50', 'AP75': 'coco/bbox_mAP_75'}),
+    'mIoU': ('mIoU', 1, {}),
+}
+
+LATEX_ESCAPES = {
+    **{character: f'\\{character}' for character in '&%$#_{}'},
+    **{'\\': r'\textbackslash{}', '~': r'\textasciitilde{}', '^': r'\textasciicircum{}'},
+    **{'<': r'\textless{}', '>': r'\textgreater{}', '|': r'\textbar{}', '[': '{[}', '*': '{*}'},
+    **{'±': r'$\pm$', '×': r'$\times$'},
 }
 
 
 def record(entry: Entry) -> dict[str, Any]:
-    return dict(
+    """Return one model's figures, with the scores on their metrics' own scales."""
+    cfg, cost = entry.training.cfg, entry.cost
+    figures = dict(
         model=entry.training.name,
-        start=Path(starting_weights(entry.training.cfg) or 'scratch').name,
+        start=Path(starting_weights(cfg) or 'scratch').name,
         mean=entry.mean,
+        std=_std(entry.scores),
         lowest=min(entry.scores),
         highest=max(entry.scores),
+    )
+    for name, metric in METRICS[get_task(cfg).metric][2].items():
+        scores = [result.scores[metric] for result in entry.results if metric in result.scores]
+        figures |= {name: statistics.mean(scores) if scores else None, f'{name}_std': _std(scores)}
+    quartiles = cost.quartiles if cost else (None, None)
+    return figures | dict(
         seeds=len(entry.scores),
         papers_score=entry.papers_score,
+        input_size='{1}×{0}'.format(*cost.size) if cost else None,
+        lr=(cfg.optim_wrapper.get('optimizer') or {}).get('lr'),
         steps=entry.results[0].steps,
-        **{name: getattr(entry.cost, name, None) for name in COSTS},
+        **{name: getattr(cost, name, None) for name in ('parameters', 'macs', 'milliseconds')},
+        milliseconds_low=quartiles[0],
+        milliseconds_high=quartiles[1],
     )
+
+
+def _std(scores: list[float]) -> float | None:
+    return statistics.stdev(scores) if len(scores) > 1 else None
 
 
 def _behind(entry: Entry, ranking: Ranking) -> tuple[float, float] | None:
@@ -48,23 +75,32 @@ def _ranked_records(ranking: Ranking) -> list[dict[str, Any]]:
 
 
 def cells(ranking: Ranking) -> list[dict[str, str]]:
-    shown = '{:.3f}'.format if 'mAP' in ranking.metric else '{:.1f}'.format
-    papers = any(entry.papers_score for entry in ranking.entries)
+    """Return the table as text, with the scores in percent. A column that is empty is left out."""
+    heading, factor, others = METRICS[ranking.metric]
+
+    def scores(pattern: str, *values: float | None) -> str:
+        known = [f'{factor * value:.1f}' for value in values if value is not None]
+        return pattern.join(known)
+
     rows = []
-    for each in _ranked_records(ranking):
-        spread = f'{shown(each["lowest"])} to {shown(each["highest"])}' if each['seeds'] > 1 else ''
-        row = {'model': each['model'], 'start': each['start']}
-        row |= {'measured': shown(each['mean']), 'range': spread}
-        if len(ranking.entries) > 1:
-            ends = each['behind_low'], each['behind_high']
-            row['behind by (95%)'] = '' if None in ends else ' to '.join(map(shown, ends))
-        if papers:
-            row["the paper's, on its data"] = shown(s) if (s := each['papers_score']) else ''
-        row |= {'seeds': str(each['seeds']), 'steps': f'{each["steps"]:,}'}
-        for name, (heading, unit, decimals) in COSTS.items():
-            row[heading] = '' if each[name] is None else f'{each[name] / unit:.{decimals}f}'
+    for figures in _ranked_records(ranking):
+        row = {'model': figures['model'], 'start': figures['start']}
+        row[heading] = scores(' ± ', figures['mean'], figures['std'])
+        row |= {name: scores(' ± ', figures[name], figures[f'{name}_std']) for name in others}
+        row['behind by (95%)'] = scores(' to ', figures['behind_low'], figures['behind_high'])
+        row["the paper's, on its data"] = scores('', figures['papers_score'])
+        row['input'] = figures['input_size'] or ''
+        row['learning rate'] = f'{figures["lr"]:.3g}' if figures['lr'] else ''
+        row |= {'steps': f'{figures["steps"]:,}', 'seeds': str(figures['seeds'])}
+        row |= dict.fromkeys(('M params', 'GMACs', 'ms'), '')
+        if figures['milliseconds'] is not None:
+            row['M params'] = f'{figures["parameters"] / 1e6:.2f}'
+            row['GMACs'] = f'{figures["macs"] / 1e9:.2f}'
+            times = '{milliseconds:.1f} ({milliseconds_low:.1f} to {milliseconds_high:.1f})'
+            row['ms'] = times.format(**figures)
         rows.append(row)
-    return rows
+    filled = [name for name in rows[0] if any(row[name] for row in rows)]
+    return [{name: row[name] for name in filled} for row in rows]
 
 
 def listed_models(folder: Path) -> set[str]:
@@ -82,6 +118,8 @@ def write_tables(
     with atomic_write(folder / 'comparison.md') as partial:
         partial.write_text('\n\n'.join([*pages, *notes]) + '\n', 'utf-8')
 
+    with atomic_write(folder / 'comparison.tex') as partial:
+        partial.write_text('\n'.join(_latex(ranking, timing) for ranking in rankings), 'utf-8')
     rows = [
         dict(table=number, protocol=ranking.title, **row)
         for number, ranking in enumerate(rankings, 1)
@@ -92,7 +130,7 @@ def write_tables(
         atomic_write(path) as partial,
         partial.open('w', encoding='utf-8-sig', newline='') as file,
     ):
-        writer = csv.DictWriter(file, list(rows[0]))
+        writer = csv.DictWriter(file, list(dict.fromkeys(key for row in rows for key in row)))
         writer.writeheader()
         writer.writerows({key: _inert(value) for key, value in row.items()} for row in rows)
 
@@ -117,6 +155,28 @@ def _markdown(ranking: Ranking) -> str:
     lines = [list(rows[0]), ['---'] * len(rows[0]), *(map(_escaped, row.values()) for row in rows)]
     table = '\n'.join(f'| {" | ".join(line)} |' for line in lines)
     return f'## {_escaped(ranking.title)}\n\n{table}\n\n{_escaped(ranking.verdict)}'
+
+
+def _latex(ranking: Ranking, notes: str) -> str:
+    rows = cells(ranking)
+    head, *body = (
+        ' & '.join(map(_for_latex, line)) + r' \\' for line in (rows[0], *map(dict.values, rows))
+    )
+    lines = [
+        r'% Needs \usepackage{booktabs,graphicx}',
+        r'\begin{table*}',
+        rf'\caption{{{_for_latex(f"{ranking.title}. {notes} {ranking.verdict}")}}}',
+        r'\resizebox{\linewidth}{!}{%',
+        rf'\begin{{tabular}}{{ll{"r" * (len(rows[0]) - 2)}}}',
+        *(r'\toprule', head, r'\midrule', *body, r'\bottomrule'),
+        r'\end{tabular}}',
+        r'\end{table*}',
+    ]
+    return '\n'.join(lines) + '\n'
+
+
+def _for_latex(text: str) -> str:
+    return ' '.join(text.split()).translate(str.maketrans(LATEX_ESCAPES))
 
 
 def _escaped(text: str) -> str:

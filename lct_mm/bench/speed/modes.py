@@ -97,7 +97,7 @@ def _training_run(
     candidate: Candidate, model: Any, batch: dict, mode: str, timing: TimingOptions
 ) -> Run:
     cfg = copy.deepcopy(candidate.model.cfg)
-    cfg.precision = 'fp32' if mode == 'plain' else timing.precision or cfg.get('precision')
+    cfg.precision = 'fp32' if mode == 'plain' else timing.precision or cfg.get('precision', 'auto')
     step = TrainingStep(cfg, model, batch, timing.device, timing.real_data, mode)
     return Run(_in_mode(step, model, mode) if mode == 'plain' else step, model, step=step)
 

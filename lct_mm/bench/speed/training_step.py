@@ -11,7 +11,7 @@ from mmengine.optim import build_optim_wrapper
 
 from ...configuration.validation import check_split
 from ...console import silence
-from ...engine.acceleration import accelerate
+from ...engine.acceleration import accelerate, set_training_precision
 from ...engine.compilation import CompiledNetwork
 from ...engine.dataloaders import build_loader
 from ...engine.fused_optimizer import fuse_steps
@@ -30,7 +30,8 @@ class TrainingStep:
     ) -> None:
         self.model, self.precision = model.train(), choose_precision(cfg, model, device)
         if mode != 'plain':
-            accelerate(model, self.precision)
+            accelerate(model)
+            set_training_precision(model, self.precision)
         wrapper = wrapper_for(cfg.get('optim_wrapper') or {}, self.precision)
         wrapper.pop('accumulative_counts', None)
         with silence():
@@ -72,4 +73,6 @@ def _real_batches(cfg: Config, like: dict) -> Iterator[dict]:
     settings = dict(
         batch_size=len(like['inputs']), num_workers=0, drop_last=True, batch_sampler=None
     )
-    return chain.from_iterable(repeat(build_loader({**cfg.train_dataloader, **settings}, True)))
+    return chain.from_iterable(
+        repeat(build_loader({**cfg.train_dataloader, **settings}, True, True))
+    )

@@ -14,7 +14,7 @@ from ...errors import InputError
 from ...files import atomic_write
 from ...fonts import DEFAULT_FONT, find_font
 from ..formats.annotations import Sample
-from ..images import read_image
+from ..image_reader import ImageReader
 from .statistics import DatasetStatistics
 
 PICTURES, COLUMNS, LEGEND_COLUMNS = 16, 4, 6
@@ -50,7 +50,7 @@ def _draw(axes: Any, item: Sample, stats: DatasetStatistics) -> set[int]:
     """Returns the labels that it drew."""
     height, width = item.size or stats.contents.images[item.image].frames[0]
     extent = (0, width, height, 0)
-    axes.imshow(read_image(item.image, item.size, max_side=SIDE)[..., ::-1], extent=extent)
+    axes.imshow(ImageReader().view(item.image, item.size, SIDE)[..., ::-1], extent=extent)
     if (mask := stats.mask(item, math.ceil(max(height, width) / SIDE))) is not None:
         known = mask < len(stats.classes)
         axes.imshow(_colour(mask) * np.where(known[..., None], (1, 1, 1, 0.55), 0), extent=extent)

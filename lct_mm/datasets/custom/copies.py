@@ -117,12 +117,12 @@ def _match(one: np.ndarray, other: np.ndarray) -> bool:
 
 def _cells(path: Path, size: tuple[int, int]) -> np.ndarray:
     with open_image(path) as image:
-        return np.asarray(render(image, path, size=size).convert('YCbCr'))
+        return np.asarray(render(image, size=size).convert('YCbCr'))
 
 
 def _pixels(path: Path) -> np.ndarray:
     with open_image(path) as image:
-        return np.asarray(render(image, path))
+        return np.asarray(render(image))
 
 
 def _as_cells(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:

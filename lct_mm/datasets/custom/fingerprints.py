@@ -69,7 +69,7 @@ def _fingerprint(path: Path) -> bytes:
     content = path.read_bytes()
     with open_image(path, content) as image:
         sizes = frames(image)
-        thumbnail = render(image, path, size=(THUMBNAIL, THUMBNAIL)).convert('L').tobytes()
+        thumbnail = render(image, size=(THUMBNAIL, THUMBNAIL)).convert('L').tobytes()
     return _LAYOUT.pack(hashlib.sha256(content).digest(), *sizes[0], len(sizes) > 1, thumbnail)
 
 

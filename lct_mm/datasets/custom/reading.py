@@ -25,7 +25,7 @@ from ..formats.annotations import (
 )
 from ..formats.file_tree import FileTree
 from ..formats.mask_values import in_colour
-from ..images import check_size
+from ..image_reader import check_size
 from ..listing import PASSED_OVER
 from . import format_1, splits
 from .blurred_masks import THRESHOLD, are_blurred

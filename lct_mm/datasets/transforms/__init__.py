@@ -12,11 +12,15 @@ REPLACED = {
 }
 
 
-def speed_up_pipelines(dataset: Any) -> None:
+#: Its fast form draws other random numbers. All others give the same pixels under one seed.
+OTHER_DRAWS = 'MinIoURandomCrop'
+
+
+def speed_up_pipelines(dataset: Any, same_pixels: bool = False) -> None:
     """Put the fast forms into a built dataset. Its config stays one that any tool can run."""
     for each in {id(each): each for each in (dataset, *sources(dataset))}.values():
         for step in getattr(getattr(each, 'pipeline', None), 'transforms', ()):
             kind = type(step)
             module, names = REPLACED.get(kind.__module__.partition('.')[0], ('', ()))
-            if kind.__name__ in names:
+            if kind.__name__ in names and not (same_pixels and kind.__name__ == OTHER_DRAWS):
                 step.__class__ = getattr(import_module(module, __name__), f'Fast{kind.__name__}')

@@ -1,5 +1,6 @@
 """Which checkpoints a run keeps, and which one it resumes from."""
 
+import hashlib
 import math
 from numbers import Real
 from pathlib import Path
@@ -11,13 +12,19 @@ from mmengine.runner import Runner
 from ...checkpoints import metadata
 from ...checkpoints.folder import CheckpointFolder, read_if_whole
 from ...checkpoints.io import write_checkpoint
+from ...datasets.digest import sample_digests
 from ...errors import InputError
 from ...files import atomic_write, remove_partial_files
 from ...upstream.checkpoint_hook import BaseCheckpointHook
 
+#: In a checkpoint's metadata: the digest of the validation set that gave its scores.
+VALIDATED_ON = 'validated_on'
+
 
 class LcTCheckpointHook(BaseCheckpointHook):
     """mmengine's hook, with its arguments and file names, pruning only after it has written."""
+
+    validation_digest = ''
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
@@ -37,9 +44,26 @@ class LcTCheckpointHook(BaseCheckpointHook):
         super().before_train(runner)
         self.best_ckpt_path = None
         self.best_ckpt_path_dict: dict[str, str] = {}  # what `published_keys` publishes
+        if self.save_best and runner.val_loop is not None and is_main_process():
+            samples = sorted(sample_digests(runner.val_dataloader.dataset))
+            self.validation_digest = hashlib.sha256(b''.join(samples)).hexdigest()
+            self._set_aside_outdated_bests(runner)
+
+    def _set_aside_outdated_bests(self, runner: Runner) -> None:
+        """Rename the checkpoints that were best on other validation images or labels."""
+        for path in self.folder.all_bests():
+            stored = metadata.read_metadata(read_if_whole(path) or {}, path)
+            if stored.get(VALIDATED_ON, self.validation_digest) != self.validation_digest:
+                renamed = path.replace(path.with_name(f'outdated_{path.name}'))
+                runner.logger.warning(
+                    'The validation set has changed, so the best checkpoint is chosen anew. The '
+                    f'former one is now {renamed.name}.'
+                )
 
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
         metadata.remove_config_text(checkpoint)
+        if self.validation_digest:
+            checkpoint['meta'][metadata.KEY][VALIDATED_ON] = self.validation_digest
 
     def after_val_epoch(self, runner: Runner, metrics: dict[str, float]) -> None:
         if runner.built_loop('train') and is_main_process():
@@ -77,7 +101,7 @@ class LcTCheckpointHook(BaseCheckpointHook):
         for rival in rivals:
             if checkpoint := read_if_whole(rival):
                 theirs = checkpoint['message_hub']['log_scalars'][f'val/{key}'].current()
-                if not self.is_better_than[key](score, theirs):
+                if self.is_better_than[key](theirs, score):  # of equals, the latest is kept
                     self.best_ckpt_path_dict[key] = str(rival)
                     return
         path = self.folder.file(self._step(runner), key)

@@ -18,6 +18,10 @@ REMEDY = (
 )
 
 
+class DivergedError(InputError):
+    """The loss or the weights are no longer finite."""
+
+
 class FiniteLossHook(Hook):
     """After an fp16 overflow the optimiser skips its step, but BatchNorm has already taken the NaN
     into its statistics. This puts back recent good ones, and stops the run if that is no cure."""
@@ -42,7 +46,7 @@ class FiniteLossHook(Hook):
             buffer.copy_(good)
         self.bad_steps += 1
         if self.bad_steps >= PATIENCE:
-            raise InputError(f'The loss has been NaN or infinite for {PATIENCE} steps. {REMEDY}')
+            raise DivergedError(f'The loss has been NaN or infinite for {PATIENCE} steps. {REMEDY}')
 
 
 def check_weights(model: nn.Module) -> None:
@@ -50,4 +54,4 @@ def check_weights(model: nn.Module) -> None:
     if not all(each.isfinite().all() for each in model.parameters()) or any(
         each.isnan().any() for each in model.buffers()
     ):
-        raise InputError(f'Training has diverged: the weights hold NaN. {REMEDY}')
+        raise DivergedError(f'Training has diverged: the weights hold NaN. {REMEDY}')

@@ -1,9 +1,13 @@
 """Checks that a training step fits into the memory of a machine without a GPU."""
 
 import copy
+import random
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import torch
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
@@ -53,10 +57,20 @@ def stored_bytes(model: nn.Module, data_batch: dict) -> int:
         sizes[storage.data_ptr()] = storage.nbytes()
         return tensor.detach()
 
-    with torch.random.fork_rng([]), torch.autograd.graph.saved_tensors_hooks(record, lambda t: t):
+    with _same_random_numbers(), torch.autograd.graph.saved_tensors_hooks(record, lambda t: t):
         model(**model.data_preprocessor(data_batch, True), mode='loss')  # type: ignore[operator]
     weights = {each.untyped_storage().data_ptr() for each in model.parameters()}
     return sum(size for address, size in sizes.items() if address not in weights)
+
+
+@contextmanager
+def _same_random_numbers() -> Iterator[None]:
+    """Leave the run's random numbers as they were. Batch augmentations draw from all three."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    with torch.random.fork_rng([]):
+        yield
+    random.setstate(python_state)
+    np.random.set_state(numpy_state)
 
 
 def free_bytes() -> int | None:

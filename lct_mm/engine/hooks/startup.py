@@ -39,6 +39,11 @@ class StartupHook(Hook):
             f'{len(loop.dataloader.dataset):,} images, {runner.max_iters:,} iterations. '
             f'The log is {runner.logger.log_file}'
         )
+        if not runner.is_fast:
+            runner.logger.info(
+                'The speed-ups are only those that give the same results: colour transforms, '
+                "mmseg's crop, packed batches, SSD's decoding and COCO's scoring."
+            )
         if rate := runner.cfg.optim_wrapper.get('optimizer', {}).get('lr'):
             runner.logger.info(
                 f'Total batch {plan.total} ({plan.size} at a time × {plan.passes} accumulated × '

@@ -1,0 +1,86 @@
+"""Chooses a model's learning rate on a part of its training images, for ``compare --tune-lr``."""
+
+import copy
+import math
+import random
+from collections.abc import Callable
+from pathlib import Path
+
+from mmengine import Config
+
+from ...config_tree import sources, walk
+from ...configuration.editor import ConfigEditor
+from ...configuration.learning_rate import LR, rounded, set_lr
+from ...engine.hooks.finite_loss import DivergedError
+from ...errors import InputError
+from ...tasks import get_task
+from .data_digest import build_sources, data_digest
+from .runs import TrainingRun, check_folder, complete
+
+#: The rates that are tried are this factor apart, and at most so many steps from the config's.
+STEP_FACTOR, MAX_STEPS = 3, 3
+
+HELD_OUT_FRACTION = 0.2
+
+
+def tune_learning_rate(
+    name: str, cfg: Config, folder: Path, device: str, announce: Callable[[TrainingRun], None]
+) -> Config:
+    """Return the config at its best learning rate. No validation or test image is read.
+
+    The config's rate and its two neighbours are tried. While the best of them is the highest or
+    the lowest, the search goes on in that direction. Finished trials are kept in ``folder``.
+    """
+    trial_cfg = _on_training_images(cfg)
+    data = tuple(data_digest(trial_cfg, split) for split in ('train', 'test'))
+
+    def score(step: int) -> float:
+        trial = _scaled(trial_cfg, step)
+        work_dir = folder / f'lr_{trial.optim_wrapper.optimizer.lr:g}'
+        trial.merge_from_dict({'work_dir': str(work_dir), 'randomness.seed': 0})
+        run = TrainingRun(name, trial, work_dir, data=data)
+        check_folder(run)
+        announce(run)
+        try:
+            return complete(run, device).scores[get_task(cfg).metric]
+        except DivergedError:
+            return -math.inf
+
+    scores = {step: score(step) for step in (0, -1, 1)}
+    while True:
+        best = max(scores, key=scores.__getitem__)  # of equals, the nearest to the config's
+        further = best + (1 if best > 0 else -1)
+        if further in scores or abs(further) > MAX_STEPS:
+            return _scaled(cfg, best)
+        scores[further] = score(further)
+
+
+def _scaled(cfg: Config, step: int) -> Config:
+    editor = ConfigEditor(cfg)
+    set_lr(editor, rounded(editor.get(LR, 0) * STEP_FACTOR**step), 'for tuning')
+    return editor.cfg
+
+
+def _on_training_images(cfg: Config) -> Config:
+    """Return a config that trains on most of its training set, and is tested on the rest."""
+    lengths = [len(dataset) for dataset in build_sources(cfg, 'train')]
+    if sum(lengths) * HELD_OUT_FRACTION < 1:
+        raise InputError('There are too few training images for --tune-lr. Leave it out.')
+    cfg = copy.deepcopy(cfg)
+    pipeline = next(sources(cfg.test_dataloader.dataset))['pipeline']
+    for metric in walk(cfg.test_evaluator):
+        if metric.get('ann_file'):  # COCO's metric then takes the ground truth from each sample
+            metric['ann_file'] = None
+            pipeline[-1]['meta_keys'] = (*pipeline[-1]['meta_keys'], 'instances')
+    held_out = []
+    for source, length in zip(sources(cfg.train_dataloader.dataset), lengths, strict=True):
+        given = source.get('indices')
+        indices = list(given if isinstance(given, list | tuple) else range(length))
+        random.Random(0).shuffle(indices)
+        count = math.ceil(HELD_OUT_FRACTION * length)
+        held_out.append(dict(source, pipeline=pipeline, indices=sorted(indices[:count])))
+        source['indices'] = sorted(indices[count:])
+    joined = dict(type='ConcatDataset', datasets=held_out)
+    cfg.test_dataloader.dataset = held_out[0] if len(held_out) == 1 else joined
+    cfg.val_dataloader = cfg.val_evaluator = cfg.val_cfg = None
+    return cfg

@@ -1,0 +1,223 @@
+"""The one decision of a run's starting weights and learning rate.
+
+``new``, ``adapt``, ``train`` and ``compare`` all call :func:`choose_start`, and then
+:func:`apply_weights` and :func:`apply_learning_rate`. docs/training.md has the rules as a table.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from mmengine import Config
+
+from ..backbone_names import DEFAULT_WEIGHTS, TIMM
+from ..checkpoints.io import absolute_source, is_weights_name
+from ..config_tree import walk
+from ..errors import InputError
+from ..tasks import CLASSIFICATION, get_task
+from . import pretrained as weights
+from .batch import intended_batch
+from .building import HEADS
+from .editor import ConfigEditor
+from .learning_rate import CUSTOM_RULES, LR, recipe_batch, rounded, scale_lr, set_lr
+from .origins import Author, author_of, find_setting
+from .reading import paper_config, uses_lct_runner
+
+Command = Literal['new', 'adapt', 'train', 'compare']
+
+#: AdamW's learning rate for random weights, at the task's small batch size.
+SCRATCH_LR = 2e-3
+
+#: It grows with the batch up to this, which is RTMDet's published rate at a batch of 256.
+MAX_LR = 4e-3
+
+#: Trained weights, and heads that have no norm layers, take this fraction of it.
+FINETUNE_LR_FACTOR = 0.25
+
+#: The shipped folders whose learning rates follow the weights. The others are tuned as they are.
+GENERAL_RECIPES = ('_base_', 'examples')
+
+
+class Rate(NamedTuple):
+    lr: float
+    #: The neck and the heads train at this multiple of it.
+    head_factor: float
+    reason: str
+
+
+@dataclass(frozen=True)
+class Start:
+    """What a command changes about the start of a run."""
+
+    #: The checkpoint to start from, or None for random weights.
+    weights: str | None
+    #: ``'config'`` where the config's own weights stay. Otherwise the part that loads them.
+    target: Literal['config', 'backbone', 'model']
+    #: None where the config's learning rate stays.
+    rate: Rate | None
+    #: The total batch that the rate is for.
+    batch: int | None
+
+
+def choose_start(
+    cfg: Config,
+    command: Command,
+    *,
+    pretrained: str | bool | None = None,
+    from_scratch: bool | None = None,
+    backbone: str | None = None,
+    batch: int | None = None,
+) -> Start:
+    """Choose the starting weights, and the learning rate that suits them.
+
+    Args:
+        cfg: The config, before the command has changed its backbone, batch or weights.
+        command: Each has its own default weights, and its own reasons to change the rate.
+        pretrained: A checkpoint, or for ``compare`` True, which means the public weights.
+        from_scratch: Start from random weights.
+        backbone: The name of the backbone that is being put into the config.
+        batch: The total batch, if it is not the one that the config was written for.
+    """
+    if pretrained and from_scratch:
+        raise InputError('--pretrained and --from-scratch contradict each other. Give one.')
+    target: Literal['config', 'backbone', 'model'] = 'backbone' if command == 'adapt' else 'model'
+    own = weights.starting_weights(cfg)
+    if from_scratch:
+        source = None
+    elif isinstance(pretrained, str):
+        source = absolute_source(pretrained)
+    elif command == 'adapt':
+        source = _public_weights(cfg, backbone) if weights.can_normalize(cfg) else None
+    elif command == 'compare' and pretrained:
+        source = _public_weights(cfg, backbone)
+        if source is None:
+            raise InputError(
+                f'We know no public weights for {backbone or cfg.filename}. Leave it out, or drop '
+                '--pretrained.'
+            )
+    elif command == 'compare' and (backbone or is_weights_name(own)):
+        source = None  # all start from public weights, or none does
+    elif command == 'new' and not (cfg.get('load_from') or weights.named_checkpoints(cfg)):
+        source = weights.shipped_model(cfg)
+        if source is None:
+            source, target = _public_weights(cfg, None), 'backbone'
+    else:
+        source, target = own, 'config'
+
+    if not isinstance((cfg.get('optim_wrapper') or {}).get('optimizer'), dict):
+        return Start(source, target, None, None)
+    batch = batch or intended_batch(cfg)
+    rate = _choose_rate(cfg, command, batch, trained=bool(source), was_trained=bool(own))
+    return Start(source, target, rate, batch)
+
+
+def _public_weights(cfg: Config, backbone: str | None) -> str | None:
+    if backbone:
+        return backbone if backbone.startswith(TIMM) else DEFAULT_WEIGHTS.get(backbone)
+    return weights.default_weights(cfg.model.get('backbone'))
+
+
+def _choose_rate(
+    cfg: Config, command: Command, batch: int, trained: bool, was_trained: bool
+) -> Rate | None:
+    optimizer = cfg.optim_wrapper.optimizer
+    if not optimizer.get('lr'):
+        return None
+    is_adamw = optimizer.get('type') == 'AdamW'
+    if is_adamw and any('num_queries' in node for node in walk(cfg.model)):
+        return None  # DETR and its like diverge at much more than their own rate
+    if command == 'adapt' and not (is_adamw and weights.has_our_backbone(cfg)):
+        return recommended_rate(cfg, batch, trained)  # the old rate was for the old backbone
+    if not is_adamw:
+        if command != 'new':
+            return None
+        lr = rounded(scale_lr(optimizer.lr, intended_batch(cfg), batch))
+        return Rate(lr, 1, "the config's own, scaled to the batch")
+
+    is_ours = _is_our_rate(cfg)
+    if command in ('new', 'adapt'):
+        is_given = not is_ours and author_of(cfg, 'lr') not in (Author.LIBRARY, Author.PACKAGE)
+        return None if is_given else recommended_rate(cfg, batch, trained)
+    if is_ours and (trained != was_trained or batch != intended_batch(cfg)):
+        return recommended_rate(cfg, batch, trained)
+    return None
+
+
+def recommended_rate(cfg: Config, batch: int, trained: bool) -> Rate:
+    """Return AdamW's learning rate for a config's model, at this total batch."""
+    task, is_shipped = get_task(cfg), uses_lct_runner(cfg)
+    if batch > task.small_batch_size and (task is CLASSIFICATION or (is_shipped and trained)):
+        return Rate(_papers_lr(cfg, batch), 1, f"the paper's, at a total batch of {batch}")
+    lr = min(scale_lr(SCRATCH_LR, task.small_batch_size, batch, 'AdamW'), MAX_LR)
+    reason = f'for {"trained" if trained else "random"} weights and a total batch of {batch}'
+    head = cfg.model.get(task.head)
+    if not (is_shipped or (isinstance(head, dict) and head.get('norm_cfg'))):
+        return Rate(rounded(lr * FINETUNE_LR_FACTOR), 1, reason)
+    if not trained:
+        return Rate(rounded(lr), 1, reason)
+    head_factor = 1 if task is CLASSIFICATION else 1 / FINETUNE_LR_FACTOR
+    return Rate(rounded(lr * FINETUNE_LR_FACTOR), head_factor, reason)
+
+
+def _papers_lr(cfg: Config, batch: int) -> float:
+    paper = paper_config(get_task(cfg))
+    return rounded(scale_lr(paper.optim_wrapper.optimizer.lr, recipe_batch(paper) or 1, batch))
+
+
+def _is_our_rate(cfg: Config) -> bool:
+    """Return True if this package chose the config's learning rate, and nobody has changed it."""
+    author, path = find_setting(cfg, 'lr') or (None, None)
+    if author is Author.PACKAGE and path:
+        return path.parent.name in GENERAL_RECIPES
+    if author is not Author.COMMAND and not cfg.get('lr_follows_batch'):
+        return False
+    batch = intended_batch(cfg)
+    ours = [recommended_rate(cfg, batch, trained).lr for trained in (False, True)]
+    if not cfg.get('lr_follows_batch'):  # `adapt` gave the paper's rate up to 0.3
+        ours.append(_papers_lr(cfg, batch))
+    return any(math.isclose(cfg.optim_wrapper.optimizer.lr, lr, rel_tol=0.02) for lr in ours)
+
+
+def apply_weights(editor: ConfigEditor, start: Start) -> None:
+    """Make a config load the chosen weights, and no others."""
+    if start.target == 'config':
+        return
+    if start.weights is None:
+        weights.remove_weights(editor, 'it trains from scratch')
+        return
+    reason = 'the starting weights'
+    if editor.get(('starts_from',)):
+        editor.set(('starts_from',), None, reason)
+    if start.target == 'model':
+        weights.remove_checkpoints(editor, ('model', 'backbone'), reason)
+        editor.set(('load_from',), start.weights, reason)
+    else:
+        init_cfg = dict(type='Pretrained', checkpoint=start.weights)
+        editor.set(('model', 'backbone', 'init_cfg'), init_cfg, reason)
+
+
+def apply_learning_rate(editor: ConfigEditor, start: Start) -> None:
+    """Give a config the chosen learning rate, with the multiples for its neck and heads."""
+    parts = [part for part in ('neck', *HEADS) if editor.get(('model', part))]
+    rules = dict(editor.get(CUSTOM_RULES) or {})
+    if start.weights is None or start.rate:
+        our_rule = dict(lr_mult=1 / FINETUNE_LR_FACTOR)
+        rules = {key: rule for key, rule in rules.items() if key not in parts or rule != our_rule}
+    if start.rate and not editor.is_fixed(LR):
+        set_lr(editor, start.rate.lr, start.rate.reason)
+        if not uses_lct_runner(editor.cfg):
+            editor.set(('auto_scale_lr', 'base_batch_size'), start.batch, 'the rate is for this')
+            editor.set(('lr_follows_batch',), True, '`train` fits the rate to the real total')
+        if author_of(editor.cfg, 'lr_mult') is not Author.USER:
+            # A stock config's multiples for whole parts belong to the rate that it had.
+            whole = [key for key in rules if any(key.strip('.') in p for p in ('backbone', *parts))]
+            rules = {key: rule for key, rule in rules.items() if key not in whole}
+        if start.rate.head_factor != 1:
+            rules = {part: dict(lr_mult=start.rate.head_factor) for part in parts} | rules
+    if rules != (editor.get(CUSTOM_RULES) or {}):
+        editor.set(CUSTOM_RULES, rules, 'new heads learn faster than a trained backbone')
+    constructor = editor.get(('optim_wrapper', 'constructor'), 'DefaultOptimWrapperConstructor')
+    has_multiples = any('lr_mult' in rule for rule in rules.values())
+    if start.rate and has_multiples and constructor == 'DefaultOptimWrapperConstructor':
+        reason = 'norms and biases stay undecayed under lr_mult'
+        editor.set(('optim_wrapper', 'constructor'), 'LcTOptimWrapperConstructor', reason)
