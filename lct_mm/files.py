@@ -1,5 +1,6 @@
 """Writing so that a kill, a full disk or a second run loses nothing."""
 
+import hashlib
 import os
 import sqlite3
 import warnings
@@ -9,11 +10,14 @@ from pathlib import Path
 
 from .errors import InputError
 
+#: Most file systems take 255.
+MAX_NAME_BYTES = 230
+
 
 @contextmanager
 def atomic_write(path: Path) -> Iterator[Path]:
     """Yield a name to write to. The file replaces ``path`` only once all of it is on disk."""
-    partial = path.with_name(f'.{path.name}.partial')
+    partial = path.with_name(f'.{shortened(path.name)}.partial')
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield partial
@@ -28,6 +32,14 @@ def atomic_write(path: Path) -> Iterator[Path]:
         ) from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+def shortened(name: str) -> str:
+    """Return a file name that leaves room for two more suffixes. Long names stay distinct."""
+    if len(encoded := os.fsencode(name)) <= MAX_NAME_BYTES:
+        return name
+    start = encoded[: MAX_NAME_BYTES - 20].decode(errors='ignore')
+    return f'{start}-{hashlib.sha256(encoded).hexdigest()[:8]}{Path(name).suffix[:10]}'
 
 
 def check_output_path(path: Path, suffixes: Sequence[str], overwrite: bool) -> Path:

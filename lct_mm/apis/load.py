@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from threading import RLock
 from typing import Any
 
 import torch
@@ -17,6 +18,9 @@ from ..errors import InputError
 from ..inference.backend import Backend, TorchBackend
 from ..inference.loading import ModelSource, open_model
 from ..inference.predictor import Predictor
+
+#: The scope, the random numbers and the types that may be unpickled belong to the whole process.
+_LOADING = RLock()
 
 
 def load(
@@ -78,5 +82,10 @@ def load(
 @contextmanager
 def isolated() -> Iterator[None]:
     """Leave the caller's console, random numbers and OpenMMLab scope as they were."""
-    with console.quiet(), torch.random.fork_rng([]), DefaultScope.overwrite_default_scope('lct_mm'):
+    with (
+        _LOADING,
+        console.quiet(),
+        torch.random.fork_rng([]),
+        DefaultScope.overwrite_default_scope('lct_mm'),
+    ):
         yield

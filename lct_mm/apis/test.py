@@ -10,11 +10,19 @@ from .. import console
 from ..analysis.hook import AnalysisHook
 from ..analysis.report import write_report
 from ..checkpoints.io import reading_once
+from ..checkpoints.metadata import read_metadata
+from ..config_tree import sources
 from ..configuration.scored_split import choose_split
+from ..datasets.custom.dataset import to_request
+from ..datasets.custom.flags import parse_flags
+from ..datasets.custom.other_folder import read_for_test
+from ..datasets.custom.split_record import SplitRecord
 from ..engine.acceleration import set_inference_precision
 from ..engine.launch import evaluation_runner
-from ..inference.loading import ModelSource, open_model
+from ..errors import InputError
+from ..inference.loading import ModelSource, TrainedModel, open_model
 from ..inference.outputs import OutputHook
+from ..progress import Progress, no_progress
 
 
 @dataclass(frozen=True)
@@ -46,15 +54,22 @@ def test(
     launcher: str = 'none',
     report: bool = True,
     verbose: bool = False,
+    progress: Progress = no_progress,
+    **dataset_flags: Any,
 ) -> TestResult:
-    """The scores on the model's test set. ``out`` gets the predictions, ``show_dir`` pictures."""
+    """Return the scores on the model's test set.
+
+    ``out`` gets the predictions, and ``show_dir`` pictures. ``dataset_flags`` are those of ``new``
+    that say how to read ``data_root``, such as ``format`` and ``skip``.
+    """
     with nullcontext() if verbose else console.quiet():
         trained = open_model(
             model, cfg_options=cfg_options, data_root=data_root, image_size=image_size
         )
     trained.require_test_set()
     cfg = trained.cfg
-    choose_split(cfg, split, is_other_folder=data_root is not None)
+    choose_split(cfg, split)
+    _read_other_folder(trained, data_root, split, dataset_flags, progress)
     cfg.work_dir = str(work_dir or cfg.work_dir)
     outputs = OutputHook(trained.task, *(Path(each) if each else None for each in (out, show_dir)))
     analysis = AnalysisHook(trained.task)
@@ -73,3 +88,30 @@ def test(
     written = write_report(analysis, scores, str(trained.source), Path(runner.log_dir))
     shown = {key: written.figures[key] for key in ('intervals', 'per_class', 'best_threshold')}
     return TestResult(scores, written.page, **shown)
+
+
+def _read_other_folder(
+    trained: TrainedModel,
+    data_root: str | Path | None,
+    split: str | None,
+    flags: dict[str, Any],
+    progress: Progress,
+) -> None:
+    """Give the dataset of a config from ``new`` the manifest of the folder that is to be scored."""
+    loader = trained.cfg.get('test_dataloader')
+    dataset = next(sources(loader['dataset'])) if loader else {}
+    given = parse_flags(Path(dataset.get('data_root') or ''), trained.task, **flags)
+    if dataset.get('type') != 'LcTDataset' and given:
+        raise InputError(
+            'The flags for reading a dataset are for a config that `lct-mm new` wrote.'
+        )
+    if dataset.get('type') != 'LcTDataset' or not (data_root or given):
+        return
+    request, record_path = to_request(dataset)
+    trained_on = (
+        read_metadata(trained.checkpoint, str(trained.source)).get('trained_on', '').split()
+    )
+    record = SplitRecord.read(record_path)
+    if manifest := read_for_test(request, record, trained_on, given, split, progress):
+        dataset.update(manifest=manifest, split='test')
+        dataset['skip_faulty'] = given.get('skip_faulty') or request.options.skip_faulty

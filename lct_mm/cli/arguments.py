@@ -125,6 +125,53 @@ def add_weights_arguments(parser: ArgumentParser) -> None:
     )
 
 
+def add_dataset_arguments(parser: ArgumentParser, about: str | None = None) -> None:
+    group = parser.add_argument_group('reading the dataset', about)
+    group.add_argument('--format', help='such as coco or yolo, where the folder holds several')
+    group.add_argument(
+        '--labels',
+        nargs='+',
+        metavar='PATTERN',
+        help="the label files, from the dataset's folder, such as 'annotations/instances_*'",
+    )
+    group.add_argument(
+        '--columns', nargs=2, metavar=('IMAGES', 'CLASSES'), help="the titles of a table's columns"
+    )
+    group.add_argument(
+        '--ignore-label', type=natural, help='a mask value to pass over, besides 255'
+    )
+    group.add_argument(
+        '--mask-values',
+        nargs='+',
+        type=natural,
+        metavar='VALUE',
+        help="each class's value in the masks, if not 0, 1, 2...",
+    )
+    group.add_argument(
+        '--mask-threshold',
+        type=int,
+        metavar='LEVEL',
+        help='read masks as black and white, with white from this brightness on',
+    )
+    for name, meaning in dict(
+        train='to train on, where the dataset leaves that in doubt',
+        val='to validate on',
+        test='to keep for `test --split test`',
+        skip='to leave out',
+    ).items():
+        group.add_argument(
+            f'--{name}',
+            nargs='+',
+            metavar='PATH',
+            help=f'the folders, lists or label files {meaning}',
+        )
+    group.add_argument(
+        '--skip-faulty',
+        action='store_true',
+        help='leave out every image that is missing or cannot be used, also from the scores',
+    )
+
+
 def add_recipe_arguments(parser: ArgumentParser) -> None:
     parser.add_argument('--epochs', type=count, help='the schedule stretches with it')
     parser.add_argument(

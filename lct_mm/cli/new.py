@@ -2,6 +2,7 @@
 
 import shlex
 from argparse import ArgumentParser, Namespace
+from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,15 +11,9 @@ from . import arguments
 from .printing import print_table, progress_bar
 
 if TYPE_CHECKING:
-    from ..datasets.custom.statistics import DatasetStatistics
+    from ..datasets.custom.manifest import Manifest
 
 LISTED = 10
-SPLIT_FLAGS = dict(
-    train='to train on, where the dataset leaves that in doubt',
-    val='to validate on',
-    test='to keep for `test --split test`',
-    skip='to leave out',
-)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -26,40 +21,22 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument('--data', type=Path, required=True, help="the dataset's folder")
     arguments.add_output_arguments(parser, 'the config to write, with a contact sheet beside it')
     arguments.add_weights_arguments(parser)
-    parser.add_argument('--format', help='such as coco or yolo, where the folder holds several')
     parser.add_argument(
-        '--labels',
+        '--image-size',
+        type=arguments.side,
+        metavar='SIDE',
+        help="to train on (default: it follows the images, up to the config's own)",
+    )
+    parser.add_argument(
+        '--augment',
         nargs='+',
-        metavar='PATTERN',
-        help="the label files, from the dataset's folder, such as 'annotations/instances_*'",
+        choices=('flip', 'colour', 'crop', 'all'),
+        help='the augmentation that leaves your labels true, which for everyday photos is all',
     )
     parser.add_argument(
         '--classes', nargs='+', metavar='NAME', help='the names in order, or a .txt file of them'
     )
-    parser.add_argument(
-        '--ignore-label', type=arguments.natural, help='a mask value to pass over, besides 255'
-    )
-    parser.add_argument(
-        '--mask-values',
-        nargs='+',
-        type=arguments.natural,
-        metavar='VALUE',
-        help="each class's value in the masks, if not 0, 1, 2...",
-    )
-    parser.add_argument(
-        '--mask-threshold',
-        type=int,
-        metavar='LEVEL',
-        help='read masks as black and white, with white from this brightness on',
-    )
-    for name, meaning in SPLIT_FLAGS.items():
-        text = f'the folders, lists or label files {meaning}'
-        parser.add_argument(f'--{name}', nargs='+', metavar='PATH', help=text)
-    parser.add_argument(
-        '--skip-faulty',
-        action='store_true',
-        help='leave out every image that is missing or cannot be used, also from the scores',
-    )
+    arguments.add_dataset_arguments(parser)
 
 
 def run(args: Namespace) -> None:
@@ -69,35 +46,59 @@ def run(args: Namespace) -> None:
     print(f'Wrote {args.out}: {recipe}.\nTrain it with: lct-mm train {shlex.quote(str(args.out))}')
 
 
-def _report(stats: 'DatasetStatistics', kind: str, sheet: Path | None) -> None:
+def _report(manifest: 'Manifest', sheet: Path | None) -> None:
+    from ..adapt.dataset.input_size import median_sides
     from ..datasets.formats import FORMATS
+    from ..datasets.formats.findings import describe
 
-    annotations = stats.annotations
-    train, val = (len(annotations.of(split)) for split in ('train', 'val'))
-    print(f'Found {FORMATS[kind].description}: {train:,} training and {val:,} validation images.')
-    splits = [split for split, origins in stats.contents.origins.items() if origins]
+    train, val = (len(manifest.of(split)) for split in ('train', 'val'))
+    print(
+        f'Found {FORMATS[manifest.format].description}: {train:,} training and {val:,} validation images.'
+    )
+    splits = [split for split, origins in manifest.origins.items() if origins]
     for split in splits:
-        origins = abbreviate(stats.contents.origins[split])
-        print(f'  {split:<5} {len(annotations.of(split)):>7,} from {origins}')
-    if stats.sizes:
-        ends = (pick(stats.sizes, key=lambda size: size[0] * size[1]) for pick in (min, max))
-        sizes = ' to '.join(dict.fromkeys(f'{width}×{height}' for height, width in ends))
-        print('Sizes: {}; the median sides are {} and {}.\n'.format(sizes, *stats.median_size))
-    amount = {'segmentation': 'pixels', 'detection': 'instances'}.get(FORMATS[kind].task.name)
-    rows = [
-        {'#': str(label), 'class': name}
-        | {
-            f'{split} {title}': f'{counts[split, name]:,}'
-            for split in splits
-            for title, counts in (('images', stats.images), (amount, stats.amounts))
-            if title
-        }
-        for label, name in enumerate(stats.classes)
-    ]
-    if rows:
-        print_table(rows)
-    for finding, names in annotations.findings.items():
-        if names:
-            print(f'\n{len(names):,} {finding}: {abbreviate(names, LISTED)}.')
+        print(
+            f'  {split:<5} {len(manifest.of(split)):>7,} from {abbreviate(manifest.origins[split])}'
+        )
+    if sizes := [sample.size for sample in manifest.samples if sample.size]:
+        ends = (pick(sizes, key=lambda size: size[0] * size[1]) for pick in (min, max))
+        span = ' to '.join(dict.fromkeys(f'{width}×{height}' for height, width in ends))
+        print('Sizes: {}; the median sides are {} and {}.'.format(span, *median_sides(manifest)))
+    if manifest.pixel_range:
+        print(
+            'In images of more than 8 bits, {:g} is black and {:g} white.'.format(
+                *manifest.pixel_range
+            )
+        )
+    if manifest.classes:
+        print()
+        print_table(_class_rows(manifest, splits))
+    for sentence in describe(manifest.findings, LISTED):
+        print(f'\n{sentence}')
     if sheet:
         print(f'\nWrote {sheet}. Check that its labels lie on their objects.')
+
+
+def _class_rows(manifest: 'Manifest', splits: list[str]) -> list[dict[str, str]]:
+    """Return each class's images in each split, with its instances or its pixels."""
+    names, images, amounts = dict(enumerate(manifest.classes)), Counter[tuple](), Counter[tuple]()
+    for sample in manifest.samples:
+        found: Counter[str | None] = Counter(i.name for i in sample.instances if not i.ignored)
+        for raw, count in sample.pixels.items():
+            found[names.get(manifest.code.table.get(raw, -1))] += count
+        images.update((sample.split, name) for name in found)
+        amounts.update({(sample.split, name): count for name, count in found.items()})
+    columns = dict(images=images)
+    if any(sample.mask for sample in manifest.samples):
+        columns['pixels'] = amounts
+    elif any(instance.box for sample in manifest.samples for instance in sample.instances):
+        columns['instances'] = amounts
+    return [
+        {'#': str(label), 'class': name}
+        | {
+            f'{s} {title}': f'{counts[s, name]:,}'
+            for s in splits
+            for title, counts in columns.items()
+        }
+        for label, name in names.items()
+    ]

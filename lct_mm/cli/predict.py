@@ -1,5 +1,7 @@
 """Run a trained model on images and videos, and write pictures and JSON."""
 
+import signal
+import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -45,6 +47,15 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    # An exception closes the videos and writes the labels, which the default action would not.
+    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        _predict(args)
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+def _predict(args: Namespace) -> None:
     from ..apis.predict import predict
     from ..inference.loading import split_model
 

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from . import arguments
-from .printing import print_scores, print_table
+from .printing import print_scores, print_table, progress_bar
 
 #: Of more classes than this, the table has the weakest.
 MAX_ROWS = 100
@@ -22,6 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         '--no-report', dest='report', action='store_false', help='give the scores alone'
     )
+    arguments.add_dataset_arguments(parser, 'as for `new`, where --data-root needs them')
 
 
 def run(args: Namespace) -> None:
@@ -29,7 +30,7 @@ def run(args: Namespace) -> None:
     from ..analysis.report import format_cell
     from ..apis.test import test
 
-    result = test(**vars(args), verbose=True)
+    result = test(**vars(args), verbose=True, progress=progress_bar)
     if rows := result.per_class:
         print(f'\nThe weakest {MAX_ROWS} of {len(rows):,} classes:' if len(rows) > MAX_ROWS else '')
         shown = (rows[label] for label in sorted(weakest(rows)[:MAX_ROWS]))

@@ -51,4 +51,5 @@ def build_inference_model(cfg: Config) -> nn.Module:
 
 def build_image_reader(cfg: Config) -> ImageReader:
     """Return how a config reads the images of its test set."""
-    return ImageReader.from_pipeline(next(sources(cfg.test_dataloader.dataset)).get('pipeline', []))
+    loader = cfg.get('test_dataloader') or cfg.get('val_dataloader') or dict(dataset={})
+    return ImageReader.from_pipeline(next(sources(loader['dataset'])).get('pipeline', []))

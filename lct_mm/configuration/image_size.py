@@ -69,6 +69,14 @@ def smallest_side(cfg: Config) -> int:
     return 32 * math.ceil(needed * training_side(cfg) / shortest / 32)
 
 
+def check_side(cfg: Config, side: int) -> None:
+    if (smallest := smallest_side(cfg)) and side < min(smallest, training_side(cfg)):
+        raise InputError(
+            f'At {side} pixels this model would have fewer tokens than queries. Give an '
+            f'--image-size of at least {smallest}, or lower model.num_queries.'
+        )
+
+
 def rescaled(part: Any, ratio: float) -> Any:
     """A copy of a pipeline or preprocessor, with each length multiplied."""
     part = copy.deepcopy(part)
@@ -97,10 +105,14 @@ def rescale_model(editor: ConfigEditor, ratio: float, side: int, trained: bool =
             "This SSD's anchors exist for one input size only. Give its anchor_generator "
             'min_sizes and max_sizes, or keep the size.'
         )
-    if not editor.get(('shrink_anchors',), True):  # they grow only to reach across the image
-        ratio = max(1, side / anchors['max_sizes'][-1])
-    for key in () if trained else ('min_sizes', 'max_sizes'):
-        editor.set((*ANCHORS, key), _times(anchors[key], ratio), reason)
+    ratios = np.full(len(anchors['max_sizes']) + 1, ratio)
+    if not editor.get(('shrink_anchors',), True):
+        # The smallest keep their size, and the largest grow to reach across the image.
+        ratios = np.geomspace(1, max(1, side / anchors['max_sizes'][-1]), len(ratios))
+    for key, own in () if trained else (('min_sizes', ratios[:-1]), ('max_sizes', ratios[1:])):
+        editor.set(
+            (*ANCHORS, key), type(anchors[key])(map(_times, anchors[key], own.tolist())), reason
+        )
     model: Any = build_inference_model(editor.reread() if editor.variables else editor.cfg)
     with (
         library_errors(f'The model does not run at {side} pixels', 'Choose a larger size.'),
@@ -130,11 +142,7 @@ def set_image_size(
 ) -> None:
     """Scale every pipeline, and the model. A ``trained`` SSD keeps the sizes of its anchors."""
     old_side = old_side or training_side(editor.cfg)
-    if side < min(old_side, smallest := smallest_side(editor.cfg)):
-        raise InputError(
-            f'At {side} pixels this model would have fewer tokens than queries. Give an '
-            f'--image-size of at least {smallest}, or lower model.num_queries.'
-        )
+    check_side(editor.cfg, side)
     ratio, for_tests = side / old_side, test_ratio(editor.cfg, side, old_side)
     for split in SPLITS:
         for path, node in list(editor.nodes((f'{split}_dataloader', 'dataset'))):

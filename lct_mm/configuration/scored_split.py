@@ -8,11 +8,8 @@ from ..config_tree import sources
 from ..errors import InputError
 
 
-def choose_split(cfg: Config, split: str | None, is_other_folder: bool) -> None:
-    """Point the test loader at ``'val'``, ``'test'`` or ``'all'``.
-
-    Without one, a folder other than the config's is scored whole if it holds no training image.
-    """
+def choose_split(cfg: Config, split: str | None) -> None:
+    """Point the test loader at ``'val'``, ``'test'`` or ``'all'``, or leave it as it is."""
     if split not in (None, 'val', 'test', 'all'):
         raise InputError(f'There is no split {split!r}. Give val, test or all.')
     loader = cfg.get('test_dataloader')
@@ -21,8 +18,7 @@ def choose_split(cfg: Config, split: str | None, is_other_folder: bool) -> None:
     validation = (cfg.get('val_dataloader') or {}).get('dataset')
     if kinds == {'LcTDataset'}:
         for each in datasets:
-            is_usual = is_other_folder and each['split'] == 'val'
-            each['split'] = split or ('auto' if is_usual else each['split'])
+            each['split'] = split or each['split']
     elif split == 'all':
         raise InputError('--split all is for a config that `lct-mm new` wrote. Leave it out.')
     elif split and kinds == {'LcTClassFolders'}:

@@ -61,6 +61,7 @@ DATASET_RULES: dict[str, Rule] = {
     'data_root': _is_local_path,
     'metainfo': _is_metainfo,
     'format': _are_options,
+    'columns': _are_options,
     'split_file': lambda path: _is_local_path(path) and path.endswith('.json'),
     **dict.fromkeys(
         ('ann_file', 'data_prefix', 'split', 'classes_from', 'labels', 'splits'), _stay_in_folder

@@ -3,6 +3,7 @@
 from .class_folders import LcTClassFolders
 from .coco_seg import LcTCocoSegDataset, LcTLoadCocoMask
 from .custom.dataset import LcTDataset, LcTLoadMask
+from .transforms.shrink import LcTRandomShrink
 from .voc_aug import LcTVOCAugDataset
 
 __all__ = [
@@ -11,5 +12,6 @@ __all__ = [
     'LcTDataset',
     'LcTLoadCocoMask',
     'LcTLoadMask',
+    'LcTRandomShrink',
     'LcTVOCAugDataset',
 ]

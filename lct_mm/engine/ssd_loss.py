@@ -16,6 +16,11 @@ from torch.nn.utils.rnn import pad_sequence
 CHUNK = {'cpu': 500_000, 'cuda': 50_000_000}
 
 
+#: Under `learn_backgrounds`, an image without objects gives the batch's mean number of hard
+#: negatives, and at least this many.
+MIN_BACKGROUND_NEGATIVES = 16
+
+
 def is_ssd(head: Any) -> bool:
     return type(head).__name__ == 'SSDHead'
 
@@ -126,6 +131,9 @@ class BatchedSSDLoss:
     def _hard_negatives(self, losses: Tensor, positives: Tensor, valid: Tensor) -> Tensor:
         candidates = valid & ~positives
         wanted = self.head.train_cfg['neg_pos_ratio'] * positives.sum(dim=1, keepdim=True)
+        if self.head.train_cfg.get('learn_backgrounds'):  # mmdet takes none from such an image
+            usual = wanted.float().mean().long().clamp(min=MIN_BACKGROUND_NEGATIVES)
+            wanted = torch.where(wanted > 0, wanted, usual)
         most = min(int(wanted.max()), losses.shape[1])
         hardest = losses.masked_fill_(~candidates, -1).topk(most, dim=1).indices
         taken = torch.arange(most, device=losses.device) < wanted

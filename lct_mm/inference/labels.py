@@ -14,7 +14,7 @@ from PIL import Image
 from ..datasets.images import IMAGE_SUFFIXES
 from ..files import atomic_write
 from .results import Result
-from .writers import output_name, save_picture
+from .writers import OutputNames, save_picture
 
 DATASET = 'dataset'
 
@@ -23,20 +23,21 @@ class LabelWriter(ABC):
     """Puts each image under ``folder/images``, by its path from ``root``."""
 
     def __init__(self, folder: Path, root: Path, classes: Sequence[str]) -> None:
-        self.folder, self.root, self.classes = folder, root, list(classes)
-        self.stems: set[Path] = set()
+        self.folder, self.classes = folder, list(classes)
+        self.stems = OutputNames(root)  # labels are found by the stem, which a.jpg and a.png share
 
     def write(self, result: Result) -> None:
-        name = output_name(result, self.root)
-        is_file = result.frame is None and name.suffix.lower() in IMAGE_SUFFIXES
-        stem, suffix = (name.with_suffix(''), name.suffix) if is_file else (name, '.jpg')
-        while stem in self.stems:  # labels are found by the stem, which a.jpg and a.png share
-            stem = Path(f'{stem}_')
-        self.stems.add(stem)
-        image = self.folder / 'images' / f'{stem}{suffix}'
-        if is_file:
+        file = Path(result.path or '')
+        is_copied = result.frame is None and file.suffix.lower() in IMAGE_SUFFIXES
+        stem = self.stems(file, '' if is_copied else file.suffix)
+        stem = stem if result.frame is None else stem / f'{result.frame:06}'
+        # Ultralytics finds a label by replacing the last `images` in its image's path.
+        folders = [f'{part}_' if part == 'images' else part for part in stem.parts[:-1]]
+        name = stem.name + (file.suffix if is_copied else '.jpg')
+        image = self.folder.joinpath('images', *folders, name)
+        if is_copied:
             with atomic_write(image) as partial:
-                shutil.copyfile(self.root / name, partial)
+                shutil.copyfile(file, partial)
         else:
             save_picture(Image.fromarray(result.image), image)
         size = np.array(result.image.shape[1::-1])
@@ -66,7 +67,8 @@ class YoloWriter(LabelWriter):
         self._save('labels' / name, ''.join(lines))
 
     def close(self) -> None:
-        content = dict(train='images', names=dict(enumerate(self.classes)))
+        # Ultralytics demands a `val`. `new` takes one that repeats `train` for none.
+        content = dict(train='images', val='images', names=dict(enumerate(self.classes)))
         self._save('data.yaml', yaml.safe_dump(content, allow_unicode=True))
 
 

@@ -15,7 +15,7 @@ from ..errors import InputError
 from ..tasks import DETECTION, SEGMENTATION, Task
 from .drawing import make_palette, side_by_side
 from .results import RESULT_TYPES, DetectionResult
-from .writers import common_folder, save_mask, save_picture
+from .writers import OutputNames, common_folder, picture_suffix, save_mask, save_picture
 
 #: Marks what a test has written, and a later test may replace. A folder holds a file of this
 #: name. A pickle ends with these bytes, after the point at which unpickling stops.
@@ -50,6 +50,10 @@ class OutputHook(Hook):
         self.palette = make_palette(len(self.classes), dataset.metainfo.get('palette'))
         paths = [Path(dataset.get_data_info(index)['img_path']) for index in range(len(dataset))]
         self.root = common_folder([path.absolute() for path in paths])
+        self.mask_names, self.picture_names = OutputNames(self.root), OutputNames(self.root)
+        for file in sorted(path.absolute() for path in paths):  # the same names in every process
+            self.mask_names(file, '.png')
+            self.picture_names(file, picture_suffix(file))
         data_root = Path(getattr(dataset, 'data_root', None) or self.root).resolve()
         for folder in self.folders:
             inputs = [data_root, *{path.resolve().parent for path in paths}]
@@ -66,12 +70,14 @@ class OutputHook(Hook):
         self, runner: Runner, batch_idx: int, data_batch: object, outputs: Sequence[Any]
     ) -> None:
         for sample in outputs if self.folders else ():
-            name = Path(sample.img_path).absolute().relative_to(self.root)
+            file = Path(sample.img_path).absolute()
             found = RESULT_TYPES[self.task].predicted(sample)
             if self.out and self.task is SEGMENTATION:
-                save_mask(found['mask'], self.palette, self.out / name.with_suffix('.png'))
+                save_mask(found['mask'], self.palette, self.out / self.mask_names(file, '.png'))
             if self.show_dir:
-                self._draw(sample, found, self.show_dir / name)
+                self._draw(
+                    sample, found, self.show_dir / self.picture_names(file, picture_suffix(file))
+                )
 
     def _draw(self, sample: Any, found: dict[str, Any], path: Path) -> None:
         kind = RESULT_TYPES[self.task]

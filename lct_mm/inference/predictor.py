@@ -2,14 +2,18 @@
 
 import os
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from threading import Lock
 from typing import Any, overload
 
 import cv2
+import numpy as np
+from PIL import Image
 
+from ..datasets.decoding import IMAGE_ERRORS
 from ..defaults import DEFAULT_SCORE_THR, MIN_TILE
 from ..errors import InputError
 from ..process import usable_cores
@@ -30,6 +34,8 @@ from .threads import map_ahead, prefetch
 from .video import is_video
 
 READERS = min(4, max(1, usable_cores() // 2))
+
+_RUNNING = Lock()
 
 
 @dataclass(frozen=True)
@@ -105,7 +111,9 @@ class Predictor:
         self, sources: Iterable[ImageSource]
     ) -> Generator[Result | Unreadable, None, None]:
         """As :meth:`stream`, for images and videos alone, and going on past unreadable ones."""
-        decoded = split_videos(sources)
+        decoded = split_videos(
+            sources if isinstance(sources, Sequence) else map(_own_copy, sources)
+        )
         if isinstance(sources, Sequence) and any(
             _is_path(s) and is_video(Path(s)) for s in sources
         ):
@@ -153,8 +161,13 @@ class Predictor:
     def _predict(self, images: Sequence[_Prepared]) -> list[Result]:
         inputs, size = [each for image in images for each in image.inputs], self._batch_size
         batches = (inputs[start : start + size] for start in range(0, len(inputs), size))
-        found = (arrays for batch in batches for arrays in self.backend.run(batch))
+        found = (arrays for batch in batches for arrays in self._run(batch))
         return [self._result(image, list(islice(found, len(image.inputs)))) for image in images]
+
+    def _run(self, batch: Sequence[Any]) -> list[dict[str, Any]]:
+        # The libraries' models fill caches as they run, and PyTorch's precision is global.
+        with _RUNNING:
+            return self.backend.run(batch)
 
     def _result(self, image: _Prepared, parts: list[dict[str, Any]]) -> Result:
         frame, backend = image.frame, self.backend
@@ -178,6 +191,14 @@ class Predictor:
         found = DetectionResult.above(dict(found, scores=found['scores'] * inside), self._score_thr)
         found['boxes'].clip(0, size * 2, out=found['boxes'])
         return found
+
+
+def _own_copy(source: Any) -> Any:
+    """Copy an image that is read ahead, since its source may reuse it for the next frame."""
+    if isinstance(source, np.ndarray | Image.Image):
+        with suppress(*IMAGE_ERRORS):  # it is reported when its turn comes
+            return source.copy()
+    return source
 
 
 def _is_path(source: object) -> bool:

@@ -48,14 +48,23 @@ def join_boxes(windows: Sequence[Window], parts: Sequence[dict[str, Any]]) -> di
     cut = (inner & ((boxes - frames) * (1, 1, -1, -1) < margin)).any(axis=1)
     sizes = areas(boxes)
 
-    kept, waiting = [], np.lexsort((-scores, cut))
-    while len(waiting):
-        best, rest = waiting[0], waiting[1:]
+    # Only a box of another tile that overlaps this one's can be the same object.
+    members = [np.flatnonzero(tiles == tile) for tile in range(len(parts))]
+    corners = np.array(windows)
+    touches = intersections(corners, corners) > 0
+    neighbours = [np.concatenate([members[t] for t in np.flatnonzero(row)]) for row in touches]
+    kept, is_waiting = [], np.ones(len(boxes), bool)
+    for best in np.lexsort((-scores, cut)):
+        if not is_waiting[best]:
+            continue
+        kept.append(best)
+        rest = neighbours[tiles[best]]
+        rest = rest[
+            is_waiting[rest] & (labels[rest] == labels[best]) & (tiles[rest] != tiles[best])
+        ]
         shared = intersections(boxes[[best]], boxes[rest])[0]
         whole = np.where(cut[rest], sizes[rest], sizes[rest] + sizes[best] - shared)
-        rivals = (labels[rest] == labels[best]) & (tiles[rest] != tiles[best])
-        kept.append(best)
-        waiting = rest[~(rivals & (shared > SAME_OBJECT * whole))]
+        is_waiting[rest[shared > SAME_OBJECT * whole]] = False
     kept.sort(key=lambda index: -scores[index])
     return dict(boxes=boxes[kept], scores=scores[kept], labels=labels[kept])
 

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from ..errors import InputError
-from ..files import atomic_write
+from ..files import atomic_write, shortened
 from .drawing import Colour
 from .results import Result, SegmentationResult
 from .sources import Unreadable
@@ -28,9 +28,11 @@ def common_folder(images: Sequence[Path]) -> Path:
     return Path(os.path.commonpath([image.parent for image in images]))
 
 
+def picture_suffix(file: Path) -> str:
+    return file.suffix if file.suffix.lower() in PICTURE_SUFFIXES else f'{file.suffix}.jpg'
+
+
 def save_picture(picture: Image.Image, path: Path) -> Path:
-    if path.suffix.lower() not in PICTURE_SUFFIXES:
-        path = path.with_name(f'{path.name}.jpg')
     with atomic_write(path) as partial:
         picture.save(partial, Image.registered_extensions()[path.suffix.lower()], quality=90)
     return path
@@ -81,7 +83,8 @@ class PredictionWriter(ExitStack):
 
     def __init__(self, out_dir: Path, root: Path, classes: Sequence[str], pictures: bool) -> None:
         super().__init__()
-        self.out_dir, self.root, self.pictures = out_dir, root, pictures
+        self.out_dir, self.pictures = out_dir, pictures
+        self.picture_names, self.mask_names = OutputNames(root), OutputNames(root)
         header = dict(format_version=FORMAT_VERSION, classes=list(classes))
         self.records = JsonStream(out_dir / RESULTS, header, 'images')
         self.open_video = self.enter_context(ExitStack())
@@ -90,28 +93,41 @@ class PredictionWriter(ExitStack):
         if isinstance(outcome, Unreadable):
             self.records.append(dict(path=str(outcome.path), error=str(outcome.error)))
             return
-        record, name = outcome.to_dict(), output_name(outcome, self.root)
+        record, file = outcome.to_dict(), Path(outcome.path or '')
         if self.pictures:
-            record['picture'] = self._draw(outcome, name).relative_to(self.out_dir).as_posix()
+            record['picture'] = self._draw(outcome, file).relative_to(self.out_dir).as_posix()
         if isinstance(outcome, SegmentationResult):
-            record['mask'] = f'{MASKS}/{name.as_posix()}.png'
+            frame = '' if outcome.frame is None else f'/{outcome.frame:06}'
+            record['mask'] = f'{MASKS}/{self.mask_names(file).as_posix()}{frame}.png'
             save_mask(outcome.mask, outcome.palette, self.out_dir / record['mask'])
         self.records.append(record)
 
-    def _draw(self, result: Result, name: Path) -> Path:
-        picture, path = result.plot(), self.out_dir / PICTURES / name
+    def _draw(self, result: Result, file: Path) -> Path:
+        picture, folder = result.plot(), self.out_dir / PICTURES
         if result.time is None:
-            return save_picture(picture, path)
+            return save_picture(picture, folder / self.picture_names(file, picture_suffix(file)))
         if result.frame == 0:
             self.open_video.close()
-            video = path.parent if path.parent.suffix == '.mp4' else Path(f'{path.parent}.mp4')
-            self.video = VideoWriter(video, self.root / name.parent, picture.size)
+            suffix = file.suffix if file.suffix == '.mp4' else f'{file.suffix}.mp4'
+            self.video = VideoWriter(folder / self.picture_names(file, suffix), file, picture.size)
             self.open_video.callback(self.video.close)
         self.video.write(picture, result.time)
         return self.video.path
 
 
-def output_name(result: Result, root: Path) -> Path:
-    """An image's path from ``root``. A video stands as the folder of its numbered frames."""
-    name = Path(result.path or '').relative_to(root)
-    return name if result.frame is None else name / f'{result.frame:06}'
+class OutputNames:
+    """Gives each input a name of its own, by its path from ``root``."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.owners: dict[str, Path] = {}
+
+    def __call__(self, file: Path, suffix: str | None = None) -> Path:
+        """Return the name with this suffix in place of the file's own, or else with its own."""
+        name = file.relative_to(self.root)
+        name = name.with_name(shortened(name.name))
+        stem, suffix = name.with_suffix(''), name.suffix if suffix is None else suffix
+        # Files such as a.jpg and a.png may end with one suffix, and some systems ignore case.
+        while self.owners.setdefault(f'{stem}{suffix}'.casefold(), file) != file:
+            stem = Path(f'{stem}_')
+        return Path(f'{stem}{suffix}')

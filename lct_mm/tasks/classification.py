@@ -18,7 +18,7 @@ class Classification(Task):
     small_batch_size, min_steps = 32, 1400
 
     def input_side(self, short: int, long: int) -> float:
-        return 0.75 * short
+        return 0.75 * (short * long) ** 0.5
 
     def dummy_sample(self, model: Any, size: Size) -> Any:
         from mmpretrain.structures import DataSample

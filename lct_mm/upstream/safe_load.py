@@ -4,9 +4,10 @@ It stays on. We allow the few passive types that a Runner stores, for the length
 """
 
 import pickle
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from threading import RLock
 from typing import Any
 from urllib.parse import urlparse
 
@@ -16,6 +17,10 @@ from mmengine.logging import HistoryBuffer
 from mmengine.utils import digit_version
 
 HAS_SAFE_UNPICKLER = digit_version(torch.__version__)[:2] >= (2, 6)
+
+
+#: PyTorch keeps one list of allowed types for all threads.
+_UNPICKLING = RLock()
 
 
 def load(path: Path) -> Any:
@@ -64,7 +69,8 @@ def _statistic(owner: object, name: str) -> Callable:
     return getattr(HistoryBuffer, name)
 
 
-def _runner_types() -> AbstractContextManager:
+@contextmanager
+def _runner_types() -> Iterator[None]:
     rebuilders = (np.empty(0).__reduce__()[0], np.float64().__reduce__()[0])  # arrays, scalars
     allowed: list[Any] = [
         HistoryBuffer,
@@ -79,5 +85,7 @@ def _runner_types() -> AbstractContextManager:
             for core in ('core', '_core')
         ),
     ]
-    theirs = torch.serialization.get_safe_globals()  # leaving the context would revoke these
-    return torch.serialization.safe_globals([each for each in allowed if each not in theirs])
+    with _UNPICKLING:
+        theirs = torch.serialization.get_safe_globals()  # leaving the context would revoke these
+        with torch.serialization.safe_globals([each for each in allowed if each not in theirs]):
+            yield

@@ -5,7 +5,7 @@ from collections import Counter
 from typing import Any
 
 from ...configuration.editor import ConfigEditor
-from ...datasets.custom.statistics import DatasetStatistics
+from ...datasets.custom.manifest import Manifest
 
 #: COCO scores this many detections of a class in an image.
 COCO_CAP = 100
@@ -13,8 +13,8 @@ COCO_CAP = 100
 MARGINS = dict(max_per_img=1.5, nms_pre=5)
 
 
-def raise_model_caps(editor: ConfigEditor, stats: DatasetStatistics) -> None:
-    most = max(len(item.instances) for item in stats.annotations.items)
+def raise_model_caps(editor: ConfigEditor, data: Manifest) -> None:
+    most = max(len(item.instances) for item in data.samples)
     for path, node in list(editor.nodes(('model', 'test_cfg'))):
         for key, margin in MARGINS.items():
             if 0 < (node.get(key) or 0) < margin * most:
@@ -23,9 +23,9 @@ def raise_model_caps(editor: ConfigEditor, stats: DatasetStatistics) -> None:
         editor.set(('model', 'num_queries'), math.ceil(1.5 * most), f'an image has {most} objects')
 
 
-def coco_metric(stats: DatasetStatistics) -> dict[str, Any]:
+def coco_metric(data: Manifest) -> dict[str, Any]:
     """Return the metric's config. It keeps COCO's protocol wherever the data allows."""
-    counts = (Counter(each.name for each in item.instances) for item in stats.annotations.items)
+    counts = (Counter(each.name for each in item.instances) for item in data.samples)
     most = max(max(each.values(), default=0) for each in counts)
     if most <= COCO_CAP:
         return dict(type='CocoMetric')

@@ -1,9 +1,9 @@
 """Writes a config that trains well, as it stands, on a user's own dataset."""
 
+import copy
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from ...checkpoints.io import read_checkpoint
@@ -15,12 +15,16 @@ from ...configuration.editor import ConfigEditor
 from ...configuration.learning_rate import LR
 from ...configuration.literals import Expression
 from ...configuration.start import apply_learning_rate, apply_weights, choose_start
-from ...datasets.custom.statistics import DatasetStatistics
+from ...configuration.stated_settings import loading_steps
+from ...datasets.custom.manifest import Manifest
+from ...defaults import IMAGE_BACKEND
 from ...errors import InputError, library_errors
 from ...tasks import SEGMENTATION, get_task
 from .. import dry_run
 from ..runtime import state_runtime
+from .augmentation import is_wanted, safe_steps
 from .caps import raise_model_caps
+from .input_size import choose_side
 from .pipelines import FIT_PIPELINES
 from .ssdlite import is_lct_ssdlite, use_short_run_settings
 
@@ -30,11 +34,13 @@ WHY = 'for this dataset'
 
 def fit_to_data(
     editor: ConfigEditor,
-    stats: DatasetStatistics,
-    root: Path,
+    data: Manifest,
     dataset: Mapping[str, Any],
+    *,
     pretrained: str | None,
     from_scratch: bool,
+    side: int | None,
+    augment: Collection[str],
 ) -> str:
     """Edit the config for the data, and try its model. Returns the recipe in words.
 
@@ -42,7 +48,7 @@ def fit_to_data(
     """
     if not editor.get(('train_dataloader',)) or not editor.get(('val_dataloader',)):
         raise InputError(f'{editor.base.filename} does not train and validate. Choose another.')
-    images = len(stats.annotations.of('train'))
+    images = len(data.of('train'))
     if images < 2:
         raise InputError('BatchNorm needs at least two training images. Add more.')
     old_batch = editor.cfg.train_dataloader.get('batch_size', 1)
@@ -54,11 +60,14 @@ def fit_to_data(
         state_runtime(editor)
         apply_weights(editor, start)
         apply_learning_rate(editor, start)
-        notes = _set_classes(editor, stats.classes)
+        notes = _set_classes(editor, data.classes)
         if start.weights and is_lct_ssdlite(editor):
             use_short_run_settings(editor)
-        side = _set_data(editor, stats, root, dataset)
-        raise_model_caps(editor, stats)
+        side = choose_side(editor.cfg, data, side)
+        _set_data(editor, data, dataset, side, augment)
+        raise_model_caps(editor, data)
+        if editor.get(('model', 'bbox_head', 'type')) == 'SSDHead':
+            editor.set(('model', 'train_cfg', 'learn_backgrounds'), True, WHY)
         length = _set_schedule(editor, images, batch)
         with library_errors(
             'The model does not run with these classes', 'Start from another config.'
@@ -67,6 +76,8 @@ def fit_to_data(
             dry_run.predict(editor.cfg, model)
         if start.weights and start.target == 'model':
             transfer(model, read_checkpoint(start.weights), start.weights)
+    if not augment:
+        notes.append('If flips, colour changes or crops keep your labels true, pass --augment')
     origin = 'from trained weights' if start.weights else 'from scratch'
     rate = f'at batch {batch} and learning rate {editor.get(LR):g}'
     return '. '.join([f'{length} {origin}, {rate}, on images of {side} pixels', *notes])
@@ -106,13 +117,13 @@ def _set_classes(editor: ConfigEditor, classes: Sequence[str]) -> list[str]:
 
 
 def _set_data(
-    editor: ConfigEditor, stats: DatasetStatistics, root: Path, arguments: Mapping[str, Any]
-) -> int:
+    editor: ConfigEditor,
+    data: Manifest,
+    arguments: Mapping[str, Any],
+    side: int,
+    augment: Collection[str],
+) -> None:
     task, old_side = get_task(editor.cfg), image_size.training_side(editor.cfg)
-    side = min(old_side, 32 * max(2, round(task.input_side(*stats.median_size) / 32)))
-    side = max(side, image_size.smallest_side(editor.cfg))
-    if 'basesize_ratio_range' in editor.get(image_size.ANCHORS, {}):  # which hold for one size only
-        side = old_side
     image_size.rescale_model(editor, side / old_side, side)
     if editor.get(('model', 'data_preprocessor', 'size')):
         editor.set(('model', 'data_preprocessor', 'size'), (side, side), WHY)
@@ -121,22 +132,31 @@ def _set_data(
     test = image_size.rescaled(
         old[1]['pipeline'], image_size.test_ratio(editor.cfg, side, old_side)
     )
-    evaluator = FIT_PIPELINES[task]((train, test), stats, side)
+    evaluator = FIT_PIPELINES[task]((train, test), data, side, augment)
 
-    shared = {
+    def fitted(pipeline: list) -> list:
+        for step in loading_steps(pipeline) if data.pixel_range else ():
+            step['imdecode_backend'] = dict(backend=IMAGE_BACKEND, pixel_range=data.pixel_range)
+        return safe_steps(pipeline, augment)
+
+    train, test = fitted(train), fitted(test)
+    for path, hook in list(editor.nodes(('custom_hooks',))):
+        if later := hook.get('switch_pipeline'):
+            editor.set((*path, 'switch_pipeline'), fitted(copy.deepcopy(later)), WHY)
+    if editor.get(('model', 'train_cfg', 'augments')) and not is_wanted('crop', augment):
+        editor.set(('model', 'train_cfg'), None, 'CutMix can hide what the label is about')
+
+    dataset: dict[str, Any] = dict(type='LcTDataset', metainfo=dict(classes=Expression('classes')))
+    dataset |= {
         name: editor.define(name, value) for name, value in arguments.items() if name != 'format'
     }
-    dataset = dict(
-        type='LcTDataset',
-        data_root=editor.define('data_root', str(root.expanduser().absolute())),
-        format=arguments['format'],
-        metainfo=dict(classes=Expression('classes')),
-        **shared,
-    )
-    path: tuple = ('train_dataloader', 'dataset')
+    dataset['format'] = arguments['format']
+    path = ('train_dataloader', 'dataset')
     if 'dataset' in (mixer := editor.get(path)) and 'pipeline' in mixer:  # it mixes several images
         editor.set(
-            (*path, 'pipeline'), image_size.rescaled(mixer['pipeline'], side / old_side), WHY
+            (*path, 'pipeline'),
+            fitted(image_size.rescaled(mixer['pipeline'], side / old_side)),
+            WHY,
         )
         path = (*path, 'dataset')
     train_set = dict(dataset, split='train', pipeline=editor.define('train_pipeline', train))
@@ -147,7 +167,6 @@ def _set_data(
         editor.set((f'{split}_evaluator',), evaluator, WHY)
         if any(step.get('keep_ratio') for step in test):  # mmseg cannot batch unequal images
             editor.set((f'{split}_dataloader', 'batch_size'), 1, WHY)
-    return side
 
 
 def _set_schedule(editor: ConfigEditor, images: int, batch: int) -> str:

@@ -1,34 +1,45 @@
 """Each task's pipelines and evaluator for a user's dataset."""
 
-from ...datasets.custom.statistics import DatasetStatistics
+from collections.abc import Collection
+
+from ...datasets.custom.manifest import Manifest
 from ...errors import InputError
 from ...tasks import CLASSIFICATION, DETECTION, SEGMENTATION
+from .augmentation import is_wanted
 from .caps import coco_metric
 
 #: Random crops keep at least this fraction of a classifier's image, since the run is short.
 MIN_CROP = 0.3
 
-
 Pipelines = tuple[list[dict], list[dict]]
 
 
-def _classification(pipelines: Pipelines, stats: DatasetStatistics, _: int) -> dict:
+def _classification(
+    pipelines: Pipelines, data: Manifest, side: int, augment: Collection[str]
+) -> dict:
+    if any(pipeline[0]['type'] != 'LoadImageFromFile' for pipeline in pipelines):
+        raise InputError('This config reads no image files. Start from an ImageNet config.')
     for step in pipelines[0]:
         if step['type'] == 'RandomResizedCrop':
             step['crop_ratio_range'] = (MIN_CROP, 1.0)
-    for pipeline in pipelines:
-        if pipeline[0]['type'] != 'LoadImageFromFile':
-            raise InputError('This config reads no image files. Start from an ImageNet config.')
-    return dict(type='Accuracy', topk=(1, 5) if len(stats.classes) > 5 else (1,))
+    if not is_wanted('crop', augment):
+        whole = dict(type='Resize', scale=(side, side), interpolation='area')
+        for pipeline, steps in zip(
+            pipelines, ([whole, dict(type='LcTRandomShrink')], [whole]), strict=True
+        ):
+            others = [
+                s for s in pipeline[1:] if 'Crop' not in s['type'] and 'Resize' not in s['type']
+            ]
+            pipeline[1:] = [*steps, *others]
+    return dict(type='Accuracy', topk=(1, 5) if len(data.classes) > 5 else (1,))
 
 
-def _detection(pipelines: Pipelines, stats: DatasetStatistics, _: int) -> dict:
+def _detection(pipelines: Pipelines, data: Manifest, *_: object) -> dict:
     masks = any(step.get('with_mask') for step in pipelines[0])
     if any(step.get('with_seg') or 'Panoptic' in step['type'] for step in pipelines[0]):
         raise InputError('This model also needs semantic masks. Start from one such as Mask R-CNN.')
-    if masks and (
-        bare := [i for i in stats.annotations.items if not all(e.outline for e in i.instances)]
-    ):
+    bare = [s for s in data.samples if not all(instance.outline for instance in s.instances)]
+    if masks and bare:
         raise InputError(
             f'This model learns instance masks, and objects in {bare[0].image.name} have only a '
             'box. Export polygons as COCO JSON, or start from a model for boxes.'
@@ -37,12 +48,11 @@ def _detection(pipelines: Pipelines, stats: DatasetStatistics, _: int) -> dict:
     keys = ('img_id', 'img_path', 'ori_shape', 'img_shape', 'scale_factor')
     pack = pipelines[1][-1]
     pack['meta_keys'] = tuple(dict.fromkeys([*pack.get('meta_keys', keys), 'instances']))
-    return dict(coco_metric(stats), metric=['bbox', 'segm'] if masks else 'bbox')
+    return dict(coco_metric(data), metric=['bbox', 'segm'] if masks else 'bbox')
 
 
-def _segmentation(pipelines: Pipelines, stats: DatasetStatistics, crop: int) -> dict:
-    side = round(crop * 4 / 3)
-    image, mask = dict(pipelines[1][0]), dict(type='LcTLoadMask')
+def _segmentation(pipelines: Pipelines, data: Manifest, crop: int, *_: object) -> dict:
+    side, image, mask = round(crop * 4 / 3), pipelines[1][0], dict(type='LcTLoadMask')
     resize = dict(scale=(4 * side, side), keep_ratio=True)
     pipelines[0][:] = [
         *(image, mask),

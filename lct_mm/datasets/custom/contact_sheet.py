@@ -13,9 +13,10 @@ from matplotlib.patches import Patch, Polygon, Rectangle
 from ...errors import InputError
 from ...files import atomic_write
 from ...fonts import DEFAULT_FONT, find_font
-from ..formats.annotations import Sample
+from ..formats.records import Sample
 from ..image_reader import ImageReader
-from .statistics import DatasetStatistics
+from . import painting
+from .manifest import Manifest
 
 PICTURES, COLUMNS, LEGEND_COLUMNS = 16, 4, 6
 #: The longest side at which an image is decoded for its place.
@@ -23,8 +24,8 @@ SIDE = 640
 COLOURS = np.array(matplotlib.colormaps['tab20'](np.r_[0:20:2, 1:20:2]))
 
 
-def draw_contact_sheet(stats: DatasetStatistics, path: Path) -> None:
-    items = stats.annotations.items
+def draw_contact_sheet(manifest: Manifest, path: Path) -> None:
+    items = manifest.samples
     count = min(PICTURES, len(items))
     chosen = [items[index * len(items) // count] for index in range(count)]
     rows = math.ceil(count / COLUMNS)
@@ -33,33 +34,36 @@ def draw_contact_sheet(stats: DatasetStatistics, path: Path) -> None:
         shown: set[int] = set()
         for place, item in enumerate(chosen, 1):
             axes = figure.add_subplot(rows, COLUMNS, place, xticks=[], yticks=[])
-            whole = [_caption(each.name, stats) for each in item.instances if each.box is None]
+            whole = [_caption(each.name, manifest) for each in item.instances if not each.box]
             name = ''.join(each if _is_legible(each) else '?' for each in item.image.name[-28:])
             axes.set_title(': '.join([*whole, f'{name} ({item.split})']), size=8)
             with suppress(InputError):  # the report names it
-                shown |= _draw(axes, item, stats)
+                shown |= _draw(axes, item, manifest)
         if shown:
             patches = [Patch(color=tuple(_colour(label))) for label in sorted(shown)]
-            names = [_caption(stats.classes[label], stats) for label in sorted(shown)]
+            names = [_caption(manifest.classes[label], manifest) for label in sorted(shown)]
             figure.legend(patches, names, loc='outside lower center', ncols=LEGEND_COLUMNS)
         with atomic_write(path) as partial:
             figure.savefig(partial, format=path.suffix[1:])
 
 
-def _draw(axes: Any, item: Sample, stats: DatasetStatistics) -> set[int]:
+def _draw(axes: Any, item: Sample, manifest: Manifest) -> set[int]:
     """Returns the labels that it drew."""
-    height, width = item.size or stats.contents.images[item.image].frames[0]
+    height, width = item.size or ()
     extent = (0, width, height, 0)
-    axes.imshow(ImageReader().view(item.image, item.size, SIDE)[..., ::-1], extent=extent)
-    if (mask := stats.mask(item, math.ceil(max(height, width) / SIDE))) is not None:
-        known = mask < len(stats.classes)
+    axes.imshow(
+        ImageReader(pixel_range=manifest.pixel_range).view(item.image, item.size, SIDE)[..., ::-1],
+        extent=extent,
+    )
+    if (mask := read_labels(item, manifest, math.ceil(max(height, width) / SIDE))) is not None:
+        known = mask < len(manifest.classes)
         axes.imshow(_colour(mask) * np.where(known[..., None], (1, 1, 1, 0.55), 0), extent=extent)
         return set(np.unique(mask[known]).tolist())
     axes.autoscale(False)
     labels = set()
     for each in item.instances:
-        if each.box and each.name in stats.classes:
-            labels.add(label := stats.classes.index(each.name))
+        if each.box and each.name in manifest.classes:
+            labels.add(label := manifest.classes.index(each.name))
             left, top, right, bottom = each.box
             colour = _colour(label)
             axes.add_patch(
@@ -67,19 +71,31 @@ def _draw(axes: Any, item: Sample, stats: DatasetStatistics) -> set[int]:
             )
             for polygon in each.outline if isinstance(each.outline, list) else ():
                 axes.add_patch(Polygon(np.reshape(polygon, (-1, 2)), color=colour, alpha=0.35))
-            if len(stats.classes) > len(COLOURS):  # colours repeat
+            if len(manifest.classes) > len(COLOURS):  # colours repeat
                 ground = dict(color=colour, pad=0.5)
-                caption = _caption(each.name, stats)
+                caption = _caption(each.name, manifest)
                 axes.text(left, top, caption, size=6, bbox=ground, va='top', clip_on=True)
     return labels
 
 
-def _caption(name: str, stats: DatasetStatistics) -> str:
+def read_labels(sample: Sample, manifest: Manifest, step: int = 1) -> np.ndarray | None:
+    """Return the class number of each ``step``-th pixel of a sample that is for a segmenter."""
+    if sample.mask:
+        return manifest.code.read(sample.mask, step)
+    if not (manifest.paints and sample.size):
+        return None
+    numbers = {name: label for label, name in enumerate(manifest.classes)}
+    return painting.paint(painting.regions(sample, numbers), sample.size, sample.image)[
+        ::step, ::step
+    ]
+
+
+def _caption(name: str, manifest: Manifest) -> str:
     """A name that the font cannot draw gives way to its number in the report's table."""
     return (
         name
-        if find_font(name) == DEFAULT_FONT or name not in stats.classes
-        else f'#{stats.classes.index(name)}'
+        if find_font(name) == DEFAULT_FONT or name not in manifest.classes
+        else f'#{manifest.classes.index(name)}'
     )
 
 

@@ -11,10 +11,8 @@ from PIL import Image
 from scipy.cluster.hierarchy import DisjointSet
 from scipy.spatial import KDTree
 
-from ...progress import Progress
 from ..decoding import open_image, render
-from .cache import Cache
-from .fingerprints import Fingerprint
+from .fingerprints import FileReader, Fingerprint, value_range
 
 #: In grey levels: thumbnails that differ by more at any pixel are of two photos.
 THUMBNAIL_TOLERANCE = 20
@@ -31,14 +29,13 @@ DETAIL_TOLERANCE = 0.5
 #: Encoding disturbs every edge, and an edit only one place. So no cell may differ by more than
 #: rounding and so many times the mean of the cells whose Laplacian shows an edge.
 ROUNDING, OUTLIER, EDGE = 5, 20, 16
-#: Starts the cache's keys. Change it with the comparison.
-VERDICT = 'copy 2'
+#: JPEG blurs colours at edges, but keeps their mean over so many cells a side within so much.
+COLOUR_BLOCK, BLOCK_TOLERANCE = 4, 7
 
 
-def find_copies(
-    images: Mapping[Path, Fingerprint], cache: Cache, progress: Progress
-) -> DisjointSet:
-    """The digests, in one set for each photo."""
+def find_copies(images: Mapping[Path, Fingerprint], reader: FileReader) -> DisjointSet:
+    """Return the digests, in one set for each photo."""
+    cache, progress = reader.cache, reader.progress
     files = {each.digest: path for path, each in images.items()}
     digests = sorted(files)
     photos = DisjointSet(digests)
@@ -59,11 +56,11 @@ def find_copies(
         for other in (digests[at] for at in near[distances.argsort(kind='stable')]):
             if misses == MISSES or photos.connected(one, other):
                 continue
-            key = ''.join([VERDICT, *sorted((one, other))]).encode()
-            if not (verdict := cache.get(key)):
+            key = ' '.join(sorted((one, other)))
+            if (verdict := cache.get(key)) is None:
                 pair = {files[each]: images[files[each]] for each in (one, other)}
-                cache.put(key, verdict := b'y' if _are_copies(pair, cells) else b'n')
-            if verdict == b'y':
+                cache.put(key, verdict := are_copies(pair, cells))
+            if verdict:
                 photos.merge(one, other)
             else:
                 misses += 1
@@ -75,7 +72,9 @@ def as_points(thumbnails: list[bytes]) -> np.ndarray:
     return np.frombuffer(b''.join(thumbnails), np.uint8).reshape(len(thumbnails), -1)
 
 
-def _are_copies(pair: Mapping[Path, Fingerprint], cells: Callable) -> bool:
+def are_copies(pair: Mapping[Path, Fingerprint], cells: Callable | None = None) -> bool:
+    """Compare two files. ``cells`` may be a cache of the decoded images."""
+    cells = cells or _cells
     frames = [each.frames[0] for each in pair.values()]
     sides = np.min(frames, axis=0) / CELL
     sizes = [
@@ -107,6 +106,9 @@ def _match(one: np.ndarray, other: np.ndarray) -> bool:
     grey, *colours = (np.abs(difference[..., band]) for band in range(3))
     if grey.max() > CELL_TOLERANCE or np.max(colours) > COLOUR_TOLERANCE:
         return False
+    blocks = cv2.blur(difference[..., 1:], (COLOUR_BLOCK, COLOUR_BLOCK))
+    if np.abs(blocks).max() > BLOCK_TOLERANCE:
+        return False
     details = [_detail(each) for each in (difference, one, other)]
     changed, *own = map(np.linalg.norm, details)
     if changed > DETAIL_TOLERANCE * min(own):
@@ -117,12 +119,12 @@ def _match(one: np.ndarray, other: np.ndarray) -> bool:
 
 def _cells(path: Path, size: tuple[int, int]) -> np.ndarray:
     with open_image(path) as image:
-        return np.asarray(render(image, size=size).convert('YCbCr'))
+        return np.asarray(render(image, size=size, pixel_range=value_range(image)).convert('YCbCr'))
 
 
 def _pixels(path: Path) -> np.ndarray:
     with open_image(path) as image:
-        return np.asarray(render(image))
+        return np.asarray(render(image, pixel_range=value_range(image)))
 
 
 def _as_cells(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:

@@ -1,29 +1,28 @@
 """Opens each image and mask of a dataset once, and keeps the little that is needed of it."""
 
 import hashlib
-import os
-import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
+from PIL import Image
 
 from ...errors import InputError
 from ...process import usable_cores
-from ...progress import Progress
-from ..decoding import frames, open_image, render
-from ..formats.mask_values import raw_mask
-from .cache import Cache
+from ...progress import Progress, no_progress
+from ..decoding import deep_pixels, frames, has_extra_band, is_deep, open_image, render
+from ..formats.mask_values import MaskCode
+from .cache import Cache, file_stamp
 
 THUMBNAIL = 16
-CHUNK = 1024
-#: Each may hold a whole photo.
-MAX_THREADS = 2
-_LAYOUT = struct.Struct(f'<8sII?{THUMBNAIL**2}s')
-_STAMP = struct.Struct('<qqq')
+
+#: Each thread may hold a whole photo. It takes so many files at a time.
+MAX_THREADS, CHUNK = 2, 64
 
 
 class Fingerprint(NamedTuple):
@@ -33,82 +32,75 @@ class Fingerprint(NamedTuple):
     frames: list[tuple[int, int]]
     #: Upright and grey.
     thumbnail: bytes
+    #: For an image of more than 8 bits, its lowest and highest value but for single pixels.
+    value_range: tuple[float, float] | None
+    has_extra_band: bool
 
 
-class MaskSummary(NamedTuple):
-    size: tuple[int, int]
-    #: How often each raw value occurs.
-    pixels: dict[int, int]
+class FileReader:
+    """Reads the files of one dataset through its cache. An unusable file gives its error."""
+
+    def __init__(
+        self, root: Path, progress: Progress = no_progress, takes_all_bands: bool = True
+    ) -> None:
+        self.cache, self.progress, self.takes_all_bands = (
+            Cache(root, 'files'),
+            progress,
+            takes_all_bands,
+        )
+
+    def images(self, paths: Iterable[Path]) -> dict[Path, Fingerprint | InputError]:
+        return self._read(_fingerprint, '', paths, 'Reading images')
+
+    def masks(self, paths: Iterable[Path], code: MaskCode) -> dict[Path, Any]:
+        """Return each mask's size, and how often each raw value occurs in it."""
+        kind = f'{code.in_colour} {code.threshold} '
+        return self._read(partial(_count_values, code), kind, paths, 'Reading masks')
+
+    def _read(self, compute: Callable, kind: str, paths: Iterable[Path], title: str) -> dict:
+        def read(path: Path) -> Any:
+            key, stamp = f'{kind}{path}', file_stamp(path)
+            try:
+                if not (value := self.cache.get(key, stamp)):
+                    self.cache.put(key, value := compute(path), stamp)
+            except OSError as error:
+                return InputError(f'{path} cannot be opened: {error.strerror}.')
+            except InputError as error:
+                return InputError(str(error))  # without the traceback, which holds the image
+            return value
+
+        paths = list(dict.fromkeys(paths))
+        chunks = (paths[start : start + CHUNK] for start in range(0, len(paths), CHUNK))
+        pool = ThreadPoolExecutor(min(MAX_THREADS, usable_cores()))
+        try:
+            values = chain.from_iterable(pool.map(lambda chunk: list(map(read, chunk)), chunks))
+            return dict(zip(paths, self.progress(values, title, len(paths)), strict=True))
+        finally:  # an interrupted run keeps what it has
+            pool.shutdown(cancel_futures=True)
+            self.cache.save()
 
 
-def fingerprint_images(
-    paths: Sequence[Path], cache: Cache, progress: Progress
-) -> Iterator[Fingerprint | InputError]:
-    for result in _cached(_fingerprint, b'image', paths, cache, progress, 'Reading images'):
-        if isinstance(result, InputError):
-            yield result
-            continue
-        digest, height, width, turned, thumbnail = _LAYOUT.unpack(result)
-        yield Fingerprint(digest.hex(), [(height, width), (width, height)][: 1 + turned], thumbnail)
+def value_range(image: Image.Image) -> tuple[float, float] | None:
+    """Return the range of a deep image's values. A median filter removes hot and dead pixels."""
+    if not is_deep(image):
+        return None
+    pixels = np.nan_to_num(
+        np.atleast_3d(deep_pixels(image))[..., :3].astype(np.float32), posinf=0, neginf=0
+    )
+    smooth = cv2.medianBlur(np.ascontiguousarray(pixels), 3)
+    return float(smooth.min()), float(smooth.max())
 
 
-def summarize_masks(
-    paths: Sequence[Path], by_colour: bool, threshold: int | None, cache: Cache, progress: Progress
-) -> Iterator[MaskSummary | InputError]:
-    compute = partial(_count_values, by_colour, threshold)
-    kind = b'threshold %d' % threshold if threshold else b'colours' if by_colour else b'values'
-    for result in _cached(compute, kind, paths, cache, progress, 'Reading masks'):
-        if isinstance(result, InputError):
-            yield result
-            continue
-        (height, width), *counts = np.frombuffer(result, np.int64).reshape(-1, 2).tolist()
-        yield MaskSummary((height, width), {raw: count for raw, count in counts})
-
-
-def _fingerprint(path: Path) -> bytes:
+def _fingerprint(path: Path) -> Fingerprint:
     content = path.read_bytes()
     with open_image(path, content) as image:
-        sizes = frames(image)
-        thumbnail = render(image, size=(THUMBNAIL, THUMBNAIL)).convert('L').tobytes()
-    return _LAYOUT.pack(hashlib.sha256(content).digest(), *sizes[0], len(sizes) > 1, thumbnail)
+        sizes, values, extra_band = frames(image), value_range(image), has_extra_band(image)
+        small = render(image, size=(THUMBNAIL, THUMBNAIL), pixel_range=values)
+    digest = hashlib.sha256(content).hexdigest()[:16]
+    return Fingerprint(digest, sizes, small.convert('L').tobytes(), values, extra_band)
 
 
-def _count_values(by_colour: bool, threshold: int | None, path: Path) -> bytes:
-    raw = raw_mask(path, by_colour, threshold)
-    counts = np.transpose(np.unique(raw, return_counts=True))
-    return np.vstack([raw.shape, counts]).astype(np.int64).tobytes()
-
-
-def _cached(
-    compute: Callable[[Path], bytes],
-    kind: bytes,
-    paths: Sequence[Path],
-    cache: Cache,
-    progress: Progress,
-    title: str,
-) -> list[bytes | InputError]:
-    def result(path: Path) -> bytes | InputError:
-        try:
-            status, key = path.stat(), kind + os.fsencode(path)
-            stamp = _STAMP.pack(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-            if not (entry := cache.get(key) or b'').startswith(stamp):
-                cache.put(key, entry := stamp + compute(path))
-        except OSError as error:
-            return InputError(f'{path} cannot be opened: {error.strerror}.')
-        except InputError as error:
-            return InputError(str(error))  # without the traceback, which holds the image
-        return entry[_STAMP.size :]
-
-    def results() -> Iterator[bytes | InputError]:
-        threads = min(MAX_THREADS, usable_cores())
-        with ThreadPoolExecutor(threads) as pool:
-            for start in range(0, len(paths), CHUNK):
-                chunk = paths[start : start + CHUNK]
-                shares = np.array_split(np.arange(len(chunk)), 4 * threads)
-                for done in pool.map(lambda at, c=chunk: [result(c[i]) for i in at], shares):
-                    yield from done
-
-    try:
-        return list(progress(results(), title, len(paths)))
-    finally:  # an interrupted run keeps what it has
-        cache.save()
+def _count_values(code: MaskCode, path: Path) -> tuple[tuple[int, ...], dict[int, int]]:
+    raw = code.read_raw(path)
+    values, counts = np.unique(raw, return_counts=True)
+    return raw.shape, dict(zip(values.tolist(), counts.tolist(), strict=True))

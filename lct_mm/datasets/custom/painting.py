@@ -8,7 +8,7 @@ from pycocotools import mask as coco_mask
 
 from ...errors import MALFORMED, as_input_error
 from ..formats import shapes
-from ..formats.annotations import Sample
+from ..formats.records import Sample
 from ..voc import IGNORE
 
 
@@ -17,7 +17,7 @@ def regions(item: Sample, numbers: Mapping[str, int]) -> list[tuple]:
     return [
         (IGNORE if each.ignored else numbers.get(each.name, IGNORE), each.outline)
         if each.outline
-        else (None, [shapes.rectangle(each.box or ())])
+        else (None, [shapes.rectangle(each.box)])
         for each in item.instances
     ]
 

@@ -2,9 +2,15 @@
 
 import re
 
-from .annotations import MISSING, Annotations, Sample
-from .class_lists import class_list
-from .file_tree import FileTree, ImageIndex
+from .class_lists import read_class_list
+from .file_tree import FileTree
+from .image_index import ImageIndex
+from .options import ReadOptions
+from .records import (
+    ClassList,
+    Reading,
+    Sample,
+)
 
 LABEL_FILE = re.compile(r'_gt(Fine|Coarse)_(\w+)$')
 PHOTO_ENDING = '_leftImg8bit'
@@ -19,28 +25,23 @@ CLASSES = {
 KINDS = [(grade, ids) for grade in ('Fine', 'Coarse') for ids in ('labelTrainIds', 'labelIds')]
 
 
-def read(tree: FileTree) -> Annotations:
-    found = [
-        (path, match) for path in tree.labels('.png') if (match := LABEL_FILE.search(path.stem))
-    ]
-    present = {match.groups() for _, match in found}
-    if not (kind := next((each for each in KINDS if each in present), None)):
-        return Annotations()
-    annotations = Annotations(classes=list(CLASSES.values()))
+def read(files: FileTree, _: ReadOptions) -> Reading:
+    kinds = {
+        p: match.groups() for p in files.labels('.png') if (match := LABEL_FILE.search(p.stem))
+    }
+    if not (kind := next((kind for kind in KINDS if kind in kinds.values()), None)):
+        return
+    classes = ClassList(list(CLASSES.values()))
     if kind[1] == 'labelIds':
+        void = [value for value in range(max(CLASSES)) if value not in CLASSES]
+        classes = classes._replace(values=list(CLASSES), void=void)
         # CVAT and Datumaro write this layout with classes of the user's own.
-        own = class_list(tree)[0] if tree.named('label_colors.txt') else None
-        if own and any(own[at : at + 1] != [CLASSES[at]] for at in (7, 26)):
-            annotations.classes = own
-        else:
-            annotations.values = list(CLASSES)
-        annotations.void_values = tuple(each for each in range(max(CLASSES)) if each not in CLASSES)
-    index = ImageIndex(tree, [each for each in tree.images if each.stem.endswith(PHOTO_ENDING)])
-    for mask in (path for path, match in found if match.groups() == kind):
-        stem = LABEL_FILE.sub(PHOTO_ENDING, mask.stem)
-        if image := index.find(stem, '.png', mask, tree.split_of(mask)):
-            annotations.items.append(Sample(image, mask, mask=mask))
-        else:
-            annotations.add_faulty(MISSING, f'the image of {mask}', tree.split_of_missing(mask))
-    annotations.add_unlabelled(index.splits)
-    return annotations
+        own = read_class_list(files, 'label_colors.txt')
+        if own and any(own.names[at : at + 1] != [CLASSES[at]] for at in (7, 26)):
+            classes = ClassList(own.names, own.source, void=void)
+    yield classes
+    index = ImageIndex(files.root, [p for p in files.images if p.stem.endswith(PHOTO_ENDING)])
+    for mask in (path for path in kinds if kinds[path] == kind):
+        name = LABEL_FILE.sub(PHOTO_ENDING, mask.stem)
+        image = index.find(name, mask)
+        yield Sample(image, mask, mask=mask) if image else files.missing(name, mask)

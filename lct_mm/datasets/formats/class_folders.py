@@ -1,78 +1,98 @@
 """One folder of images for each class, with or without folders for the splits."""
 
-import os
+import re
 from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
 
-from ...errors import abbreviate
-from .annotations import Annotations, Instance, Sample, class_name
-from .file_tree import FileTree, Parts
-from .split_names import split_name
+from ...errors import InputError, abbreviate
+from .file_tree import FileTree
+from .mask_folders import MASK_ENDING
+from .options import ReadOptions
+from .records import (
+    Instance,
+    Reading,
+    Sample,
+    class_name,
+)
+from .split_names import split_folders, split_name
 
-AS_CLASSES = 'If they are classes, pass `--train .`'
+Parts = tuple[str, ...]
+
+#: Names that tell of the parts of a project, and hardly of classes.
+NO_CLASS = re.compile(
+    r'(data_?sets?|data|images?|imgs?|masks?|labels?|annotations?|examples?|samples?|docs?|assets'
+    r'|results?|outputs?|figures?|screenshots?)'
+)
 
 
-def read(tree: FileTree) -> Annotations:
-    annotations = Annotations()
-    folders = {tree.parts(image)[:-1] for image in tree.images}
+def read(files: FileTree, options: ReadOptions) -> Reading:
     children: dict[Parts, set[str]] = defaultdict(set)
-    for folder in folders:
+    for folder in {files.parts(image)[:-1] for image in files.images}:
         for depth, name in enumerate(folder):
             children[folder[:depth]].add(name)
-    splits = {} if () in tree.given else _split_folders(dict(children), (), annotations)
-    annotations.split_folders = splits
-    if 'train' in tree.given.values():
-        annotations.questions.clear()
-    # What a folder beside the splits holds is not known, but its name is no class.
-    parents = {folder[:-1] for folder, split in splits.items() if split == 'train'}
-    beside = {(*parent, name) for parent in parents for name in children[parent]}
-    no_classes = {*splits, *beside, *tree.given}
-    inside = {
-        folder: [name for at, name in enumerate(folder, 1) if folder[:at] not in no_classes]
-        for folder in folders
-    }
-    # Folders that all images share, such as an archive's own, are no classes either.
-    shared = len(os.path.commonprefix([each for each in inside.values() if each]))  # noqa: RUF071
-    for image in tree.images:
-        if names := inside[tree.parts(image)[:-1]][shared:]:
-            annotations.items.append(Sample(image, instances=[Instance(class_name(names[0]))]))
-    if len({item.instances[0].name for item in annotations.items}) < 2:
-        annotations.items = []
-        annotations.questions = [
-            f'{tree.root} has splits with no class folders inside. Sort their images by class.'
-            if splits and not shared
-            else f'{tree.root} has fewer than two class folders, and no table of classes. Point '
-            '--data at the folder that holds one folder for each class.'
-        ]
-    annotations.add_unlabelled(tree.images)
-    return annotations
+    given = {Path(path).parts for paths in (options.splits or {}).values() for path in paths}
+    parents = files.recorded or set(_class_parents((), dict(children), given))
+    samples, class_folders = [], set()
+    for image in files.images:
+        folders = files.parts(image)[:-1]
+        depth = max((n for n in range(len(folders) + 1) if folders[:n] in parents), default=None)
+        if depth is not None and depth < len(folders) and folders[: depth + 1] not in given:
+            label = (Instance(class_name(folders[depth])),)
+            samples.append(Sample(image, files.root.joinpath(*folders[:depth]), label))
+            class_folders.add(folders[: depth + 1])
+    if len({folder[-1] for folder in class_folders}) < 2 and not options.classes:
+        return
+    if not options.format and () not in given and not files.labels('.csv', '.tsv'):
+        _ask_if_no_classes(files, samples, sorted(class_folders), children)
+    yield from samples
 
 
-def _split_folders(
-    children: dict[Parts, set[str]], parent: Parts, annotations: Annotations, inside: bool = False
-) -> dict[Parts, str]:
-    """The folders under ``parent`` that are splits. A class may be called "train" too."""
-    names = sorted(children.get(parent, ()))
-    named = {name: found for name in names if (found := split_name(name))}
-    plain = [name for name in named if not named[name].rest]
-    nested = [name for name in named if (*parent, name) in children]
-    kinds = {each.split for each in named.values()}
-    if inside:  # as in seg_train/seg_train
-        are_splits = len(names) == len(nested) == 1
+def _class_parents(
+    parent: Parts, children: dict[Parts, set[str]], given: set[Parts]
+) -> Iterator[Parts]:
+    """Yield the folders whose subfolders are classes. A class may be called `train` too."""
+    folders = [(*parent, name) for name in sorted(children.get(parent, ()))]
+    nested = [folder for folder in folders if folder in children]
+    named = {} if () in given else split_folders(folders)
+    splits = [folder for folder in folders if folder in named or folder in given]
+    others = {folder[-1] for folder in folders if folder not in splits}
+    if len(folders) == len(nested) == 1:  # an archive's own folder
+        yield from _class_parents(folders[0], children, given)
+    elif splits and (
+        not others
+        or len(splits) > 1
+        or given & set(splits)
+        or _is_train(splits[0], named, children)
+    ):
+        yield from (found for folder in nested for found in _class_parents(folder, children, given))
+    elif splits and splits[0] in nested and children[splits[0]] <= others:
+        yield from (parent, splits[0])  # a `test` folder that repeats the classes beside it
+    elif splits and named[splits[0]] != 'train':
+        raise InputError(
+            f'The folder {"/".join(splits[0])} may be a split. If so, name it with --val, --test '
+            'or --skip. If it is a class, pass `--train .`'
+        )
     else:
-        alike = len(named) == len(names) and len({each.rest for each in named.values()}) == 1
-        are_splits = bool(set(plain) & set(nested)) or (alike and len(kinds) > 1)
-        paired = len(nested) > 1 and 'train' in kinds and len(kinds) > 1
-        are_splits |= paired and len({named[name].rest for name in nested}) == 1
-        # Without a training split, a `test` is one for sure only if it repeats its siblings.
-        within = set().union(*(children[(*parent, name)] for name in nested))
-        sure = are_splits and ('train' in kinds or alike or within <= set(names))
-        if not sure and (paired or any(named[name].split != 'train' for name in plain)):
-            annotations.questions.append(
-                f'The folders {abbreviate(["/".join((*parent, n)) for n in named])} may be splits. '
-                f'If so, name them with --train, --val, --test or --skip. {AS_CLASSES}'
+        yield parent
+
+
+def _is_train(folder: Parts, named: dict[Parts, str], children: dict[Parts, set[str]]) -> bool:
+    return named[folder] == 'train' and folder in children
+
+
+def _ask_if_no_classes(
+    files: FileTree, samples: list[Sample], folders: list[Parts], children: dict[Parts, set[str]]
+) -> None:
+    remedy = 'If that is right, pass --format folders. If not, correct --data or use --skip.'
+    for folder in folders:
+        inner = sorted(name for name in children.get(folder, ()) if not split_name(name))
+        if len(inner) > 1 or NO_CLASS.fullmatch(folder[-1].lower()):
+            holds = f', though it holds the folders {abbreviate(inner)}' if len(inner) > 1 else ''
+            raise InputError(f'{"/".join(folder)} would be a class{holds}. {remedy}')
+    for image in (sample.image for sample in samples):
+        stem, is_mask = MASK_ENDING.subn('', image.stem)
+        if is_mask and stem.casefold() in files.index.by_stem:
+            raise InputError(
+                f'{image} looks like a mask, and would be a photo to classify. {remedy}'
             )
-    splits = {(*parent, name): named[name].split for name in named} if are_splits else {}
-    for name in names:
-        if (folder := (*parent, name)) in splits or not inside:
-            splits |= _split_folders(children, folder, annotations, folder in splits)
-    return splits

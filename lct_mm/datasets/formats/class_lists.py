@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ...errors import MALFORMED, InputError, abbreviate, as_input_error
-from .annotations import stated_name
-from .file_tree import FileTree, read_lines
+from .file_tree import FileTree, read_description, read_lines, read_text
+from .records import ClassList, stated_name
 from .tables import read_rows, whole_number
 
 #: Each file, with what a line of it looks like.
@@ -25,19 +25,60 @@ TITLES: dict[str, list[tuple[str, ...]]] = {
 }
 
 
-def class_list(tree: FileTree) -> tuple[list[str] | None, list | None]:
-    """The class names, and each one's value or colour in a mask, as far as a file tells."""
+def read_class_list(files: FileTree, *patterns: str, by_position: bool = True) -> ClassList | None:
+    """Return the classes that the files of these names list, by default those in ``FORMS``.
+
+    ``by_position`` says that a label is a line's number, so that a blank line leaves it in doubt.
+    """
     found = {}
-    for path in tree.named(*FORMS):
-        remedy = f'Give each class a line such as `{FORMS[path.name.lower()]}`.'
+    for path in files.side_files(*patterns or FORMS):
+        remedy = f'Give each class a line such as `{FORMS.get(path.name.lower(), "road")}`.'
         with as_input_error(MALFORMED, f'{path} cannot be read as a class list', remedy):
             names, values = _read_file(path)
-        names = [stated_name(each, path) for each in names]
-        found[repr((names, values))] = path, names, values
-    if len(found) > 1:
-        paths = [path for path, *_ in found.values()]
-        raise InputError(f'{abbreviate(paths)} list different classes. Make them the same.')
-    return next(((names or None, values) for _, names, values in found.values()), (None, None))
+        if names:
+            found[repr((names, values))] = ClassList(
+                [stated_name(n, path) for n in names], path, values
+            )
+        if by_position and names and not values and _has_gap(path):
+            raise InputError(
+                f'{path} has a blank line among its classes, which may or may not count. Remove '
+                'it, or give that class a name.'
+            )
+    return _only(list(found.values()))
+
+
+def read_yolo_names(files: FileTree) -> ClassList | None:
+    """Return the names of YOLO's class numbers, which are the list's ``values``."""
+    found = {}
+    for path in files.side_files('*.yaml', '*.yml', 'notes.json'):
+        content = read_description(path, b'names', b'categories')
+        with as_input_error(MALFORMED, f'{path} has faulty names', 'Give a line such as `0: cat`.'):
+            names = content.get('names')
+            if path.name == 'notes.json':  # Label Studio's classes.txt may have another order
+                names = {entry['id']: entry['name'] for entry in content.get('categories', ())}
+            if names and isinstance(names, list | dict):
+                pairs = enumerate(names) if isinstance(names, list) else names.items()
+                names = dict(sorted((int(key), stated_name(name, path)) for key, name in pairs))
+                found[repr(names)] = ClassList(list(names.values()), path, list(names))
+    outermost = min((len(each.source.parts) for each in found.values() if each.source), default=0)
+    listed = _only([c for c in found.values() if c.source and len(c.source.parts) == outermost])
+    if listed:
+        return listed
+    listed = read_class_list(files, '*.names', '_darknet.labels') or read_class_list(files)
+    return listed and listed._replace(values=range(len(listed.names)))
+
+
+def _only(lists: list[ClassList]) -> ClassList | None:
+    if len(lists) > 1:
+        paths = abbreviate([listed.source for listed in lists])
+        raise InputError(f'{paths} list different classes. Leave the others out with --skip.')
+    return next(iter(lists), None)
+
+
+def _has_gap(path: Path) -> bool:
+    """Return True for blank lines before the last name, unless each name is followed by one."""
+    filled = [bool(line.strip()) for line in read_text(path).rstrip().splitlines()]
+    return not all(filled) and not (all(filled[::2]) and not any(filled[1::2]) and len(filled) > 3)
 
 
 def _read_file(path: Path) -> tuple[list[str], list | None]:

@@ -4,91 +4,70 @@ import re
 from pathlib import Path
 
 from ...errors import InputError, abbreviate
-from .annotations import MISSING, Annotations, Instance, Sample, class_name
 from .file_tree import FileTree
+from .options import ReadOptions
+from .records import (
+    Instance,
+    Reading,
+    Sample,
+    class_name,
+)
 from .split_names import split_name
-from .tables import PROBED, read_rows, whole_number
+from .tables import FLAGS, Table, read_image_table, split_column, whole_number
 
 CLASS_COLUMN = re.compile(r'(class|label|category|target|species|breed|diagnosis)(e?s|.?name)?')
-SPLIT_COLUMN = re.compile(r'split|subset|set|data.?set|partition|phase|usage')
+
 #: Tables of boxes, and a competition's example of an answer, give no image's class.
 BOX_COLUMNS, EXAMPLE = {'xmin', 'x_min', 'bbox', 'x1'}, 'submission'
-FLAGS = {'': 0, 'false': 0, 'true': 1}
+
 #: What pandas and spreadsheets write where they have no value.
 NO_VALUE = re.compile(r'NaN|nan|#?N/A|n/a|#[A-Z/0]+[!?]')
 
 
-def read(tree: FileTree) -> Annotations:
-    annotations = Annotations()
-    for path in tree.labels('.csv', '.tsv'):
-        if EXAMPLE not in path.name.lower():
-            _read_file(path, tree, annotations)
-    annotations.check_labelled_once()
-    annotations.add_unlabelled(tree.images)
-    return annotations
+def read(files: FileTree, options: ReadOptions) -> Reading:
+    image_title, class_title = options.columns or (None, None)
+    for path in files.labels('.csv', '.tsv'):
+        table = (
+            None
+            if EXAMPLE in path.name.lower()
+            else read_image_table(path, files.index, image_title)
+        )
+        if not table or BOX_COLUMNS & {title.lower() for title in table.titles}:
+            continue
+        columns = _class_columns(table, class_title, path)
+        for row in table.rows if columns else ():
+            name, classes = row[table.images], [row[columns[0]]]
+            if len(columns) > 1:
+                classes = [table.titles[at] for at in columns if _flag(row[at])]
+            if len(classes) > 1 or (classes and NO_VALUE.fullmatch(classes[0])):
+                raise InputError(
+                    f'{path} gives {name} the classes {abbreviate(classes)}. Give it one class, or '
+                    'none to leave it out.'
+                )
+            if not (image := files.index.find(name, path)):
+                yield files.missing(name, path)
+            elif any(classes):
+                yield Sample(image, path, (Instance(class_name(classes[0])),))
 
 
-def _read_file(path: Path, tree: FileTree, annotations: Annotations) -> None:
-    rows, split = read_rows(path), tree.split_of(path, by_name=True)
-
-    def names_image(row: list[str], column: int) -> bool:
-        return bool(tree.index.find_name(row[column], path, split))
-
-    def merit(column: int) -> tuple[int, int]:
-        """A column of row numbers or of classes may match images that are named by number."""
-        cells = {row[column] for row in rows[:PROBED] if names_image(row, column)}
-        return sum('.' in cell for cell in cells), len(cells)
-
-    width = len(rows[0]) if rows else 0
-    if width < 2 or not merit(files := max(range(width), key=merit))[1]:
-        return
-    titles = [''] * width if names_image(rows[0], files) else rows.pop(0)
-    lowered = [each.lower() for each in titles]
-    if BOX_COLUMNS & set(lowered):
-        return
-    splits = next((at for at, each in enumerate(lowered) if SPLIT_COLUMN.fullmatch(each)), None)
-    others = [at for at in range(width) if at not in (files, splits) and any(r[at] for r in rows)]
-    if not others:
-        annotations.hints.append(f'{path} gives its images no class. Add a column `label`.')
-        return
-    named = [at for at in others if CLASS_COLUMN.fullmatch(lowered[at])]
-    one_hot = not named and len(others) > 1
-    odd = [r[at] for at in others if one_hot for r in rows if _flag(r[at]) not in (0, 1)]
-    if len(named) > 1 or odd:
-        columns = abbreviate([titles[at] or 'one without a title' for at in others], 6)
-        annotations.questions.append(
-            f'{path} has the columns {columns}. Call only the one with the classes `label`.'
+def _class_columns(table: Table, title: str | None, path: Path) -> list[int]:
+    """Return the column of the classes, or a column of 0 and 1 for each class."""
+    if title:
+        return [at for at, own in enumerate(table.titles) if own == title][:1]
+    unused = {table.images, split_column(table.titles), *table.row_numbers}
+    others = [at for at in range(len(table.titles)) if at not in unused]
+    named = [at for at in others if CLASS_COLUMN.fullmatch(table.titles[at].lower())]
+    columns = [at for at in named or others if any(row[at] for row in table.rows)]
+    if named and not columns and not split_name(path.stem):  # a test set's may be withheld
+        raise InputError(f'{path} gives its images no class. Fill its column, or --skip it.')
+    odd = [row[at] for at in columns for row in table.rows if _flag(row[at]) not in (0, 1)]
+    if len(columns) > 1 and (named or odd):
+        titles = abbreviate([table.titles[at] or 'one without a title' for at in columns], 6)
+        raise InputError(
+            f'{path} has the columns {titles}. Choose with --columns IMAGES CLASSES, or --skip it.'
             + (f' If each is a class, it takes only 0 and 1, not {odd[0]!r}.' if odd else '')
         )
-        return
-    for row in rows:
-        subset = '' if splits is None else row[splits]
-        if subset and not split_name(subset):
-            raise InputError(f'{path} has the split {subset!r}. Call it train, val or test.')
-        stated = found.split if (found := split_name(subset)) else split
-        if one_hot:
-            names = [titles[at] for at in others if _flag(row[at])]
-        else:
-            names = list(filter(None, [row[(named or others)[0]]]))
-        if len(names) > 1:
-            raise InputError(
-                f'{path} gives {row[files]} the classes {abbreviate(names)}, and a classifier '
-                'learns one an image. Keep one.'
-            )
-        if not (image := tree.index.find_name(row[files], path, stated)):
-            annotations.add_faulty(
-                MISSING,
-                f'{row[files]} ({path.name})',
-                tree.split_of_missing(path, row[files], stated),
-            )
-        elif names:
-            if NO_VALUE.fullmatch(names[0]):
-                annotations.questions.append(
-                    f'{path} gives {row[files]} the class {names[0]!r}. Name its class, or empty '
-                    'the cell to leave it out.'
-                )
-            instances = [Instance(class_name(names[0]))]
-            annotations.items.append(Sample(image, path, stated, instances=instances))
+    return columns
 
 
 def _flag(cell: str) -> int | None:

@@ -6,95 +6,67 @@ from typing import Any
 
 from ...errors import MALFORMED, InputError, as_input_error
 from . import shapes
-from .annotations import (
-    MISSING,
-    ROTATED,
-    Annotations,
+from .file_tree import FileTree
+from .findings import Finding, Kind
+from .options import ReadOptions
+from .records import (
+    ClassList,
     Instance,
+    Reading,
     Sample,
     class_name,
     number,
     stated_name,
     stated_size,
 )
-from .file_tree import FileTree
-
-SECTIONS = {'images', 'categories'}
 
 
-def read(tree: FileTree) -> Annotations:
-    annotations = Annotations()
-    learned: list[str] = []
-    others: list[str] = []
-    for path, content in tree.json_files('images', 'annotations', 'categories'):
-        if content.keys() >= SECTIONS:
+def read(files: FileTree, _: ReadOptions) -> Reading:
+    for path, content in files.json_files('images', 'annotations', 'categories'):
+        if content.keys() >= {'images', 'categories'}:
             with as_input_error(MALFORMED, f'{path} is not complete COCO JSON', 'Export it again.'):
-                names = _read_file(content, path, tree, annotations)
-            if tree.split_of(path, by_name=True) in ('train', None):
-                learned += names
-            others += names
-    _drop_the_whole_that_was_split(annotations)
-    annotations.check_labelled_once()
-    annotations.add_unlabelled(tree.images)
-    annotations.classes = list(dict.fromkeys(learned or others)) or None
-    return annotations
+                yield from _read_file(content, path, files)
 
 
-def _drop_the_whole_that_was_split(annotations: Annotations) -> None:
-    """People keep all.json beside the train.json and val.json that they made of it."""
-    parts = [item for item in annotations.items if item.stated]
-    if {item.image for item in parts} == {item.image for item in annotations.items}:
-        annotations.items = parts
-
-
-def _read_file(content: dict, path: Path, tree: FileTree, annotations: Annotations) -> list[str]:
-    """Add a file's images to the annotations, and return its class names."""
-    items: dict[object, Sample | None] = {}
-    split = tree.split_of(path, by_name=True)
-    for entry in content['images']:
-        if (key := _id(entry['id'])) in items:
-            raise InputError(f'{path} has two images with the id {entry["id"]}. Export it again.')
-        name = str(entry['file_name'])
-        items[key] = None
-        if not (image := tree.index.find_name(name, path, split)):
-            annotations.add_faulty(
-                MISSING, f'{name} ({path.name})', tree.split_of_missing(path, name, split)
-            )
-            continue
-        size = stated_size(entry.get('height'), entry.get('width'), path)
-        items[key] = item = Sample(image, path, split, size)
-        annotations.items.append(item)
-
-    names = {_id(each['id']): stated_name(each['name'], path) for each in content['categories']}
-    if len(names) < len(content['categories']):
-        raise InputError(f'{path} has two categories with one id. Export it again.')
-    used = set()
+def _read_file(content: dict, path: Path, files: FileTree) -> Reading:
+    images = {_id(entry['id']): entry for entry in content['images']}
+    names = {_id(entry['id']): stated_name(entry['name'], path) for entry in content['categories']}
+    if len(images) < len(content['images']) or len(names) < len(content['categories']):
+        raise InputError(f'{path} has two images or two categories with one id. Export it again.')
+    instances: dict[Any, list[Instance]] = {key: [] for key in images}
     for entry in content.get('annotations') or []:
         image_id, category = _id(entry['image_id']), _id(entry['category_id'])
-        if image_id not in items or category not in names:
+        if image_id not in images or category not in names:
             raise InputError(
                 f'{path} has an annotation of image {entry["image_id"]} and category '
                 f'{entry["category_id"]}, and does not list both. Export it again.'
             )
-        used.add(category)
-        if owner := items[image_id]:
-            owner.instances.append(instance := _instance(entry, names[category], path))
-            attributes = entry.get('attributes')  # CVAT's
-            degrees = number(
-                (isinstance(attributes, dict) and attributes.get('rotation')) or 0, path
+        instance, attributes = _instance(entry, names[category], path), entry.get('attributes')
+        degrees = number((isinstance(attributes, dict) and attributes.get('rotation')) or 0, path)
+        if degrees % 360 and not instance.outline:  # CVAT's
+            instance = instance._replace(
+                box=shapes.bounds([shapes.rectangle(instance.box, degrees)])
             )
-            if degrees % 360 and instance.box and not instance.outline:
-                instance.box = shapes.bounds([shapes.rectangle(instance.box, degrees)])
-                annotations.findings[ROTATED].append(f'{instance.name} in {owner.image.name}')
+            yield Finding(Kind.ROTATED, str(images[image_id]['file_name']), instance.name)
+        instances[image_id].append(instance)
+
+    for key, entry in images.items():
+        if image := files.index.find(name := str(entry['file_name']), path):
+            size = stated_size(entry.get('height'), entry.get('width'), path)
+            yield Sample(image, path, tuple(instances[key]), size)
+        else:
+            yield files.missing(name, path)
+
     # Roboflow lists the project's name as a category, above the real ones.
-    parents = {class_name(each.get('supercategory')) for each in content['categories']}
+    used = {instance.name for found in instances.values() for instance in found}
+    parents = {class_name(entry.get('supercategory')) for entry in content['categories']} - used
     headings = {
-        _id(each['id'])
-        for each in content['categories']
-        if each.get('supercategory') == 'none' and class_name(each['name']) in parents
+        _id(entry['id'])
+        for entry in content['categories']
+        if entry.get('supercategory') == 'none' and class_name(entry['name']) in parents
     }
-    in_order = sorted(names, key=lambda key: (isinstance(key, str), key))
-    return [names[key] for key in in_order if key in used or key not in headings]
+    in_order = sorted(names.keys() - headings, key=lambda key: (isinstance(key, str), key))
+    yield ClassList([names[key] for key in in_order], path)
 
 
 def _instance(entry: dict, name: str, path: Path) -> Instance:
@@ -108,7 +80,7 @@ def _instance(entry: dict, name: str, path: Path) -> Instance:
         box = [left, top, left + width, top + height]
     else:
         box = shapes.bounds(outline)
-    return Instance(name, box, bool(number(entry.get('iscrowd') or 0, path)), outline)
+    return Instance(name, box, outline, bool(number(entry.get('iscrowd') or 0, path)))
 
 
 def _id(value: Any) -> Any:

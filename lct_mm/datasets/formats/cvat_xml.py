@@ -10,39 +10,35 @@ import numpy as np
 
 from ...errors import MALFORMED, as_input_error
 from . import shapes
-from .annotations import (
-    MISSING,
-    NO_AREA,
-    ROTATED,
-    Annotations,
+from .file_tree import FileTree
+from .findings import Finding, Kind
+from .options import ReadOptions
+from .records import (
+    ClassList,
     Instance,
+    Reading,
     Sample,
     number,
     stated_name,
     stated_size,
 )
-from .file_tree import FileTree
 from .split_names import split_name
 
 WITH_AREA = ('box', 'polygon', 'ellipse', 'mask')
 WITHOUT_AREA = ('polyline', 'points', 'cuboid', 'skeleton')
 
 
-def read(tree: FileTree) -> Annotations:
-    annotations, names = Annotations(), []
-    for path, root in tree.xml_files('annotations'):
+def read(files: FileTree, _: ReadOptions) -> Reading:
+    for path, root in files.xml_files('annotations'):
         with as_input_error(MALFORMED, f'{path} is not complete CVAT XML', 'Export it again.'):
             for entry in [*root.findall('image'), *_frames(root)]:
-                _add_image(entry, path, tree, annotations)
-        names += [
+                yield from _read_image(entry, path, files)
+        names = [
             stated_name(label.findtext('name'), path)
             for label in root.findall('meta/*/labels/label')
             if label.findtext('type') not in ('tag', *WITHOUT_AREA)
         ]
-    annotations.check_labelled_once()
-    annotations.add_unlabelled(tree.images)
-    annotations.classes = list(dict.fromkeys(names)) or None
-    return annotations
+        yield ClassList(names, path)
 
 
 def _frames(root: Element) -> Iterator[Element]:
@@ -58,27 +54,24 @@ def _frames(root: Element) -> Iterator[Element]:
         yield image
 
 
-def _add_image(entry: Element, path: Path, tree: FileTree, annotations: Annotations) -> None:
+def _read_image(entry: Element, path: Path, files: FileTree) -> Reading:
     name, subset = entry.attrib['name'], entry.get('subset', '')
-    split = named.split if (named := split_name(subset)) else tree.split_of(path, by_name=True)
-    if not (image := tree.index.find_name(f'{subset}/{name}', path, split)):
-        annotations.add_faulty(
-            MISSING, f'{name} ({path.name})', tree.split_of_missing(path, name, split)
-        )
+    split = named.split if (named := split_name(subset)) else None
+    if not (image := files.index.find(f'{subset}/{name}'.lstrip('/'), path)):
+        yield files.missing(name, path)._replace(split=split)
         return
-    item = Sample(image, path, split, stated_size(entry.get('height'), entry.get('width'), path))
-    annotations.items.append(item)
-    for shape in sorted(entry, key=lambda each: int(each.get('z_order', 0))):
-        where = f'{shape.get("label")} in {image.name}'
+    size, instances = stated_size(entry.get('height'), entry.get('width'), path), []
+    for shape in sorted(entry, key=lambda shape: int(shape.get('z_order', 0))):
         if shape.tag in WITHOUT_AREA:
-            annotations.findings[NO_AREA].append(where)
+            yield Finding(Kind.NO_AREA, name, shape.get('label', ''))
         elif shape.tag in WITH_AREA:
-            item.instances.append(_instance(shape, item, path))
+            instances.append(_instance(shape, size, path))
             if shape.tag == 'box' and number(shape.get('rotation', 0), path) % 360:
-                annotations.findings[ROTATED].append(where)
+                yield Finding(Kind.ROTATED, name, instances[-1].name)
+    yield Sample(image, path, tuple(instances), size, split=split)
 
 
-def _instance(shape: Element, item: Sample, path: Path) -> Instance:
+def _instance(shape: Element, size: tuple[int, int] | None, path: Path) -> Instance:
     def numbers(*keys: str) -> list[float]:
         return [number(each, path) for key in keys for each in re.split('[,;]', shape.attrib[key])]
 
@@ -91,11 +84,10 @@ def _instance(shape: Element, item: Sample, path: Path) -> Instance:
         left, top, width, height = map(int, numbers('left', 'top', 'width', 'height'))
         runs = list(map(int, numbers('rle')))
         patch = np.repeat(np.arange(len(runs)) % 2, runs).reshape(height, width)
-        box, outline = shapes.from_patch(patch, left, top, item.size or (0, 0))
-        return Instance(name, box, outline=outline)
+        return Instance(name, *shapes.from_patch(patch, left, top, size or (0, 0)))
     if shape.tag == 'ellipse':
         x, y, across, down = numbers('cx', 'cy', 'rx', 'ry')
         polygon = shapes.ellipse([x - across, y - down, x + across, y + down], degrees)
     else:
         polygon = numbers('points')
-    return Instance(name, shapes.bounds([polygon]), outline=[polygon])
+    return Instance(name, shapes.bounds([polygon]), [polygon])

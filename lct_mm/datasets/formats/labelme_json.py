@@ -2,75 +2,65 @@
 
 import base64
 import math
-from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ...errors import MALFORMED, as_input_error
 from ..decoding import open_image
 from . import shapes
-from .annotations import (
-    MISSING,
-    NO_AREA,
+from .file_tree import FileTree
+from .findings import Finding, Kind
+from .options import ReadOptions
+from .records import (
     VOID,
-    Annotations,
     Instance,
+    Reading,
     Sample,
     number,
     stated_name,
     stated_size,
 )
-from .file_tree import FileTree
 
 WITHOUT_AREA = ('point', 'points', 'line', 'linestrip')
 
 
-def read(tree: FileTree) -> Annotations:
-    annotations = Annotations()
-    for path, content in tree.json_files('shapes', 'imagePath', 'flags'):
+def read(files: FileTree, _: ReadOptions) -> Reading:
+    for path, content in files.json_files('shapes', 'imagePath', 'flags'):
         if not isinstance(content.get('shapes'), list):
             continue
         stated = str(content.get('imagePath') or '')
-        # The file's own name comes first, since renaming a pair leaves the stated one behind.
-        image = tree.index.find_namesake(path, Path(stated).suffix)
-        if not (image := image or tree.index.find_name(stated, path, tree.split_of(path))):
-            annotations.add_faulty(
-                MISSING, f'{stated or path.stem} ({path.name})', tree.split_of_missing(path)
-            )
-            continue
-        size = stated_size(content.get('imageHeight'), content.get('imageWidth'), path)
-        annotations.items.append(item := Sample(image, path, size=size))
-        with as_input_error(MALFORMED, f'{path} is not complete LabelMe JSON', 'Save it again.'):
-            _add_shapes(content['shapes'], item, path, annotations)
-    annotations.drop_copied_labels(tree.split_of)
-    annotations.check_labelled_once()
-    annotations.add_unlabelled(tree.images)
-    return annotations
+        if image := files.index.find_namesake(path, stated):
+            size = stated_size(content.get('imageHeight'), content.get('imageWidth'), path)
+            with as_input_error(
+                MALFORMED, f'{path} is not complete LabelMe JSON', 'Save it again.'
+            ):
+                yield from _read_shapes(content['shapes'], Sample(image, path, size=size), path)
+        else:
+            yield files.missing(stated, path)
 
 
-def _add_shapes(entries: list[dict], item: Sample, path: Path, annotations: Annotations) -> None:
+def _read_shapes(entries: list[dict], sample: Sample, path: Path) -> Reading:
     """Shapes of one class and one ``group_id`` are the parts of one object."""
-    groups: dict[tuple, list[shapes.Polygon]] = defaultdict(list)
-    for entry in entries:
+    objects: dict[Any, Instance] = {}
+    for place, entry in enumerate(entries):
         name = stated_name(entry['label'], path)
         kind = (entry.get('shape_type') or 'polygon').strip().lower()
-        points = [number(each, path) for point in entry['points'] for each in point]
-        if kind == 'mask' and item.size:
+        points = [number(value, path) for point in entry['points'] for value in point]
+        if kind == 'mask' and sample.size:
             with open_image(path, base64.b64decode(entry['mask'])) as patch:
-                left, top = map(int, points[:2])
-                box, runs = shapes.from_patch(np.asarray(patch.convert('L')), left, top, item.size)
-            item.instances.append(Instance(name, box, name == VOID, runs))
+                pixels, (left, top) = np.asarray(patch.convert('L')), map(int, points[:2])
+            objects[place] = Instance(
+                name, *shapes.from_patch(pixels, left, top, sample.size), name == VOID
+            )
         elif kind in WITHOUT_AREA or len(polygon := _polygon(kind, points)) < 6:
-            annotations.findings[NO_AREA].append(f'{name} in {path.name}')
+            yield Finding(Kind.NO_AREA, path.name, name)
         else:
-            group = entry.get('group_id')
-            parts = [] if group is None else groups[name, group]
-            if not parts:
-                item.instances.append(Instance(name, None, name == VOID, parts))
-            parts.append(polygon)
-    for each in item.instances:
-        each.box = each.box or shapes.bounds(each.outline)
+            key = place if entry.get('group_id') is None else (name, entry['group_id'])
+            parts = [*(objects[key].outline if key in objects else ()), polygon]
+            objects[key] = Instance(name, shapes.bounds(parts), parts, name == VOID)
+    yield sample._replace(instances=tuple(objects.values()))
 
 
 def _polygon(kind: str, points: list[float]) -> shapes.Polygon:

@@ -1,6 +1,8 @@
 """Which split a name such as ``ValData`` or ``instances_train2017`` stands for."""
 
 import re
+from collections import Counter
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -32,3 +34,18 @@ def split_name(name: str) -> SplitName | None:
         return None
     rest = re.sub(rf'\b(?:{FILLER})\b', '', PATTERN.sub('', words))
     return SplitName(str(splits.pop()), ' '.join(rest.split()))
+
+
+def split_folders(folders: Iterable[tuple[str, ...]]) -> dict[tuple[str, ...], str]:
+    """Return the split of each folder on these paths that is named as one.
+
+    A name with other words, such as `seg_train`, counts only beside one such as `seg_test`.
+    """
+    paths = {folder[:length] for folder in folders for length in range(1, len(folder) + 1)}
+    named = {path: name for path in paths if (name := split_name(path[-1]))}
+    siblings = Counter(key for key, _ in {((p[:-1], n.rest), n.split) for p, n in named.items()})
+    return {
+        path: name.split
+        for path, name in named.items()
+        if not name.rest or siblings[path[:-1], name.rest] > 1
+    }
