@@ -3,11 +3,11 @@
 import numpy as np
 from PIL import Image
 
-from lct_mm import InputError
-from lct_mm.datasets.custom.faults import check
-from lct_mm.datasets.custom.reading import list_dataset, open_dataset
-from lct_mm.datasets.custom.split_file import SplitFile
-from lct_mm.datasets.formats.file_tree import FileTree
+from lct_mm.datasets.custom.manifest import Request, read_manifest
+from lct_mm.datasets.custom.split_record import SplitRecord
+from lct_mm.datasets.formats import FORMATS
+from lct_mm.datasets.formats.options import ReadOptions
+from lct_mm.tasks import DETECTION
 
 
 def picture(path, size=(40, 30)):
@@ -22,22 +22,28 @@ def write(path, text):
     path.write_bytes(text.encode())
 
 
-def opened(root, formats, labels=None, classes=None, splits=None, record=None, as_masks=False):
-    """As `new` reads it. A ``record`` is kept up to date."""
-    listing = list_dataset(FileTree(root, labels, splits), formats, as_masks)
-    split_file = SplitFile.read(record or root / 'no record')
-    contents = open_dataset(listing, split_file, classes)
-    for question in contents.annotations.questions:
-        raise InputError(question)
+def opened(root, task=DETECTION, record=None, **flags):
+    """The manifest that `new` reports on. ``task`` may be a format. A ``record`` is updated."""
+    if isinstance(task, str):
+        task, flags['format'] = FORMATS[task].task, task
+    request = Request(root, task, ReadOptions(**flags), 'new')
+    manifest = read_manifest(request, SplitRecord.read(record or root / 'no record'))
     if record:
-        split_file.save()
-    return contents
+        manifest.record.save(record)
+    return manifest
 
 
-def read(root, formats=('coco', 'voc'), **options):
-    check(annotations := opened(root, formats, **options).annotations)
-    return annotations
+def read(root, task=DETECTION, **options):
+    """The manifest, if `new` accepts it."""
+    manifest = opened(root, task, **options)
+    for split in ('train', 'val'):
+        manifest.check_usable(split, skip_faulty=False)
+    return manifest
 
 
-def names(annotations, split):
-    return sorted(item.image.name for item in annotations.of(split))
+def names(manifest, split):
+    return sorted(sample.image.name for sample in manifest.of(split))
+
+
+def reported(manifest, *kinds):
+    return [str(finding) for finding in manifest.findings if finding.kind in kinds]

@@ -52,9 +52,8 @@ def _report(manifest: 'Manifest', sheet: Path | None) -> None:
     from ..datasets.formats.findings import describe
 
     train, val = (len(manifest.of(split)) for split in ('train', 'val'))
-    print(
-        f'Found {FORMATS[manifest.format].description}: {train:,} training and {val:,} validation images.'
-    )
+    kind = FORMATS[manifest.format].description
+    print(f'Found {kind}: {train:,} training and {val:,} validation images.')
     splits = [split for split, origins in manifest.origins.items() if origins]
     for split in splits:
         print(

@@ -34,6 +34,9 @@ MAX_LR = 4e-3
 #: Trained weights, and heads that have no norm layers, take this fraction of it.
 FINETUNE_LR_FACTOR = 0.25
 
+#: A stack of convolutions without norm layers, such as RetinaNet's head, diverges at more.
+DEEP_HEAD_LR_FACTOR = 1 / 12
+
 #: The shipped folders whose learning rates follow the weights. The others are tuned as they are.
 GENERAL_RECIPES = ('_base_', 'examples')
 
@@ -151,8 +154,10 @@ def recommended_rate(cfg: Config, batch: int, trained: bool) -> Rate:
     lr = min(scale_lr(SCRATCH_LR, task.small_batch_size, batch, 'AdamW'), MAX_LR)
     reason = f'for {"trained" if trained else "random"} weights and a total batch of {batch}'
     head = cfg.model.get(task.head)
-    if not (is_shipped or (isinstance(head, dict) and head.get('norm_cfg'))):
-        return Rate(rounded(lr * FINETUNE_LR_FACTOR), 1, reason)
+    head = head if isinstance(head, dict) else {}
+    if not (is_shipped or head.get('norm_cfg')):
+        factor = DEEP_HEAD_LR_FACTOR if head.get('stacked_convs') else FINETUNE_LR_FACTOR
+        return Rate(rounded(lr * factor), 1, reason)
     if not trained:
         return Rate(rounded(lr), 1, reason)
     head_factor = 1 if task is CLASSIFICATION else 1 / FINETUNE_LR_FACTOR

@@ -24,13 +24,18 @@ ONEDNN_BATCH = 16
 def accelerate(model: Any) -> None:
     """Give a model faster layouts, kernels and losses, which differ from its own in rounding."""
     keep_channels_last(model)
-    if has_standard_ssd_loss(head := getattr(model, 'bbox_head', None)):
-        head.loss_by_feat = BatchedSSDLoss(head)  # type: ignore[union-attr]
+    batch_ssd_loss(model)
     for module in model.modules():
         if has_standard_segmentation_loss(module):
             module.loss_by_feat = FastSegmentationLoss(module)
         if type(module) is nn.Conv2d and _is_slow_on_cpu(module):
             module.forward = partial(_convolve, module)  # type: ignore[method-assign]
+
+
+def batch_ssd_loss(model: Any) -> None:
+    """Give an SSD head our loss, which is faster and knows ``learn_backgrounds``."""
+    if has_standard_ssd_loss(head := getattr(model, 'bbox_head', None)):
+        head.loss_by_feat = BatchedSSDLoss(head)  # type: ignore[union-attr]
 
 
 def set_training_precision(model: nn.Module, precision: str) -> None:

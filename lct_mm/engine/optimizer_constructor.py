@@ -22,7 +22,8 @@ class LcTOptimWrapperConstructor(DefaultOptimWrapperConstructor):
     def add_params(self, params: list[dict], module: nn.Module, *args: Any, **kwargs: Any) -> None:
         def groups(paramwise_cfg: dict[str, Any]) -> list[dict]:
             wrapper = dict(optimizer=self.optimizer_cfg)
-            DefaultOptimWrapperConstructor(wrapper, paramwise_cfg).add_params(found := [], module)
+            found: list[dict] = []
+            DefaultOptimWrapperConstructor(wrapper, paramwise_cfg).add_params(found, module)
             return found
 
         with silence():

@@ -36,7 +36,7 @@ from ..process import keep_freed_memory
 from ..upstream import iter_resume
 from ..upstream.data_workers import stop_workers
 from . import checks, dataloaders
-from .acceleration import accelerate, set_training_precision
+from .acceleration import accelerate, batch_ssd_loss, set_training_precision
 from .accumulation import accumulated_train_step
 from .compilation import CompileHook
 from .evaluation import speed_up_metrics
@@ -148,6 +148,8 @@ class LcTRunner(PortableRunner):
             check_split(self.cfg, split)
         if self.is_fast:
             accelerate(self.bare_model)
+        elif (self.cfg.model.get('train_cfg') or {}).get('learn_backgrounds'):
+            batch_ssd_loss(self.bare_model)
         set_training_precision(self.bare_model, self.precision)
         speed_up_decoding(self.bare_model)
         if isinstance(self.optim_wrapper, dict):

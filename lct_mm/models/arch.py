@@ -45,7 +45,10 @@ def resolve_arch(arch: str | Mapping[str, Any]) -> Arch:
     if isinstance(arch, str) and arch.lower() in ARCHS:
         return ARCHS[arch.lower()]
     if isinstance(arch, Mapping) and set(arch) == set(keys):
-        return Arch(**{key: tuple(v) if isinstance(v, list) else v for key, v in arch.items()})
+        values: dict[str, Any] = {
+            k: tuple(v) if isinstance(v, list) else v for k, v in arch.items()
+        }
+        return Arch(**values)
     raise InputError(
         f'arch must be {", ".join(map(repr, ARCHS))} or a dict of {", ".join(keys)}, not {arch!r}.'
     )

@@ -2,6 +2,7 @@ import io
 import json
 import logging
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice, repeat
 
 import numpy as np
@@ -117,3 +118,21 @@ def test_a_large_photos_logits_are_not_enlarged_to_it(finished, monkeypatch):
     monkeypatch.setattr('lct_mm.inference.backend.MAX_LOGITS', 4 * 300 * 200)
     assert model.backend.prepare(np.asarray(photo))[1].ori_shape[1] <= 300
     assert (model(photo).mask == exact).mean() > 0.98
+
+
+def test_a_source_that_reuses_its_buffer_gets_each_frames_own_result(detector):
+    def frames():
+        buffer = np.zeros((64, 64, 3), np.uint8)
+        for level in range(12):
+            buffer[:] = level
+            yield buffer
+
+    assert [result.image[0, 0, 0] for result in detector.stream(frames())] == list(range(12))
+
+
+def test_threads_may_load_models_and_make_their_first_calls_at_once(first_run):
+    photo = first_run[0].images('val')[0]
+    with ThreadPoolExecutor(4) as pool:
+        model, *_ = pool.map(lambda _: lct_mm.load(first_run[0].last, score_thr=0), range(4))
+        first, *others = pool.map(model, [photo] * 4)
+    assert all(np.array_equal(first.boxes, other.boxes) for other in others)

@@ -1,3 +1,4 @@
+import json
 import re
 import shutil
 
@@ -139,7 +140,9 @@ def test_each_split_is_scored_whole_and_trained_images_are_named(project_of, cli
 
     def scored(*flags):
         result = cli('test', project.work / 'epoch_1.pth', '--work-dir', tmp_path, *flags).ok()
-        seen = re.search(r'was trained on (\d+) of', result.out)
+        seen = re.search(
+            r'(?:was trained on (?=\d+ of)|(?=\d+ images were trained on))(\d+)', result.out
+        )
         return int(re.search(r'Scoring (\d+) images', result.out)[1]), seen and int(seen[1])
 
     assert scored('--split', 'test') == (6, None)
@@ -204,3 +207,28 @@ def test_grey_edges_of_a_mask_are_no_classes(suffix, blur, project_of, cli, tmp_
     cli(*command).refused('--mask-threshold 128')
     cli(*command, '--mask-threshold', 60).ok()
     assert Config.fromfile(new).mask_threshold == 60
+
+
+def test_another_folder_is_scored_less_its_training_images_with_classes_by_name(
+    project_of, cli, tmp_path
+):
+    data, other, work = (tmp_path / name for name in ('mine', 'other/valid', 'work'))
+    for root, names in ((data, '[cat, dog]'), (other, '[dog, cat]')):
+        for index in range(10):
+            picture(root / f'images/{index}.png', (64, 64))
+            write(root / f'labels/{index}.txt', f'{index % 2 if root is data else 0} .5 .5 .5 .5')
+        write(tmp_path / root.relative_to(tmp_path).parts[0] / 'data.yaml', f'names: {names}')
+    cli('new', project_of('det').config, '--data', data, '-o', tmp_path / 'new.py').ok()
+    cli('train', tmp_path / 'new.py', '--work-dir', work, '--epochs', 1).ok()
+    record = json.loads((tmp_path / 'new_splits.json').read_text())
+    first, second, *_ = (data / record['files'][digest] for digest in record['train'])
+    shutil.copy(first, other / 'images/0.png')
+    Image.open(second).save(other / 'images/1.png', compress_level=1)
+
+    out = cli('test', work, '--data-root', other).ok().out
+    assert 'Scoring 8 images' in out
+    assert '2 images were trained on' in out
+    assert re.search(r'dog +8 ', out)
+    write(other / 'labels/2.xml', '<annotation><object>')
+    cli('test', work, '--data-root', other).refused('2.xml')
+    cli('test', work, '--data-root', other, '--format', 'yolo').ok()

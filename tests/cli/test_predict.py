@@ -2,18 +2,20 @@ import json
 import pickle
 import re
 import shutil
+import signal
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from data_helpers import opened
+from data_helpers import opened, picture
 from helpers import snapshot
 from PIL import Image
 
 import lct_mm
 from lct_mm import InputError
 from lct_mm.checkpoints.io import read_checkpoint
+from lct_mm.inference.writers import PredictionWriter
 from lct_mm.upstream import installed
 
 
@@ -142,7 +144,7 @@ def test_labels_are_read_back_as_they_were_predicted(trained, kind):
     flags = photos, '--score-thr', 0, '--labels', kind, '--no-pictures'
     trained.predict(trained.last, *flags).ok()
     assert not (trained.root / 'out/pictures').exists()
-    items = opened(trained.root / 'out/dataset', ('coco', 'voc', 'yolo')).annotations.items
+    items = opened(trained.root / 'out/dataset').samples
     read = {item.image.read_bytes(): item.instances for item in items}
     assert len(read) == 7
     for image in results(trained)['images']:
@@ -235,3 +237,38 @@ def test_no_command_replaces_its_own_input(trained, cli):
     for command in commands:
         cli(*command, '--overwrite').refused('is an input')
     assert snapshot(trained.root) == before
+
+
+def test_each_input_has_one_result_whatever_its_name(finished, project_of):
+    project, long_name = project_of('seg'), f'{"x" * 246}.jpg'
+    for name in ('a.jpg', 'a.png', long_name):
+        picture(project.root / 'photos' / name)
+    project.predict(finished('seg')[0].last, project.root / 'photos').ok()
+    files = {image[key] for image in results(project)['images'] for key in ('mask', 'picture')}
+    assert [(project.root / 'out' / file).is_file() for file in files] == [True] * 6
+
+
+def test_sigterm_closes_the_files(trained, monkeypatch):
+    write = PredictionWriter.write
+
+    def write_and_stop(writer, outcome):
+        write(writer, outcome)
+        if Path(outcome.path) == trained.images('val')[1]:
+            signal.raise_signal(signal.SIGTERM)
+
+    monkeypatch.setattr(PredictionWriter, 'write', write_and_stop)
+    result = trained.predict(trained.last, trained.data / 'val2017', '--labels', 'coco')
+    assert result.code == 143
+    assert len(results(trained)['images']) >= 2
+    (labels,) = (trained.root / 'out/dataset').rglob('*.json')
+    assert json.loads(labels.read_text())['images']
+
+
+def test_yolo_labels_lie_where_ultralytics_looks_for_them(trained):
+    for name in ('a/images/1.jpg', 'b/2.jpg'):
+        picture(trained.root / 'photos' / name)
+    trained.predict(trained.last, trained.root / 'photos', '--labels', 'yolo').ok()
+    folder = trained.root / 'out/dataset'
+    assert 'val: images' in (folder / 'data.yaml').read_text()
+    labels = ['/labels/'.join(str(each).rsplit('/images/', 1)) for each in folder.rglob('*.jpg')]
+    assert [Path(each).with_suffix('.txt').is_file() for each in labels] == [True] * 2

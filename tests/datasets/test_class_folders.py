@@ -6,7 +6,7 @@ from PIL import Image
 
 from lct_mm import InputError
 from lct_mm.datasets import LcTClassFolders
-from lct_mm.datasets.images import read_image
+from lct_mm.datasets.image_reader import ImageReader
 
 
 def samples(dataset):
@@ -26,7 +26,7 @@ def test_files_as_people_keep_them(tmp_path):
         stray.write_text('stray')
     dataset = LcTClassFolders(str(tmp_path), 'train')
     assert dataset.metainfo['classes'] == ('crème brûlée',)
-    colours = [read_image(path)[3, 4] for path, _ in samples(dataset)]
+    colours = [ImageReader().read(path)[3, 4] for path, _ in samples(dataset)]
     assert np.allclose(colours, [(10, 10, 200), (10, 10, 200), (67, 67, 67)], atol=3)
 
 

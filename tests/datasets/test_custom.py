@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from data_helpers import names, opened, picture, read, write
+from data_helpers import names, opened, picture, read, reported, write
 from helpers import edit_json, snapshot
 from hypothesis import given
 from hypothesis import strategies as st
@@ -15,12 +15,9 @@ from PIL import Image
 
 from lct_mm import InputError
 from lct_mm.datasets import LcTDataset, LcTLoadMask
-from lct_mm.datasets.custom.faults import check
-from lct_mm.datasets.custom.statistics import compute_statistics
-from lct_mm.datasets.formats import annotations as kinds
-from lct_mm.datasets.formats.mask_values import label_table, read_mask
-
-BOXES = ('coco', 'voc')
+from lct_mm.datasets.formats.findings import Kind
+from lct_mm.datasets.formats.mask_values import MaskCode
+from lct_mm.tasks import CLASSIFICATION, DETECTION, SEGMENTATION
 
 
 def coco(path, names, categories=((7, 'dog'), (0, 'cat'))):
@@ -54,8 +51,8 @@ def mask(path, values, mode='L'):
     Image.fromarray(pixels).convert(mode).save(path)
 
 
-def boxes(annotations):
-    return {(each.name, *each.box) for item in annotations.items for each in item.instances}
+def boxes(manifest):
+    return {(each.name, *each.box) for item in manifest.samples for each in item.instances}
 
 
 LAYOUTS = {
@@ -75,14 +72,14 @@ def test_coco_layouts_with_namesakes_in_both_splits(layout, tmp_path):
         coco(tmp_path / labels.format(split), [stated.format(split, n) for n in ('1.jpg', '2.JPG')])
     write(tmp_path / 'captions.json', '{"images": [], "annotations": []}')
     write(tmp_path / '._train.json', '\0')
-    annotations = read(tmp_path)
-    assert annotations.classes == ['cat', 'dog']
-    assert boxes(annotations) == {('dog', 2, 3, 12, 23)}
-    assert all(item.split in str(item.image.relative_to(tmp_path)) for item in annotations.items)
+    manifest = read(tmp_path)
+    assert manifest.classes == ['cat', 'dog']
+    assert boxes(manifest) == {('dog', 2, 3, 12, 23)}
+    assert all(item.split in str(item.image.relative_to(tmp_path)) for item in manifest.samples)
     assert (
-        len(annotations.of('train')),
-        len(annotations.of('val')),
-        len(annotations.of('test')),
+        len(manifest.of('train')),
+        len(manifest.of('val')),
+        len(manifest.of('test')),
     ) == (
         2,
         2,
@@ -117,7 +114,7 @@ def test_coco_as_people_save_it_and_a_seeded_split_that_touches_nothing(tmp_path
     )
     before, saved = snapshot(tmp_path), read(tmp_path)
     assert (saved.classes, boxes(saved)) == (clean.classes, boxes(clean))
-    assert not any(each.ignored for item in saved.items for each in item.instances)
+    assert not any(each.ignored for item in saved.samples for each in item.instances)
     assert (len(saved.of('val')), snapshot(tmp_path)) == (2, before)
     moved = shutil.copytree(tmp_path, tmp_path.with_name(f'{tmp_path.name}_val'))
     assert names(read(moved), 'val') == names(clean, 'val')
@@ -150,16 +147,17 @@ def test_ambiguity_names_the_flag_that_settles_it(tmp_path):
         xml(tmp_path / f'{name}.xml')
     for kind in ('instances', 'keypoints'):
         coco(tmp_path / f'{kind}.json', ['a.jpg', 'b.jpg'])
+    edit_json(tmp_path / 'keypoints.json', lambda c: c['annotations'].pop())
     with pytest.raises(InputError, match=r'both label.*--labels'):
         read(tmp_path)
-    assert len(read(tmp_path, labels=['inst*', '*.xml']).items) == 3
+    assert len(read(tmp_path, labels=['inst*', '*.xml']).samples) == 3
     edit_json(tmp_path / 'instances.json', lambda c: c['annotations'][0].update(image_id=1))
     with pytest.raises(InputError, match='--format coco or --format voc'):
         read(tmp_path, labels=['inst*', '*.xml'])
-    assert len(read(tmp_path, labels=['inst*']).items) == 2
-    assert len(read(tmp_path, ['voc']).items) == 3
+    assert len(read(tmp_path, labels=['inst*']).samples) == 2
+    assert len(read(tmp_path, 'voc').samples) == 3
     with pytest.raises(InputError, match='no labels for this task'):
-        read(tmp_path, ['masks'])
+        read(tmp_path, SEGMENTATION)
 
 
 def test_voc_xml_with_lists_and_every_finding(tmp_path):
@@ -177,20 +175,22 @@ def test_voc_xml_with_lists_and_every_finding(tmp_path):
     write(tmp_path / 'ImageSets/Main/train.txt', '\ufeff' + '\r\n'.join(stems[:5]) + '\r\n\r\n')
     write(tmp_path / 'ImageSets/Main/val.txt', 'held')
     write(tmp_path / 'ImageSets/Layout/val.txt', 'unlisted')
-    annotations = read(tmp_path)
-    assert names(annotations, 'train') == ['a b.jpg', 'c.rf.1.jpg', 'empty.jpg', 'outside.jpg']
-    assert boxes(annotations) == {('dog', 2, 3, 12, 23), ('dog', 0, 3, 40, 23)}
-    found = {kind: ' '.join(names) for kind, names in annotations.findings.items() if names}
-    assert found.keys() == {kinds.EMPTY, kinds.CLIPPED, kinds.LEAKED, kinds.UNLABELLED}
-    assert 'outside.jpg' in found[kinds.CLIPPED]
-    assert (found[kinds.LEAKED], found[kinds.UNLABELLED]) == ('copy.jpg', 'unlisted.jpg')
+    manifest = read(tmp_path)
+    assert names(manifest, 'train') == ['a b.jpg', 'c.rf.1.jpg', 'empty.jpg', 'outside.jpg']
+    assert boxes(manifest) == {('dog', 2, 3, 12, 23), ('dog', 0, 3, 40, 23)}
+    assert {(each.kind, Path(each.file).stem) for each in manifest.findings} == {
+        (Kind.EMPTY, 'empty'),
+        (Kind.CLIPPED, 'outside'),
+        (Kind.LEAKED, 'copy'),
+        (Kind.NO_SPLIT, 'unlisted'),
+    }
 
 
 def test_a_misspelt_class_is_refused_with_both_spellings(tmp_path):
     for name in 'abc':
         picture(tmp_path / f'{name}.jpg')
         xml(tmp_path / f'{name}.xml', 'Platelets')
-    both = "labels have 'Platelets', and the classes have 'Platelet'"
+    both = "'Platelets' .the classes have 'Platelet'"
     with pytest.raises(InputError, match=both):
         LcTDataset(str(tmp_path), 'voc', 'train', dict(classes=('RBC', 'Platelet')))
     write(tmp_path / 'classes.txt', 'RBC\r\nPlatelet\r\n')
@@ -203,11 +203,9 @@ def test_unreadable_and_wrongly_sized_images_are_found(tmp_path):
         picture(tmp_path / f'{name}.jpg', (20, 20) if name == 'b' else (40, 30))
         xml(tmp_path / f'{name}.xml', 'Dog' if name == 'c' else 'dog')
     write(tmp_path / 'a.jpg', '')
-    findings = compute_statistics(opened(tmp_path, BOXES)).annotations.findings
-    assert [
-        f'{n}.jpg' in text for n, text in zip('ab', sorted(findings[kinds.UNREADABLE]), strict=True)
-    ] == [True] * 2
-    assert findings[kinds.ALIKE] == ["'Dog' and 'dog'"]
+    manifest = opened(tmp_path)
+    assert [f.file for f in manifest.findings if f.kind is Kind.UNREADABLE] == ['a.jpg', 'b.jpg']
+    assert reported(manifest, Kind.ALIKE) == ["'Dog' and 'dog'"]
 
 
 def test_class_folders_where_a_class_is_called_train(tmp_path):
@@ -215,9 +213,9 @@ def test_class_folders_where_a_class_is_called_train(tmp_path):
         for index in range(5):
             picture(tmp_path / name / f'{index}.jpg')
     write(tmp_path / '.ipynb_checkpoints/a.jpg', '')
-    annotations = read(tmp_path, ['folders'])
-    assert annotations.classes == ['train', 'valley']
-    assert sorted(item.instances[0].name for item in annotations.of('val')) == annotations.classes
+    manifest = read(tmp_path, CLASSIFICATION)
+    assert manifest.classes == ['train', 'valley']
+    assert sorted(item.instances[0].name for item in manifest.of('val')) == manifest.classes
 
 
 #: Where images and masks lie, what a mask holds, a class list, flags, and the labels expected.
@@ -273,28 +271,26 @@ def test_masks_become_class_numbers(case, tmp_path):
     write_masks(tmp_path, images, masks, values)
     if class_list:
         write(tmp_path / class_list[0], class_list[1])
-    check(annotations := compute_statistics(opened(tmp_path, ['masks']), **flags).annotations)
-    assert len(annotations.classes) == len(set(expected) - {255})
-    arguments = dict(flags, mask_values=annotations.values, pipeline=[LcTLoadMask()])
-    dataset = LcTDataset(
-        str(tmp_path), 'masks', 'val', dict(classes=annotations.classes), **arguments
-    )
+    manifest = read(tmp_path, SEGMENTATION, **flags)
+    assert len(manifest.classes) == len(set(expected) - {255})
+    arguments = dict(flags, mask_values=manifest.code.values, pipeline=[LcTLoadMask()])
+    dataset = LcTDataset(str(tmp_path), 'masks', 'val', dict(classes=manifest.classes), **arguments)
     assert dataset[0]['gt_seg_map'][0, : len(values)].tolist() == expected
 
 
 @pytest.mark.parametrize(
     ('values', 'classes', 'message'),
     [
-        ([0, 1, *[255] * 20], None, '0 1 255.*--mask-values'),
-        ([0, 38, 75], None, '0 38 75.*--mask-values'),
+        ([0, 1, *[255] * 20], None, '0, 1 and 255.*--mask-values'),
+        ([0, 38, 75], None, '0, 38, 75.*--mask-values'),
         ([(0, 0, 0), (9, 8, 7)], None, r'\(9, 8, 7\).*labelmap'),
-        ([0, 1, 11], ['a', 'b'], r'out of range.*has 11.*--ignore-label'),
+        ([0, 1, 11], ['a', 'b'], r'out of range.*--ignore-label.*11 in'),
     ],
 )
 def test_mask_values_are_not_guessed_at(values, classes, message, tmp_path):
     write_masks(tmp_path, 'images/{}.jpg', 'masks/{}.png', values)
     with pytest.raises(InputError, match=message):
-        check(compute_statistics(opened(tmp_path, ['masks'], classes=classes)).annotations)
+        read(tmp_path, SEGMENTATION, classes=classes)
 
 
 @given(
@@ -303,32 +299,23 @@ def test_mask_values_are_not_guessed_at(values, classes, message, tmp_path):
 )
 def test_any_values_map_to_their_places(tmp_path_factory, values, mode):
     mask(path := tmp_path_factory.mktemp('mask') / 'a.png', values, mode)
-    labels = read_mask(path, label_table(values[1:], ignore_label=values[0]))
+    labels = MaskCode(values[1:], ignored=values[:1]).read(path)
     assert labels[0, : len(values)].tolist() == [255, *range(len(values) - 1)]
 
 
 @pytest.mark.parametrize(
-    ('folder', 'formats', 'counts'),
+    ('folder', 'task', 'counts'),
     [
-        ('bccd', BOXES, (205, 87, 3)),
-        ('coco', BOXES, (60, 40, 80)),
-        ('camvid', ['masks'], (184, 51, 11)),
-        ('voc', ['masks'], (60, 40, 21)),
-        ('imagenette', ['folders'], (1500, 400, 10)),
+        ('bccd', DETECTION, (205, 87, 3)),
+        ('coco', DETECTION, (60, 40, 80)),
+        ('camvid', SEGMENTATION, (184, 51, 11)),
+        ('voc', SEGMENTATION, (60, 40, 21)),
+        ('imagenette', CLASSIFICATION, (1500, 400, 10)),
     ],
 )
-def test_real_sets_are_read_as_they_lie(folder, formats, counts, sample_data):
-    contents = opened(sample_data / folder, formats)
-    check(
-        annotations := compute_statistics(
-            contents, ignore_label=11 if folder == 'camvid' else None
-        ).annotations
-    )
-    assert (
-        len(annotations.of('train')),
-        len(annotations.of('val')),
-        len(annotations.classes),
-    ) == counts
+def test_real_sets_are_read_as_they_lie(folder, task, counts, sample_data):
+    manifest = read(sample_data / folder, task, ignore_label=11 if folder == 'camvid' else None)
+    assert (len(manifest.of('train')), len(manifest.of('val')), len(manifest.classes)) == counts
 
 
 def write_voc(root, stems):
@@ -347,14 +334,14 @@ def write_voc(root, stems):
     ],
     ids=str,
 )
-@pytest.mark.parametrize('kind', BOXES)
+@pytest.mark.parametrize('kind', ['coco', 'voc'])
 def test_no_list_lets_a_test_image_train(lists, kind, tmp_path):
     write_voc(tmp_path, 'abcd')
     coco(tmp_path / 'result.json', [f'{stem}.jpg' for stem in 'abcd'])
     for name, stems in lists.items():
         write(tmp_path / f'ImageSets/Main/{name}.txt', stems.replace(' ', '\n'))
-    annotations = read(tmp_path, [kind])
-    assert (names(annotations, 'train'), names(annotations, 'val')) == (
+    manifest = read(tmp_path, kind)
+    assert (names(manifest, 'train'), names(manifest, 'val')) == (
         ['a.jpg', 'b.jpg'],
         ['c.jpg'],
     )
@@ -369,12 +356,12 @@ def test_a_line_may_name_its_folder_and_a_name_may_be_quoted_as_in_a_url(tmp_pat
 def test_one_image_is_not_labelled_twice(tmp_path):
     write_voc(tmp_path, ['x/a', 'x/b'])
     coco(tmp_path / 'result.json', ['x/a.jpg', 'x/b.jpg', 'y/a.jpg'])
-    with pytest.raises(InputError, match='two images that can only be'):
-        read(tmp_path, ['coco'])
+    with pytest.raises(InputError, match='two sets of labels'):
+        read(tmp_path, 'coco')
     coco(tmp_path / 'result.json', ['a.jpg', 'b.jpg'])
     coco(tmp_path / 'test.json', ['a.jpg'])
-    with pytest.raises(InputError, match='both label'):
-        read(tmp_path, ['coco'])
+    manifest = read(tmp_path, 'coco')
+    assert (names(manifest, 'test'), names(manifest, 'train')) == (['a.jpg'], ['b.jpg'])
 
 
 def test_augmented_copies_stay_on_one_side_of_our_split(tmp_path):
@@ -385,7 +372,7 @@ def test_augmented_copies_stay_on_one_side_of_our_split(tmp_path):
 
 def test_a_split_word_inside_a_name_yields_to_a_whole_one(tmp_path):
     write_voc(tmp_path, ['val/train_station/a', 'train/test_track/b'])
-    assert (names(annotations := read(tmp_path), 'val'), names(annotations, 'train')) == (
+    assert (names(manifest := read(tmp_path), 'val'), names(manifest, 'train')) == (
         ['a.jpg'],
         ['b.jpg'],
     )
@@ -396,11 +383,11 @@ def test_splits_are_not_taken_for_classes(tmp_path):
         for name in ('cat', 'dog'):
             picture(tmp_path / 'nested' / split / name / 'a.jpg')
     picture(tmp_path / 'nested/training_set/configs/my_contact_sheet.png')
-    assert read(tmp_path / 'nested', ['folders']).classes == ['cat', 'dog']
+    assert read(tmp_path / 'nested', CLASSIFICATION).classes == ['cat', 'dog']
     for split in ('train', 'valid'):
         picture(tmp_path / 'flat' / split / 'a.jpg')
-    with pytest.raises(InputError, match='no class folders'):
-        read(tmp_path / 'flat', ['folders'])
+    with pytest.raises(InputError, match='no labels for this task'):
+        read(tmp_path / 'flat', CLASSIFICATION)
 
 
 @pytest.mark.parametrize(
@@ -413,15 +400,9 @@ def test_a_palette_is_read_by_its_colours_where_the_list_gives_colours(class_lis
         (image := Image.open(path)).putpalette([9, 8, 7, 0, 0, 0, *[1] * 762])
         image.save(path)
     write(tmp_path / class_list[0], class_list[1])
-    check(
-        annotations := compute_statistics(
-            opened(tmp_path, ['masks'], labels=['*/gt/*'])
-        ).annotations
-    )
-    arguments = dict(labels=['*/gt/*'], mask_values=annotations.values, pipeline=[LcTLoadMask()])
-    dataset = LcTDataset(
-        str(tmp_path), 'masks', 'val', dict(classes=annotations.classes), **arguments
-    )
+    manifest = read(tmp_path, SEGMENTATION, labels=['*/gt/*'])
+    arguments = dict(labels=['*/gt/*'], mask_values=manifest.code.values, pipeline=[LcTLoadMask()])
+    dataset = LcTDataset(str(tmp_path), 'masks', 'val', dict(classes=manifest.classes), **arguments)
     assert dataset[0]['gt_seg_map'][0, :3].tolist() == [1, 0, 255]
 
 
@@ -438,14 +419,14 @@ def test_a_class_list_that_would_mislabel_is_refused(labelmap, classes, flags, m
     write_masks(tmp_path, 'images/{}.jpg', 'masks/{}.png', [(0, 0, 0), (9, 8, 7)])
     write(tmp_path / 'labelmap.txt', labelmap)
     with pytest.raises(InputError, match=message):
-        compute_statistics(opened(tmp_path, ['masks'], classes=classes), **flags)
+        read(tmp_path, SEGMENTATION, classes=classes, **flags)
 
 
 SPOILERS = [Path.unlink, lambda path: path.write_bytes(b'')]
 
 
 @pytest.mark.parametrize('spoil', SPOILERS)
-@pytest.mark.parametrize('kind', BOXES)
+@pytest.mark.parametrize('kind', ['coco', 'voc'])
 def test_a_few_faulty_training_images_are_named_and_left_out(kind, spoil, tmp_path):
     stems = [*(f'train/{index}' for index in range(40)), 'val/a', 'val/b']
     write_voc(tmp_path, stems)
@@ -457,14 +438,14 @@ def test_a_few_faulty_training_images_are_named_and_left_out(kind, spoil, tmp_pa
 
     for index in range(3):
         spoil(tmp_path / f'JPEGImages/train/{index}.jpg')
-    assert len(read(tmp_path, [kind]).findings[kinds.SKIPPED]) == 3
+    assert len(reported(read(tmp_path, kind), Kind.MISSING, Kind.UNREADABLE)) == 3
     assert (len(dataset('train')), len(dataset('val'))) == (37, 2)
     spoil(tmp_path / 'JPEGImages/val/a.jpg')
-    with pytest.raises(InputError, match=r'^1 images.*--skip-faulty'):
+    with pytest.raises(InputError, match=r'val split, 1 images.*--skip-faulty'):
         dataset('val')
     spoil(tmp_path / 'JPEGImages/train/3.jpg')
-    with pytest.raises(InputError, match=r'^5 images.*--skip-faulty'):
-        read(tmp_path, [kind])
+    with pytest.raises(InputError, match=r'train split, 4 images.*--skip-faulty'):
+        read(tmp_path, kind)
     assert [len(dataset(split, skip_faulty=True)) for split in ('train', 'val')] == [36, 1]
 
 
@@ -479,7 +460,7 @@ def test_an_image_that_we_held_out_is_not_left_out_unasked(spoil, tmp_path):
 def test_a_folder_of_masks_belongs_to_the_one_that_it_is_named_after(tmp_path):
     for name in ('normal', 'abnormal'):
         write_masks(tmp_path, name + '/{}.png', name + '_mask/{}.tif', [0, 1])
-    items = read(tmp_path, ['masks']).items
+    items = read(tmp_path, SEGMENTATION).samples
     assert [each.mask.parent.name for each in items] == [
         f'{each.image.parent.name}_mask' for each in items
     ]
@@ -491,8 +472,8 @@ def test_the_flag_that_is_offered_for_two_sets_of_masks_keeps_every_split(tmp_pa
         for masks in ('1st_manual/{}_manual1.gif', 'mask/{}_mask.gif'):
             write_masks(tmp_path / split, 'images/{}.png', masks, [0, 1])
     with pytest.raises(InputError, match=r"--labels '\*/1st_manual/\*_manual1.gif' or --labels"):
-        read(tmp_path, ['masks'])
-    assert len(read(tmp_path, ['masks'], labels=['*/1st_manual/*_manual1.gif']).items) == 6
+        read(tmp_path, SEGMENTATION)
+    assert len(read(tmp_path, SEGMENTATION, labels=['*/1st_manual/*_manual1.gif']).samples) == 6
 
 
 def test_a_copy_of_a_label_file_is_no_second_opinion(tmp_path):
@@ -500,37 +481,38 @@ def test_a_copy_of_a_label_file_is_no_second_opinion(tmp_path):
         picture(tmp_path / f'images/{stem}.jpg')
         for folder in ('all', split):
             xml(tmp_path / folder / f'{stem}.xml')
-    assert [item.split for item in read(tmp_path).items] == ['train', 'train', 'val']
-    for name, label in {'train/c.xml': 'dog', 'all/a.xml': 'cat'}.items():
-        xml(tmp_path / name, label)
-        with pytest.raises(InputError, match=f'{name}.*both label'):
-            read(tmp_path)
+    assert [item.split for item in read(tmp_path).samples] == ['train', 'train', 'val']
+    xml(tmp_path / 'train/c.xml')
+    assert [item.split for item in read(tmp_path).samples] == ['train', 'train', 'val']
+    xml(tmp_path / 'all/a.xml', 'cat')
+    with pytest.raises(InputError, match=r'all/a.xml.*both label'):
+        read(tmp_path)
 
 
 def test_a_missing_image_of_a_list_that_also_stands_for_validation_is_left_out(tmp_path):
     write_voc(tmp_path, map(str, range(10)))
     write(tmp_path / 'train.txt', '\n'.join(map(str, range(11))))
     write(tmp_path / 'obj.data', 'train = train.txt\nvalid = train.txt\nnames = obj.names')
-    assert read(tmp_path).findings[kinds.SKIPPED] == ['10 or its labels (train.txt)']
+    assert reported(read(tmp_path), Kind.MISSING, Kind.UNREADABLE) == ['10 (train.txt)']
 
 
 @pytest.mark.parametrize('spoil', SPOILERS)
 def test_a_faulty_test_image_stops_only_the_scoring_of_its_split(spoil, tmp_path):
     write_voc(tmp_path, ['train/a', 'val/b', 'test/c', 'test/d'])
     spoil(tmp_path / 'JPEGImages/test/d.jpg')
-    assert len(read(tmp_path).findings[kinds.FAULTY_IN_TEST]) == 1
+    assert len(reported(read(tmp_path), Kind.MISSING, Kind.UNREADABLE)) == 1
     options = dict(metainfo=dict(classes=['dog']), split_file=str(tmp_path / 'splits.json'))
     assert len(LcTDataset(str(tmp_path), 'voc', 'val', **options)) == 1
     with pytest.raises(InputError, match=r'test split.*--skip-faulty'):
         LcTDataset(str(tmp_path), 'voc', 'test', **options)
     with pytest.raises(InputError, match='--skip-faulty'):
-        read(tmp_path, splits=dict(val=['Annotations/test']))
+        read(tmp_path, splits=dict(val=['Annotations/test', 'Annotations/val']))
 
 
 def test_a_mask_is_scaled_to_an_image_of_its_shape_only(tmp_path):
     write_masks(tmp_path, 'images/{}.jpg', 'masks/{}.png', [0, 1])
     picture(tmp_path / 'images/a.jpg', (80, 60))
-    assert read(tmp_path, ['masks']).findings[kinds.SCALED] == ['a.png']
+    assert reported(read(tmp_path, SEGMENTATION), Kind.SCALED) == ['masks/a.png']
     dataset = LcTDataset(
         str(tmp_path), 'masks', 'all', dict(classes='xy'), pipeline=[LcTLoadMask()]
     )
@@ -538,13 +520,13 @@ def test_a_mask_is_scaled_to_an_image_of_its_shape_only(tmp_path):
     for size in ((80, 80), (41, 30)):
         picture(tmp_path / 'images/a.jpg', size)
         with pytest.raises(InputError, match='labels are for 40×30'):
-            read(tmp_path, ['masks'])
+            read(tmp_path, SEGMENTATION)
 
 
 def test_masks_of_another_kind_are_named_and_those_of_a_lost_split_are_refused(tmp_path):
     write_masks(tmp_path, 'images/{}.jpg', 'masks/{}.png', [0, 1])
     mask(tmp_path / 'masks_root/a_root.png', [0, 1])
-    assert read(tmp_path, ['masks']).findings[kinds.ORPHANS] == ['masks_root/a_root.png']
+    assert reported(read(tmp_path, SEGMENTATION), Kind.ORPHAN) == ['masks_root/a_root.png']
     mask(tmp_path / 'masks_val/d.png', [0, 1])
     with pytest.raises(InputError, match=r'missing.*d\.png'):
-        read(tmp_path, ['masks'])
+        read(tmp_path, SEGMENTATION)

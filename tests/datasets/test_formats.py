@@ -7,22 +7,20 @@ import json
 import numpy as np
 import pytest
 import torch
-from data_helpers import names, opened, picture, read, write
+from data_helpers import names, opened, picture, read, reported, write
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from mmdet.evaluation import CocoMetric
 from PIL import Image
 
 from lct_mm import InputError
 from lct_mm.datasets import LcTDataset, LcTLoadMask
-from lct_mm.datasets.custom.statistics import compute_statistics
-from lct_mm.datasets.formats import annotations as kinds
-from lct_mm.datasets.formats import formats_for
-from lct_mm.tasks import CLASSIFICATION, DETECTION, SEGMENTATION
+from lct_mm.datasets.custom.contact_sheet import read_labels
+from lct_mm.datasets.formats.findings import Kind
+from lct_mm.tasks import CLASSIFICATION, SEGMENTATION
+from lct_mm.upstream.coco_metric import LcTCocoMetric
 
 CLASSES = ('cat', 'no')  # YAML has a meaning of its own for the second
 WIDTH, HEIGHT = 40, 30
-BOXES = formats_for(DETECTION)
 
 
 def corners(box):
@@ -108,7 +106,7 @@ objects = st.tuples(
 
 def coco_score(dataset, **options):
     """Of the truth, given as the prediction."""
-    metric = CocoMetric(**options)
+    metric = LcTCocoMetric(**options)
     metric.dataset_meta = dataset.metainfo
     for info in map(dataset.get_data_info, range(len(dataset))):
         found = dict(
@@ -135,7 +133,7 @@ def test_every_format_gives_the_same_boxes_and_masks(tmp_path_factory, scenes, s
             picture(root / f'images/{name}.png')
         for name, text in writer(images).items():
             write(root / (name.upper() if upper else name), saved(text))
-        assert opened(root, BOXES, classes=CLASSES).listing.format == kind
+        assert opened(root, classes=CLASSES).format == kind
         boxes = LcTDataset(str(root), kind, 'all', dict(classes=CLASSES))
         options = dict(as_masks=True, pipeline=[LcTLoadMask()])
         masks = LcTDataset(
@@ -162,12 +160,12 @@ def test_a_later_shape_covers_an_earlier_one_unless_that_lies_inside_it(tmp_path
     scene = [(0, (2, 2, 4, 4)), (0, (18, 0, 30, 10)), (1, (0, 0, 20, 20))]
     write(tmp_path / 'labels.json', as_coco(dict(a=scene))['labels.json'])
     picture(tmp_path / 'a.png')
-    stats = compute_statistics(opened(tmp_path, ['coco'], as_masks=True))
-    assert stats.mask(stats.annotations.items[0])[3, [0, 3, 19, 25]].tolist() == [2, 1, 2, 1]
+    manifest = read(tmp_path, SEGMENTATION)
+    assert read_labels(manifest.samples[0], manifest)[3, [0, 3, 19, 25]].tolist() == [2, 1, 2, 1]
 
 
-def found_in(annotations, name):
-    (item,) = [each for each in annotations.items if each.image.stem == name]
+def found_in(manifest, name):
+    (item,) = [each for each in manifest.samples if each.image.stem == name]
     return [(each.name, *np.round(each.box, 1)) for each in item.instances]
 
 
@@ -203,17 +201,17 @@ def test_yolo_layouts_whose_description_alone_tells_the_splits(images, labels, f
         write(tmp_path / labels.format(folder) / '1.txt', row)
     for name, text in files.items():
         write(tmp_path / name, text)
-    annotations = read(tmp_path, BOXES)
-    assert (names(annotations, 'train'), names(annotations, 'val')) == (
+    manifest = read(tmp_path)
+    assert (names(manifest, 'train'), names(manifest, 'val')) == (
         ['1.jpg', '2.jpg'],
         ['1.jpg'],
     )
-    assert [[(e.name, *e.box) for e in item.instances] for item in annotations.items] == [
+    assert [[(e.name, *e.box) for e in item.instances] for item in manifest.samples] == [
         [('x', 10, 12, 30, 18)],
         [('x', 0, 0, 20, 30)],
         [],
     ]
-    assert annotations.findings[kinds.BACKGROUNDS] == ['2.jpg']
+    assert reported(manifest, Kind.BACKGROUND) == [f'{images.format("a")}/2.jpg']
 
 
 @pytest.mark.parametrize(
@@ -231,7 +229,7 @@ def test_a_faulty_yolo_row_is_named(row, message, tmp_path):
         write(tmp_path / f'{name}.txt', text)
     write(tmp_path / 'classes.txt', 'cat\ndog')
     with pytest.raises(InputError, match=f'b.txt.*{message}'):
-        read(tmp_path, BOXES)
+        read(tmp_path)
 
 
 def test_unfinished_labelling_gives_no_backgrounds(tmp_path):
@@ -240,7 +238,7 @@ def test_unfinished_labelling_gives_no_backgrounds(tmp_path):
     picture(tmp_path / 'masks/a.png')
     for name in 'ab':
         write(tmp_path / f'labels/{name}.txt', '0 .5 .5 .5 .2')
-    assert [item.image.name for item in read(tmp_path, BOXES).items] == ['a.jpg', 'b.jpg']
+    assert [item.image.name for item in read(tmp_path).samples] == ['a.jpg', 'b.jpg']
 
 
 def test_one_unfinished_folder_leaves_no_backgrounds_in_another(tmp_path):
@@ -248,16 +246,16 @@ def test_one_unfinished_folder_leaves_no_backgrounds_in_another(tmp_path):
         picture(tmp_path / f'{name}.jpg')
     for name in ('train/a', 'val/d'):
         write(tmp_path / f'{name}.txt', '0 .5 .5 .5 .2')
-    assert read(tmp_path, BOXES).findings[kinds.UNLABELLED] == ['b.jpg', 'c.jpg', 'e.jpg']
+    assert reported(read(tmp_path), Kind.UNLABELLED) == ['train/b.jpg', 'train/c.jpg', 'val/e.jpg']
 
 
 def test_numbered_classes_take_the_names_given(tmp_path):
     for label, name in enumerate('ab'):
         picture(tmp_path / f'{name}.jpg')
         write(tmp_path / f'{name}.txt', f'{label} .5 .5 .5 .2')
-    assert found_in(read(tmp_path, BOXES, classes=['dog', 'cat']), 'b') == [('cat', 10, 12, 30, 18)]
+    assert found_in(read(tmp_path, classes=['dog', 'cat']), 'b') == [('cat', 10, 12, 30, 18)]
     with pytest.raises(InputError, match='only boxes'):
-        read(tmp_path, formats_for(SEGMENTATION), as_masks=True)
+        read(tmp_path, SEGMENTATION)
 
 
 def test_cvat_shapes_subsets_and_tracks(tmp_path):
@@ -274,12 +272,12 @@ def test_cvat_shapes_subsets_and_tracks(tmp_path):
     write(tmp_path / 'test.xml', f'<annotations>{track.format(0)}{track.format(1)}</annotations>')
     for name in ('x', 'y', 'frame_000007'):
         picture(tmp_path / f'images/{name}.jpg')
-    annotations = read(tmp_path, BOXES)
+    manifest = read(tmp_path)
     expected = [('a', 17, 5, 23, 25), ('b', 16, 13, 24, 17), ('d', 6, 6, 8, 7)]
-    assert found_in(annotations, 'x') == expected
-    assert found_in(annotations, 'frame_000007') == [('a', 1, 2, 3, 4)]
-    assert names(annotations, 'val') == ['y.jpg']
-    assert [len(annotations.findings[kind]) for kind in (kinds.ROTATED, kinds.NO_AREA)] == [1, 1]
+    assert found_in(manifest, 'x') == expected
+    assert found_in(manifest, 'frame_000007') == [('a', 1, 2, 3, 4)]
+    assert names(manifest, 'val') == ['y.jpg']
+    assert [len(reported(manifest, kind)) for kind in (Kind.ROTATED, Kind.NO_AREA)] == [1, 1]
 
 
 def test_a_rotated_box_in_coco_json_becomes_the_upright_one_around_it(tmp_path):
@@ -309,10 +307,10 @@ def test_labelme_groups_circles_masks_and_ignored_regions(tmp_path):
             json.dumps(dict(shapes=shapes, imageHeight=30, imageWidth=40)),
         )
     expected = [('a', 0, 0, 6, 6), ('b', 15, 10, 25, 20), ('c', 30, 1, 32, 4)]
-    assert found_in(read(tmp_path, BOXES), 'x')[:3] == expected
-    stats = compute_statistics(opened(tmp_path, formats_for(SEGMENTATION), as_masks=True))
-    assert stats.classes == ['background', 'a', 'b', 'c']
-    mask = stats.mask(stats.annotations.items[0])
+    assert found_in(read(tmp_path), 'x')[:3] == expected
+    manifest = read(tmp_path, SEGMENTATION)
+    assert manifest.classes == ['background', 'a', 'b', 'c']
+    mask = read_labels(manifest.samples[0], manifest)
     assert mask[[1, 3, 5, 15, 2, 29], [1, 3, 5, 20, 30, 0]].tolist() == [1, 0, 1, 2, 3, 255]
 
 
@@ -329,8 +327,8 @@ def test_tables_of_classes(table, tmp_path):
     for index in range(3):
         picture(tmp_path / f'images/{index}.jpg')
     write(tmp_path / 'labels.csv', table)
-    annotations = read(tmp_path, formats_for(CLASSIFICATION))
-    assert [item.instances[0].name for item in annotations.items] == ['cat', 'dog', 'dog']
+    manifest = read(tmp_path, CLASSIFICATION)
+    assert [item.instances[0].name for item in manifest.samples] == ['cat', 'dog', 'dog']
 
 
 @pytest.mark.parametrize(
@@ -345,7 +343,7 @@ def test_a_table_is_not_guessed_at(table, message, tmp_path):
     picture(tmp_path / '0.jpg')
     write(tmp_path / 'labels.csv', table)
     with pytest.raises(InputError, match=message):
-        read(tmp_path, formats_for(CLASSIFICATION))
+        read(tmp_path, CLASSIFICATION)
 
 
 @pytest.mark.parametrize(
@@ -360,10 +358,12 @@ def test_cityscapes(kinds, tmp_path):
         for kind, values in kinds.items():
             mask = Image.fromarray(np.uint8([values]))
             mask.save(tmp_path / f'gtFine/{split}/ulm/ulm_0_gtFine_{kind}.png')
-    stats = compute_statistics(opened(tmp_path, formats_for(SEGMENTATION), as_masks=True))
-    options = dict(mask_values=stats.annotations.values, pipeline=[LcTLoadMask()])
-    dataset = LcTDataset(str(tmp_path), 'cityscapes', 'val', dict(classes=stats.classes), **options)
-    assert (dataset[0]['gt_seg_map'].tolist(), stats.classes[13]) == ([[0, 13, 255]], 'car')
+    manifest = read(tmp_path, SEGMENTATION)
+    options = dict(mask_values=manifest.code.values, pipeline=[LcTLoadMask()])
+    dataset = LcTDataset(
+        str(tmp_path), 'cityscapes', 'val', dict(classes=manifest.classes), **options
+    )
+    assert (dataset[0]['gt_seg_map'].tolist(), manifest.classes[13]) == ([[0, 13, 255]], 'car')
 
 
 def test_cityscapes_layout_with_classes_of_ones_own(tmp_path):
@@ -372,9 +372,9 @@ def test_cityscapes_layout_with_classes_of_ones_own(tmp_path):
         picture(tmp_path / f'imgsFine/leftImg8bit/{name}_leftImg8bit.jpg', (3, 1))
         Image.fromarray(np.uint8([[0, 2, 1]])).save(tmp_path / f'gtFine/{name}_gtFine_labelIds.png')
     write(tmp_path / 'label_colors.txt', '0 0 0 background\n9 9 0 cat\n0 9 9 big dog')
-    stats = compute_statistics(opened(tmp_path, formats_for(SEGMENTATION), as_masks=True))
-    assert stats.classes == ['background', 'cat', 'big dog']
-    assert stats.mask(stats.annotations.items[0]).tolist() == [[0, 2, 1]]
+    manifest = read(tmp_path, SEGMENTATION)
+    assert manifest.classes == ['background', 'cat', 'big dog']
+    assert read_labels(manifest.samples[0], manifest).tolist() == [[0, 2, 1]]
 
 
 def test_odd_class_names_are_kept_and_other_files_are_named(tmp_path):
@@ -382,9 +382,9 @@ def test_odd_class_names_are_kept_and_other_files_are_named(tmp_path):
         for index in range(2):
             picture(tmp_path / name / f'{index}.jpg')
     write(tmp_path / '.22/scan.dcm', '')
-    annotations = read(tmp_path, ['folders'])
-    assert annotations.classes == ['.22', '9\xa0mm']
-    assert annotations.findings[kinds.PASSED_OVER] == ['.old', '.22/scan.dcm']
+    manifest = read(tmp_path, CLASSIFICATION)
+    assert manifest.classes == ['.22', '9\xa0mm']
+    assert reported(manifest, Kind.OTHER_FILE) == ['.old', '.22/scan.dcm']
 
 
 def test_the_cap_on_detections_can_follow_dense_data(tmp_path):

@@ -5,7 +5,10 @@ from mmcv.transforms import LoadImageFromFile
 from PIL import Image, ImageOps
 
 from lct_mm import InputError
-from lct_mm.datasets.images import CheckedLoader, images_under, read_image
+from lct_mm.datasets.image_reader import ImageReader
+from lct_mm.datasets.images import images_under
+
+read_image = ImageReader().read
 
 
 def photo(path, orientation):
@@ -19,7 +22,7 @@ def photo(path, orientation):
 
 
 def load(sample, **options):
-    return CheckedLoader(LoadImageFromFile(**options), 1, training=False)(sample)
+    return LoadImageFromFile(imdecode_backend='lct_mm', **options)(sample)
 
 
 def white_corner(sample):
@@ -85,7 +88,7 @@ def test_a_fourth_band_is_named_or_loaded(tmp_path):
     Image.new('RGBX', (4, 4), (1, 2, 3, 4)).save(path := tmp_path / 'a.tif')
     with pytest.raises(InputError, match='band'):
         read_image(path)
-    assert read_image(path, color_type='unchanged')[0, 0].tolist() == [3, 2, 1, 4]
+    assert ImageReader('unchanged').read(path)[0, 0].tolist() == [3, 2, 1, 4]
 
 
 @pytest.mark.parametrize('suffix', ['.jpg', '.png', '.tif', '.webp'])
@@ -99,7 +102,7 @@ def test_every_orientation_is_upright_whole_and_shrunk(tmp_path, suffix, orienta
     with Image.open(tmp_path / 'viewed.png') as image:
         viewed = np.asarray(ImageOps.exif_transpose(image)) > 127
     assert ((read_image(path)[..., 0] > 127) == viewed).all()
-    assert ((read_image(path, max_side=12)[..., 0] > 127) == viewed[4::8, 4::8]).all()
+    assert ((ImageReader().view(path, max_side=12)[..., 0] > 127) == viewed[4::8, 4::8]).all()
 
 
 def test_other_formats_and_linked_folders_are_found_and_the_rest_is_named(tmp_path):
@@ -118,3 +121,19 @@ def test_too_many_pixels_are_refused_from_the_header(tmp_path):
     (path := tmp_path / 'a.pgm').write_bytes(b'P5 9000 9000 255\n')
     with pytest.raises(InputError, match='80 megapixels'):
         read_image(path)
+
+
+def test_an_orientation_in_xmp_alone_is_ignored_as_opencv_ignores_it(tmp_path):
+    xmp = b'<x:xmpmeta><rdf:Description tiff:Orientation="6"/></x:xmpmeta>'
+    Image.new('RGB', (60, 40)).save(path := tmp_path / 'a.jpg', xmp=xmp)
+    assert read_image(path).shape == cv2.imread(str(path)).shape == (40, 60, 3)
+
+
+def test_opencvs_rgba_tiff_has_transparency_and_no_extra_band(tmp_path):
+    cv2.imwrite(str(path := tmp_path / 'a.tif'), np.full((4, 4, 4), (1, 2, 3, 255), np.uint8))
+    assert read_image(path)[0, 0].tolist() == [1, 2, 3]
+
+
+def test_a_16_bit_tiff_whose_zero_is_white(tmp_path):
+    Image.fromarray(np.uint16([[0, 65535]])).save(path := tmp_path / 'a.tif', tiffinfo={262: 0})
+    assert read_image(path)[0, :, 0].tolist() == [255, 0]

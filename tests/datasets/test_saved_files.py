@@ -3,17 +3,14 @@
 import json
 
 import pytest
-from data_helpers import opened, picture, read, write
+from data_helpers import picture, read, reported, write
 
 from lct_mm import InputError
-from lct_mm.datasets.custom.statistics import compute_statistics
-from lct_mm.datasets.formats import annotations as kinds
-from lct_mm.datasets.formats import formats_for
-from lct_mm.datasets.formats.class_lists import class_list
+from lct_mm.datasets.formats.class_lists import read_class_list
 from lct_mm.datasets.formats.file_tree import FileTree
-from lct_mm.tasks import CLASSIFICATION, DETECTION
+from lct_mm.datasets.formats.findings import Kind
+from lct_mm.tasks import CLASSIFICATION
 
-BOXES, CLASSES = formats_for(DETECTION), formats_for(CLASSIFICATION)
 TABLE = 'file,label\n0.jpg,cat\n1.jpg,big dog\n2.jpg,big dog'
 
 
@@ -49,15 +46,15 @@ def write_labelme(root, labels, kind='rectangle'):
 )
 def test_a_table_from_a_spreadsheet(table, root):
     write(root / 'labels.csv', table)
-    found = [item.instances[0].name for item in read(root, CLASSES).items]
+    found = [item.instances[0].name for item in read(root, CLASSIFICATION).samples]
     assert found == ['cat', 'big dog', 'big dog']
 
 
 @pytest.mark.parametrize(
     ('table', 'message'),
     [
-        (TABLE.replace('cat', '#DIV/0!'), "0.jpg the class '#DIV/0!'"),
-        (TABLE.replace('cat', 'NaN'), "0.jpg the class 'NaN'"),
+        (TABLE.replace('cat', '#DIV/0!'), '0.jpg the classes #DIV/0!'),
+        (TABLE.replace('cat', 'NaN'), '0.jpg the classes NaN'),
         ('file,cat,dog\n0.jpg,1,0\n1.jpg,0,yes', "only 0 and 1, not 'yes'"),
         ('file,label\n0.jpg,\n1.jpg,', 'gives its images no class'),
     ],
@@ -65,7 +62,7 @@ def test_a_table_from_a_spreadsheet(table, root):
 def test_a_cell_that_is_no_class_is_named(table, message, root):
     write(root / 'labels.csv', table)
     with pytest.raises(InputError, match=message):
-        read(root, CLASSES)
+        read(root, CLASSIFICATION)
 
 
 @pytest.mark.parametrize(
@@ -79,14 +76,15 @@ def test_a_cell_that_is_no_class_is_named(table, message, root):
 )
 def test_a_class_list_from_a_spreadsheet(name, text, values, tmp_path):
     write(tmp_path / name, text)
-    assert class_list(FileTree(tmp_path)) == (['sky', 'road'], values)
+    listed = read_class_list(FileTree(tmp_path))
+    assert (listed.names, listed.values) == (['sky', 'road'], values)
 
 
 @pytest.mark.parametrize('label', [None, '', ' '])
 def test_a_shape_needs_a_name(label, root):
     write_labelme(root, ['cat', label])
     with pytest.raises(InputError, match=r'1\.json.*without a name'):
-        read(root, BOXES)
+        read(root)
 
 
 @pytest.mark.parametrize(
@@ -96,12 +94,12 @@ def test_a_shape_needs_a_name(label, root):
 def test_a_description_is_not_passed_over(text, message, yolo):
     (yolo / 'data.yaml').write_bytes(text)
     with pytest.raises(InputError, match=f'data.yaml.*{message}'):
-        read(yolo, BOXES)
+        read(yolo)
 
 
 def test_a_kind_of_shape_has_any_case(root):
     write_labelme(root, 'aaa', 'Rectangle ')
-    assert read(root, BOXES).items[0].instances[0].box == [1, 2, 8, 9]
+    assert read(root).samples[0].instances[0].box == [1, 2, 8, 9]
 
 
 @pytest.mark.parametrize(
@@ -109,16 +107,15 @@ def test_a_kind_of_shape_has_any_case(root):
 )
 def test_names_that_look_the_same_are_pointed_out(pair, root):
     write_labelme(root, [*pair, '10'])
-    findings = compute_statistics(opened(root, BOXES)).annotations.findings
-    assert findings[kinds.ALIKE] == ['{!r} and {!r}'.format(*pair)]
+    assert reported(read(root), Kind.ALIKE) == ['{!r} and {!r}'.format(*pair)]
 
 
 def test_only_a_label_file_must_be_well_formed(yolo):
     write(yolo / 'settings.json', '// mine\n{}')
     write(yolo / 'layout.xml', '<a><b></a>')
-    assert len(read(yolo, BOXES).items) == 3
+    assert len(read(yolo).samples) == 3
     for name, text in {'0.json': '', 'val.json': '', 'a.json': '{"images": [', '1.xml': ''}.items():
         write(yolo / name, text)
         with pytest.raises(InputError, match=f'{name} is not'):
-            read(yolo, BOXES)
+            read(yolo)
         (yolo / name).unlink()

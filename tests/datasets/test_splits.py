@@ -7,7 +7,7 @@ import shutil
 import cv2
 import numpy as np
 import pytest
-from data_helpers import names, opened, picture, read, write
+from data_helpers import names, opened, picture, read, reported, write
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageDraw, ImageFont
@@ -15,9 +15,9 @@ from PIL import Image, ImageDraw, ImageFont
 from lct_mm import InputError
 from lct_mm.datasets import LcTDataset
 from lct_mm.datasets.custom import fingerprints
-from lct_mm.datasets.formats.annotations import LEAKED
+from lct_mm.datasets.formats.findings import Kind
+from lct_mm.tasks import CLASSIFICATION
 
-FOLDERS = ['folders']
 SIZES = dict(train=5, val=2, test=2)
 spellings = st.fixed_dictionaries(
     dict(
@@ -65,18 +65,18 @@ def test_a_users_split_is_kept_wherever_it_is_stated(tmp_path_factory, layout, w
         write(root / name, '\n'.join(lines))
     understood = {'later', 'secret'}.isdisjoint(words.values())
     try:
-        annotations = read(root, ['coco'] if label else FOLDERS)
+        manifest = read(root, 'coco' if label else CLASSIFICATION)
     except InputError as error:
         assert not understood
         assert '--val' in str(error)
         return
-    assert {truth[item.image] for item in annotations.of('train')} == {'train'}
+    assert {truth[item.image] for item in manifest.of('train')} == {'train'}
     if understood:
-        assert {item.image: item.split for item in annotations.items} == truth
+        assert {item.image: item.split for item in manifest.samples} == truth
 
 
-def sides(annotations):
-    return {item.image.read_bytes(): item.split for item in annotations.items}
+def sides(manifest):
+    return {item.image.read_bytes(): item.split for item in manifest.samples}
 
 
 @settings(max_examples=12)
@@ -86,7 +86,7 @@ def test_an_image_never_changes_sides_of_our_split(tmp_path_factory, steps, rand
     options = dict(record=tmp_path_factory.mktemp('config') / 'splits.json')
     for index in range(20):
         picture(root / 'ab'[index % 2] / f'{index}.jpg')
-    first = read(root, FOLDERS, **options)
+    first = read(root, CLASSIFICATION, **options)
     assert sorted(item.instances[0].name for item in first.of('val')) == ['a', 'a', 'b', 'b']
     known = sides(first)
     for number, step in enumerate(steps):
@@ -99,10 +99,10 @@ def test_an_image_never_changes_sides_of_our_split(tmp_path_factory, steps, rand
                 path.rename(target)
             elif at == 0:
                 path.unlink()
-        annotations = read(root, FOLDERS, **options)
-        assert all(item.instances[0].name == item.image.parent.name for item in annotations.items)
-        assert len(annotations.items) == len(list(root.glob('*/*')))
-        assert all(known.setdefault(key, side) == side for key, side in sides(annotations).items())
+        manifest = read(root, CLASSIFICATION, **options)
+        assert all(item.instances[0].name == item.image.parent.name for item in manifest.samples)
+        assert len(manifest.samples) == len(list(root.glob('*/*')))
+        assert all(known.setdefault(key, side) == side for key, side in sides(manifest).items())
 
 
 def photo(seed):
@@ -129,7 +129,9 @@ def test_copies_leave_training_and_similar_slides_do_not(tmp_path):
     save(photo(0), tmp_path / 'val/a/x.jpg', quality=50)
     save(photo(1).resize((80, 60)), tmp_path / 'test/a/y.webp')
     save(photo(2).resize((300, 300)), tmp_path / 'val/b/z.jpg')
-    assert sorted(read(tmp_path, FOLDERS).findings[LEAKED]) == ['0.png', '1.png', '2.png']
+    assert sorted(reported(read(tmp_path, CLASSIFICATION), Kind.LEAKED)) == [
+        f'train/a/{n}.png' for n in range(3)
+    ]
 
 
 @pytest.mark.parametrize('method', [cv2.INTER_NEAREST, cv2.INTER_LINEAR, None])
@@ -142,7 +144,7 @@ def test_a_resize_that_skips_pixels_is_a_copy(method, tmp_path):
     if method is not None:
         small = Image.fromarray(cv2.resize(pixels, small.size, interpolation=method))
     save(small, tmp_path / 'val/0/small.jpg', quality=85)
-    assert read(tmp_path, FOLDERS).findings[LEAKED] == ['1.png']
+    assert reported(read(tmp_path, CLASSIFICATION), Kind.LEAKED) == ['train/1/1.png']
 
 
 @pytest.mark.parametrize('suffix', ['png', 'jpg'])
@@ -150,7 +152,7 @@ def test_small_slides_that_differ_in_one_digit_are_no_copies(suffix, tmp_path):
     for index in range(10):
         image = slide(index).resize((320, 240))
         save(image, tmp_path / ('val' if index % 2 else 'train') / f'{index // 5}/{index}.{suffix}')
-    assert not read(tmp_path, FOLDERS).findings[LEAKED]
+    assert not reported(read(tmp_path, CLASSIFICATION), Kind.LEAKED)
 
 
 def test_copies_share_a_side_of_our_split_and_keep_it_when_they_replace_the_original(tmp_path):
@@ -158,13 +160,15 @@ def test_copies_share_a_side_of_our_split_and_keep_it_when_they_replace_the_orig
     for index in range(20):
         save(photo(index), root / 'ab'[index % 2] / f'{index}.png')
         save(photo(index).resize((120, 90)), root / 'ab'[index % 2] / f'{index}.jpg')
-    first = read(root, FOLDERS, record=record)
+    first = read(root, 'folders', record=record)
     held_out = {item.image.stem for item in first.of('val')}
     assert (len(held_out), len(first.of('val')), len(first.of('train'))) == (4, 8, 32)
     shutil.rmtree(root)
     for index in range(20):
         save(photo(index), root / 'ab'[index % 2] / f'{index}.webp')
-    assert {item.image.stem for item in read(root, FOLDERS, record=record).of('val')} == held_out
+    assert {
+        item.image.stem for item in read(root, CLASSIFICATION, record=record).of('val')
+    } == held_out
 
 
 def test_statements_that_disagree_are_settled_by_flags(tmp_path):
@@ -174,9 +178,7 @@ def test_statements_that_disagree_are_settled_by_flags(tmp_path):
     write_coco(tmp_path, {'all.json': images})
     write(tmp_path / 'train.txt', 'a\nc')
     write(tmp_path / 'val.txt', 'b\nd')
-    with pytest.raises(
-        InputError, match=r'c.jpg is for training by train.txt.*val by val/.*--train'
-    ):
+    with pytest.raises(InputError, match=r'b.jpg is for training by train.* by val.txt.*--train'):
         read(tmp_path)
     for flags, expected in (('{}', 'ab'), ('{}.txt', 'ac')):
         splits = {split: [flags.format(split)] for split in ('train', 'val')}
@@ -188,7 +190,7 @@ def test_a_validation_set_that_is_the_training_set_is_none(tmp_path):
         picture(tmp_path / f'images/{index}.jpg')
         write(tmp_path / f'labels/{index}.txt', '0 .5 .5 .5 .5')
     write(tmp_path / 'data.yaml', 'train: images\nval: images\nnames: [dog]')
-    assert sorted(item.split for item in read(tmp_path, ['yolo']).items) == ['train'] * 4 + ['val']
+    assert sorted(item.split for item in read(tmp_path, 'yolo').samples) == ['train'] * 4 + ['val']
 
 
 @pytest.mark.parametrize(
@@ -196,7 +198,7 @@ def test_a_validation_set_that_is_the_training_set_is_none(tmp_path):
     [
         (['blood_test', 'urine_test'], False),
         (['blood_test', 'scan'], False),
-        (['Val_Thorens', 'blood_test', 'train_station'], True),
+        (['Val_Thorens', 'blood_test', 'train_station'], False),
         (['car', 'train'], True),
         (['control', 'test'], True),
     ],
@@ -207,19 +209,17 @@ def test_classes_with_split_words_and_subfolders_are_classes_or_a_question(
     for name in classes:
         for day in ('monday', 'tuesday'):
             picture(tmp_path / name / day / 'a.jpg')
-    if is_asked:
-        with pytest.raises(InputError, match='--train'):
-            read(tmp_path, FOLDERS)
-    assert (
-        read(tmp_path, FOLDERS, splits=dict(train=['.']) if is_asked else None).classes == classes
-    )
+    with pytest.raises(InputError, match='--train' if is_asked else '--format folders'):
+        read(tmp_path, CLASSIFICATION)
+    splits = dict(train=['.']) if is_asked else None
+    assert read(tmp_path, 'folders', splits=splits).classes == classes
 
 
 def test_a_test_folder_among_the_classes_that_repeats_them_is_a_split(tmp_path):
     for name in ('a/0', 'a/1', 'b/0', 'b/1', 'test/a/2'):
         picture(tmp_path / f'{name}.jpg')
-    annotations = read(tmp_path, FOLDERS)
-    assert (annotations.classes, names(annotations, 'test')) == (['a', 'b'], ['2.jpg'])
+    manifest = read(tmp_path, CLASSIFICATION)
+    assert (manifest.classes, names(manifest, 'test')) == (['a', 'b'], ['2.jpg'])
 
 
 def test_a_format_1_config_keeps_its_fifth_and_stops_training_on_the_users_splits(tmp_path):
@@ -250,9 +250,9 @@ def test_a_format_1_config_keeps_its_fifth_and_stops_training_on_the_users_split
 def test_only_a_changed_file_is_read_again(tmp_path, monkeypatch):
     for index in range(4):
         picture(tmp_path / 'ab'[index % 2] / f'{index}.jpg')
-    opened(tmp_path, FOLDERS)
+    opened(tmp_path, CLASSIFICATION)
     seen, compute = [], fingerprints._fingerprint
     monkeypatch.setattr(fingerprints, '_fingerprint', lambda p: seen.append(p) or compute(p))
     picture(changed := tmp_path / 'a/0.jpg', (50, 20))
-    assert opened(tmp_path, FOLDERS).images[changed].frames == [(20, 50)]
+    assert opened(tmp_path, CLASSIFICATION).samples[0].size == (20, 50)
     assert seen == [changed]

@@ -13,7 +13,7 @@ from PIL import Image
 import lct_mm
 from lct_mm import InputError
 from lct_mm.checkpoints.io import read_checkpoint
-from lct_mm.datasets.images import read_image
+from lct_mm.datasets.image_reader import ImageReader
 from lct_mm.deploy.preprocessing import describe_pipeline
 from lct_mm.inference.pipeline import ImagePipeline
 from lct_mm.tasks import get_task
@@ -92,7 +92,7 @@ def test_the_described_preprocessing_is_the_pipelines(task, steps, folder, tmp_p
 test_dataloader = dict(dataset=dict(pipeline={[*steps, pack]}))
 model['data_preprocessor'] = dict(pad_size_divisor=32)"""
     cfg, model = micro_model(task, tmp_path, extra)
-    pipeline, photo = ImagePipeline(cfg), read_image(folder / 'photo.jpg')[:, :251]
+    pipeline, photo = ImagePipeline(cfg), ImageReader().read(folder / 'photo.jpg')[:, :251]
     (expected,) = (normalize := model.data_preprocessor)(pipeline(photo))['inputs']
     found, _ = describe_pipeline(pipeline, model, get_task(cfg), pipeline.input_size(model))(photo)
     assert torch.allclose(

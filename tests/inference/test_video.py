@@ -4,20 +4,22 @@ from fractions import Fraction
 import cv2
 import numpy as np
 import pytest
+from PIL import Image
 
 from lct_mm import InputError
-from lct_mm.inference.video import read_frames
+from lct_mm.inference.video import VideoWriter, is_video, read_frames
 
 av = pytest.importorskip('av')
 #: In tenths of a second. A phone's frames come unevenly.
 TIMES = [*range(15), *range(16, 26, 2)]
 
 
-def write_clip(path, codec='h264', times=TIMES, size=(96, 64), **options):
+def write_clip(path, codec='h264', times=TIMES, size=(96, 64), aspect=1, **options):
     noise = np.random.default_rng(0)
     with av.open(str(path), 'w', options=options) as file:
         stream = file.add_stream(codec, 10)
         stream.width, stream.height = size
+        stream.codec_context.sample_aspect_ratio = Fraction(aspect)
         for time in times:
             pixels = noise.integers(60, size=(*size[::-1], 3), dtype=np.uint8)
             pixels[..., 0] += 190
@@ -62,13 +64,65 @@ def test_a_truncated_video_is_named_and_its_frames_so_far_are_kept(trained, name
     assert len(list(read_frames(trained.root / 'out' / frames[0]['picture']))) == len(frames)
 
 
-def test_a_phones_video_is_turned_upright(tmp_path):
+@pytest.mark.parametrize(
+    ('matrix', 'shown'),
+    [
+        ([0, 1, 0, -1, 0], lambda stored: np.rot90(stored, -1)),
+        ([0, -1, 0, 1, 0], np.rot90),
+        ([-1, 0, 0, 0, -1], lambda stored: np.rot90(stored, 2)),
+        ([-1, 0, 0, 0, 1], np.fliplr),
+        ([1, 0, 0, 0, -1], np.flipud),
+        ([0, 1, 0, 1, 0], lambda stored: stored.swapaxes(0, 1)),
+    ],
+)
+def test_a_phones_video_is_turned_and_mirrored_as_it_states(matrix, shown, tmp_path):
     content = bytearray(write_clip(path := tmp_path / 'a.mp4').read_bytes())
-    matrix = content.index(b'tkhd') + 44
-    content[matrix : matrix + 20] = np.array([0, 65536, 0, -65536, 0], '>i4').tobytes()
-    stored, _ = next(read_frames(path))
+    at = content.index(b'tkhd') + 44
+    content[at : at + 20] = (np.array(matrix) << 16).astype('>i4').tobytes()
+    stored = [pixels for pixels, _ in read_frames(path)]
     path.write_bytes(content)
-    assert np.array_equal(next(read_frames(path))[0], np.rot90(stored, -1))
+    assert np.array_equal([pixels for pixels, _ in read_frames(path)], list(map(shown, stored)))
+
+
+def test_wide_pixels_are_made_square(tmp_path):
+    write_clip(tmp_path / 'a.mp4', aspect=Fraction(4, 3))
+    assert next(read_frames(tmp_path / 'a.mp4'))[0].shape == (64, 128, 3)
+
+
+def test_the_output_is_tagged_bt709_and_reads_back_in_its_colours(tmp_path):
+    writer = VideoWriter(out := tmp_path / 'b.mp4', write_clip(tmp_path / 'a.mp4'), (96, 64))
+    writer.write(Image.new('RGB', (96, 64), (255, 0, 0)), 0)
+    writer.close()
+    with av.open(str(out)) as file:
+        frame = next(file.decode(video=0))
+        assert (frame.colorspace, frame.color_range) == (1, 1)
+        assert frame.to_ndarray()[0, 0] == pytest.approx(63, abs=1)  # BT.601 has 81 for red
+    assert next(read_frames(out))[0][9, 9].tolist() == pytest.approx([0, 0, 255], abs=3)
+
+
+def test_an_avi_that_counts_more_frames_than_it_stores_is_whole(tmp_path):
+    content = bytearray(write_clip(path := tmp_path / 'a.avi', 'mpeg4', range(20)).read_bytes())
+    at = content.index(b'strh') + 40
+    content[at : at + 4] = (1 << 30).to_bytes(4, 'little')
+    path.write_bytes(content)
+    assert len(list(read_frames(path))) == 20
+
+
+def test_a_transport_stream_is_a_video(tmp_path):
+    assert is_video(path := write_clip(tmp_path / 'a.ts'))
+    assert len(list(read_frames(path))) == len(TIMES)
+
+
+def test_the_frames_after_a_damaged_packet_are_kept(tmp_path):
+    content = bytearray(write_clip(path := tmp_path / 'a.mp4', times=range(40)).read_bytes())
+    with av.open(str(path)) as file:
+        at = list(file.demux(video=0))[10].pos
+    content[at : at + 16] = b'\xff' * 16
+    path.write_bytes(content)
+    frames = []
+    with pytest.raises(InputError, match='1 damaged'):
+        frames.extend(read_frames(path))
+    assert len(frames) >= 38
 
 
 def test_a_playlist_under_a_videos_name_opens_no_other_file(tmp_path):

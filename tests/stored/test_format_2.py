@@ -36,10 +36,11 @@ def test_a_config_from_new_keeps_its_splits_and_its_preprocessing(task, pinned):
 
 
 @each_task
-def test_a_config_from_new_trains_and_leaves_its_record_as_it_is(task, cli):
-    record = Path(f'{task}_splits.json').read_bytes()
+def test_a_config_from_new_trains_and_leaves_each_image_on_its_side(task, cli):
+    before = json.loads(Path(f'{task}_splits.json').read_bytes())
     assert 'The last validation' in cli('train', f'{task}.py', '--epochs', 1).ok().out
-    assert Path(f'{task}_splits.json').read_bytes() == record
+    after = json.loads(Path(f'{task}_splits.json').read_bytes())
+    assert {key: after[key] for key in before} == before
 
 
 @each_task

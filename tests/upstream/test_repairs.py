@@ -120,10 +120,12 @@ def test_ssd_head_gains_loss_cls_and_a_subclass_keeps_its_own():
 def test_finding_nothing_scores_zero(project):
     from mmdet.evaluation import CocoMetric
 
-    metric = CocoMetric(str(project.labels('val')))
+    from lct_mm.upstream.coco_metric import LcTCocoMetric
+
+    metric = LcTCocoMetric(str(project.labels('val')))
     metric.dataset_meta = dict(classes=('circle',))
     nothing = [({}, dict(img_id=5, labels=[], bboxes=[], scores=[]))]
-    assert CocoMetric.compute_metrics.__wrapped__(metric, nothing) == {}
+    assert CocoMetric.compute_metrics(metric, nothing) == {}
     assert metric.compute_metrics(nothing)['bbox_mAP'] == 0
 
 

@@ -1,10 +1,11 @@
 """Each task's pipelines and evaluator for a user's dataset."""
 
-from collections.abc import Collection
+import re
+from collections.abc import Callable, Collection
 
 from ...datasets.custom.manifest import Manifest
 from ...errors import InputError
-from ...tasks import CLASSIFICATION, DETECTION, SEGMENTATION
+from ...tasks import CLASSIFICATION, DETECTION, SEGMENTATION, Task
 from .augmentation import is_wanted
 from .caps import coco_metric
 
@@ -24,13 +25,10 @@ def _classification(
             step['crop_ratio_range'] = (MIN_CROP, 1.0)
     if not is_wanted('crop', augment):
         whole = dict(type='Resize', scale=(side, side), interpolation='area')
-        for pipeline, steps in zip(
-            pipelines, ([whole, dict(type='LcTRandomShrink')], [whole]), strict=True
-        ):
-            others = [
-                s for s in pipeline[1:] if 'Crop' not in s['type'] and 'Resize' not in s['type']
-            ]
-            pipeline[1:] = [*steps, *others]
+        for pipeline in pipelines:
+            others = [s for s in pipeline[1:] if not re.search('Crop|Resize', s['type'])]
+            pipeline[1:] = [dict(whole), *others]
+        pipelines[0].insert(2, dict(type='LcTRandomShrink'))
     return dict(type='Accuracy', topk=(1, 5) if len(data.classes) > 5 else (1,))
 
 
@@ -66,7 +64,7 @@ def _segmentation(pipelines: Pipelines, data: Manifest, crop: int, *_: object) -
 
 
 #: Each edits the training and test pipelines for an input side, and returns the evaluator.
-FIT_PIPELINES = {
+FIT_PIPELINES: dict[Task, Callable[..., dict]] = {
     CLASSIFICATION: _classification,
     DETECTION: _detection,
     SEGMENTATION: _segmentation,

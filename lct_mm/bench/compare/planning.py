@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 from mmengine import Config
@@ -41,7 +42,7 @@ def plan_runs(
     if not configs and (options.given() or pretrained or tune):
         raise InputError('Finished runs are scored with their own settings. Drop the other flags.')
     models = {}
-    for source, backbone in ((each, name) for each in configs for name in backbones or [None]):
+    for source, backbone in product(configs, [*backbones] if backbones else [None]):
         editor = apply_options(_with_start(read_config(source), backbone, pretrained), options)
         for split in ('train', 'test'):
             check_split(editor.cfg, split)

@@ -49,7 +49,7 @@ def draw_contact_sheet(manifest: Manifest, path: Path) -> None:
 
 def _draw(axes: Any, item: Sample, manifest: Manifest) -> set[int]:
     """Returns the labels that it drew."""
-    height, width = item.size or ()
+    height, width = item.size or (0, 0)
     extent = (0, width, height, 0)
     axes.imshow(
         ImageReader(pixel_range=manifest.pixel_range).view(item.image, item.size, SIDE)[..., ::-1],

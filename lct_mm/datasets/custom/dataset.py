@@ -144,7 +144,7 @@ class LcTDataset(BaseDataset):
         info: dict[str, Any] = dict(img_path=str(sample.image))
         if self.request.task is CLASSIFICATION:
             return info | dict(gt_label=numbers[sample.instances[0].name])
-        info['height'], info['width'] = sample.size or ()
+        info['height'], info['width'] = sample.size or (0, 0)
         if sample.mask:
             return info | dict(seg_map_path=str(sample.mask))
         if paints:

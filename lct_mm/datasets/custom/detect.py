@@ -11,6 +11,7 @@ from ...errors import InputError
 from ...tasks import CLASSIFICATION, DETECTION, SEGMENTATION, Task
 from ..decoding import frames, open_image
 from ..formats import FORMATS, SEARCH_ORDER
+from ..formats.cityscapes import LABEL_FILE
 from ..formats.file_tree import FileTree
 from ..formats.findings import Finding, Kind
 from ..formats.options import ReadOptions
@@ -77,6 +78,7 @@ def _read(format: str, files: FileTree, options: ReadOptions) -> Labels:
     # Other pictures of a labelled photo, such as its masks, are not named.
     used = {path.stem for sample in samples for path in (sample.image, sample.mask) if path}
     unused = [image for image in files.images if image.stem not in used or format == 'folders']
+    unused = [image for image in unused if not LABEL_FILE.search(image.stem)]
     labelled = {sample.image for sample in samples}
     findings += [Finding(Kind.UNLABELLED, files.name(i)) for i in unused if i not in labelled]
     findings += [Finding(Kind.OTHER_FILE, files.name(path)) for path in files.passed_over]

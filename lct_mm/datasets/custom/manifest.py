@@ -129,7 +129,7 @@ def read_manifest(
     checked = check(labels, files, reader, code)
     findings = list(labels.findings)
     if has_masks and request.purpose == 'new' and checked.samples:
-        is_free = code == MaskCode() and len(given or listed.names) <= 2
+        is_free = not (code.values or code.ignored) and len(given or listed.names) <= 2
         if is_free and mask_code.are_blurred(checked.samples):
             findings += [
                 Finding(Kind.BLURRED, files.name(s.mask))

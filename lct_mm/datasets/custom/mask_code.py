@@ -80,7 +80,9 @@ def choose_code(
         )
     values = list(code.values) or _values_in(samples, len(classes), options.ignore_label)
     classes = classes or list(map(numbered_class, values))
-    if options.ignore_label in values:  # the files list it as a class
+    if (
+        options.ignore_label is not None and options.ignore_label in values
+    ):  # the files list it as a class
         if len(values) == len(classes):
             del classes[values.index(options.ignore_label)]
         values.remove(options.ignore_label)

@@ -75,9 +75,8 @@ class SplitRecord(NamedTuple):
                 for digest, sketch in content[split].items()
             }
             if choices := content.get('choices'):
-                choices = Choices(
-                    **dict(choices, splits=[SplitSource(**s) for s in choices['splits']])
-                )
+                splits = [SplitSource(**source) for source in choices['splits']]
+                choices = Choices(**choices)._replace(splits=splits)
         return cls(entries, choices)
 
     def save(self, path: Path) -> None:

@@ -114,7 +114,8 @@ def divide(
         photos: The digests, in one set for each photo with its copies.
         ask: Ask about images that lie beside the splits. Otherwise they are left out.
     """
-    files, images, findings = sources.files, checked.images, []
+    files, images = sources.files, checked.images
+    findings: list[Finding] = []
     by_name = record.sides({files.name(path): image for path, image in images.items()})
     recorded = {files.root / name: split for name, split in by_name.items()}
     stated = _stated(sources, flags, [source for source in chosen if source.kind != 'record'])
@@ -196,7 +197,7 @@ def place_faults(
             if files.root / finding.file in images or is_its_label:
                 splits.add(split)
         if not any(source.split == 'val' for source in stating):
-            splits.add(recorded.get(_stem(finding.file)))
+            splits |= {recorded.get(_stem(name)) for name in (finding.file, finding.source) if name}
         if finding.kind is Kind.MISSING and held_out and not any(splits):
             names = map(split_name, re.split(r'[\\/]', f'{finding.source}/{finding.file}'))
             splits |= {name.split for name in names if name}

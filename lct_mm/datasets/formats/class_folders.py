@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ...errors import InputError, abbreviate
+from . import class_table
 from .file_tree import FileTree
 from .mask_folders import MASK_ENDING
 from .options import ReadOptions
@@ -21,8 +22,8 @@ Parts = tuple[str, ...]
 
 #: Names that tell of the parts of a project, and hardly of classes.
 NO_CLASS = re.compile(
-    r'(data_?sets?|data|images?|imgs?|masks?|labels?|annotations?|examples?|samples?|docs?|assets'
-    r'|results?|outputs?|figures?|screenshots?)'
+    r'(data_?sets?|data|images?|imgs?|masks?|labels?|annotations?|examples?|samples?|docs?|src'
+    r'|assets|results?|outputs?|figures?|screenshots?)'
 )
 
 
@@ -36,15 +37,21 @@ def read(files: FileTree, options: ReadOptions) -> Reading:
     samples, class_folders = [], set()
     for image in files.images:
         folders = files.parts(image)[:-1]
-        depth = max((n for n in range(len(folders) + 1) if folders[:n] in parents), default=None)
-        if depth is not None and depth < len(folders) and folders[: depth + 1] not in given:
+        depth = max((n for n in range(len(folders) + 1) if folders[:n] in parents), default=-1)
+        if 0 <= depth < len(folders) and folders[: depth + 1] not in given:
             label = (Instance(class_name(folders[depth])),)
             samples.append(Sample(image, files.root.joinpath(*folders[:depth]), label))
             class_folders.add(folders[: depth + 1])
     if len({folder[-1] for folder in class_folders}) < 2 and not options.classes:
         return
-    if not options.format and () not in given and not files.labels('.csv', '.tsv'):
-        _ask_if_no_classes(files, samples, sorted(class_folders), children)
+    doubts = _doubts(files, samples, sorted(class_folders), children)
+    doubt = None if options.format or () in given else next(doubts, None)
+    # Beside a table of classes, the question is which of the two to read.
+    if doubt and not any(isinstance(entry, Sample) for entry in class_table.read(files, options)):
+        raise InputError(
+            f'{doubt}. If that is right, pass --format folders. If not, correct --data or '
+            'use --skip.'
+        )
     yield from samples
 
 
@@ -81,18 +88,21 @@ def _is_train(folder: Parts, named: dict[Parts, str], children: dict[Parts, set[
     return named[folder] == 'train' and folder in children
 
 
-def _ask_if_no_classes(
+def _doubts(
     files: FileTree, samples: list[Sample], folders: list[Parts], children: dict[Parts, set[str]]
-) -> None:
-    remedy = 'If that is right, pass --format folders. If not, correct --data or use --skip.'
+) -> Iterator[str]:
+    """Yield each sign that the folders are not classes, or their files not all photos."""
     for folder in folders:
         inner = sorted(name for name in children.get(folder, ()) if not split_name(name))
         if len(inner) > 1 or NO_CLASS.fullmatch(folder[-1].lower()):
             holds = f', though it holds the folders {abbreviate(inner)}' if len(inner) > 1 else ''
-            raise InputError(f'{"/".join(folder)} would be a class{holds}. {remedy}')
+            yield f'{"/".join(folder)} would be a class{holds}'
+    by_stem: dict[Path, list[Path]] = defaultdict(list)
     for image in (sample.image for sample in samples):
+        by_stem[image.with_suffix('')].append(image)
         stem, is_mask = MASK_ENDING.subn('', image.stem)
         if is_mask and stem.casefold() in files.index.by_stem:
-            raise InputError(
-                f'{image} looks like a mask, and would be a photo to classify. {remedy}'
-            )
+            yield f'{image} looks like a mask, and would be a photo to classify'
+    pairs = [paths for paths in by_stem.values() if len(paths) > 1]
+    if 2 * len(pairs) > len(by_stem):
+        yield f'{pairs[0][0]} and {pairs[0][1].name} would both be photos, though one may be a mask'

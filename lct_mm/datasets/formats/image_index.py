@@ -76,7 +76,8 @@ class ImageIndex:
         if stated and (exact := self.by_path.get((*stated, stem))):
             return exact
         # A label file that is not named after its image may be named after its split.
-        context = own if folded(source.stem) == stem else (*own, source.stem)
+        is_namesake = folded(source.stem) == stem or source.suffix.lower() in READABLE_SUFFIXES
+        context = own if is_namesake else (*own, source.stem)
         stated_words, found = _words(tuple(stated)), self.by_stem[stem]
         for word in (*stated_words, *_words(context)):
             if narrowed := found & self.by_word.get(word, set()):
@@ -94,6 +95,7 @@ class ImageIndex:
             lambda image: image.suffix.lower() == suffix,
             lambda image: any(PHOTO_FOLDER.fullmatch(p.lower()) for p in image.parts[self.depth :]),
             lambda image: image.suffix.lower() in IMAGE_SUFFIXES,
+            lambda image: self._words_of(image) == self._words_of(source),
         ):
             found = (set(filter(preference, found)) or found) if len(found) > 1 else found
         if len({image.parent for image in found}) > 1:

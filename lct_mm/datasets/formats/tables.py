@@ -55,7 +55,7 @@ def read_image_table(path: Path, index: ImageIndex, title: str | None = None) ->
     # Images that are named by number also match a column of row numbers or of class numbers.
     for is_likely in (
         lambda at: titles[at] == title,
-        lambda at: any(whole_number(row[at]) is None for row in rows),
+        lambda at: any(whole_number(r[at]) is None and names_image(r[at]) for r in rows[:PROBED]),
         lambda at: at not in row_numbers,
         lambda at: len({row[at] for row in rows}) == len(rows),
     ):

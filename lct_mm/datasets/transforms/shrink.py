@@ -23,8 +23,8 @@ class LcTRandomShrink(BaseTransform):
         image = results['img']
         frame = np.array(image.shape[:2])
         size = np.ceil(frame * np.random.uniform(self.min_scale, 1, 2)).astype(int)
-        (top, left), (rows, columns) = np.random.randint(frame - size + 1), frame - size
+        top, left = np.random.randint(frame - size + 1).tolist()
+        bottom, right = (frame - size - (top, left)).tolist()
         small = cv2.resize(image, size[::-1].tolist(), interpolation=cv2.INTER_LINEAR)
-        margins = map(int, (top, rows - top, left, columns - left))
-        results['img'] = cv2.copyMakeBorder(small, *margins, cv2.BORDER_REPLICATE)
+        results['img'] = cv2.copyMakeBorder(small, top, bottom, left, right, cv2.BORDER_REPLICATE)
         return results
