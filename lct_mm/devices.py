@@ -43,19 +43,22 @@ def supports_bf16(device: str) -> bool:
 
 
 @contextmanager
-def full_fp32() -> Iterator[None]:
-    """Keep PyTorch from rounding the inputs of fp32 layers to TF32, which moves results.
+def full_fp32(device_type: str) -> Iterator[None]:
+    """Keep PyTorch from rounding the inputs of fp32 layers on such a device, which moves results.
 
     PyTorch has two interfaces for this, and refuses to read the older one once the newer one has
-    set something else. So where both exist, only the newer one is used.
+    set something else. So where both exist, only the newer one is used. On a CPU the GPU's
+    switches are left alone, since the ONNX exporter reads them in the older way.
     """
-    cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
-    switches: list[tuple[Any, str, Any]] = [(cudnn, 'allow_tf32', False)]
-    switches.append((matmul, 'allow_tf32', False))
+    backends: Any = torch.backends
+    cudnn, matmul, on_gpu = backends.cudnn, backends.cuda.matmul, device_type == 'cuda'
+    switches: list[tuple[Any, str, Any]] = []
     if hasattr(cudnn, 'conv'):
-        backends: Any = torch.backends
-        layers = cudnn.conv, cudnn.rnn, matmul, backends.mkldnn.conv, backends.mkldnn.matmul
+        on_cpu = backends.mkldnn.conv, backends.mkldnn.matmul
+        layers = (cudnn.conv, cudnn.rnn, matmul) if on_gpu else on_cpu
         switches = [(layer, 'fp32_precision', 'ieee') for layer in layers]
+    elif on_gpu:
+        switches = [(library, 'allow_tf32', False) for library in (cudnn, matmul)]
     with ExitStack() as restoring:
         for owner, name, exact in switches:
             if (previous := getattr(owner, name)) not in (exact, 'none'):

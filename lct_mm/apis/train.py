@@ -221,7 +221,7 @@ def _flags(options: TrainOptions) -> dict[str, str]:
 
 
 def _changed_settings(old: Config, new: Config) -> str:
-    keys = [key for key in SETTINGS if key not in LAUNCH_KEYS]
+    keys = [key for key in SETTINGS if key not in (*LAUNCH_KEYS, 'env_cfg')]
     paths = (
         path
         for key in keys

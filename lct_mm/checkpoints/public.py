@@ -10,7 +10,6 @@ from torch import Tensor
 
 from ..backbone_names import TIMM
 from ..errors import InputError, summarize
-from ..upstream import installed
 from ..upstream.load_state_dict import KEY
 from ..upstream.timm_registry import create_pyramid
 from . import safetensors_file
@@ -42,15 +41,13 @@ def read_public_weights(name: str) -> dict[str, Any]:
     except Exception as error:  # each release of the hub's client has errors of its own
         raise InputError(
             f'The weights {name} cannot be fetched from the model hub ({summarize(error)}). '
-            "Check the network, delete a damaged copy from the hub's cache, or train from scratch."
+            "Check the network, delete a damaged copy from the hub's cache, or pass --from-scratch."
         ) from error
     state = {f'backbone.{key}': tensor for key, tensor in state.items()}
     return dict(state_dict=state, meta={KEY: dict(normalization=normalization)})
 
 
 def _read(name: str) -> State:
-    if not installed('huggingface_hub'):  # after an install with --no-deps
-        raise InputError(f'The weights {name} need a package. Run `pip install huggingface_hub`.')
     from huggingface_hub import hf_hub_download
 
     repository, convert = PUBLIC_WEIGHTS[name]

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,9 @@ EQUIVALENT_SETTINGS = {
     'batch_size': ('train_dataloader.batch_size',),
     'lr': ('optim_wrapper.optimizer.lr',),
 }
+
+#: The settings that name weights, which ``pretrained`` and ``from_scratch`` replace.
+WEIGHT_SETTINGS = {'load_from', 'starts_from', 'init_cfg', 'pretrained'}
 
 
 @dataclass(frozen=True)
@@ -101,6 +104,7 @@ def apply_options(cfg: Config, options: TrainOptions, processes: int = 1) -> Con
         from_scratch=options.from_scratch,
         batch=plan_batch(cfg, processes).total if follows_batch else None,
     )
+    start = replace(start, rate=None) if options.lr else start
     apply_weights(editor, start)
     if start.rate or start.target != 'config':
         apply_learning_rate(editor, start)
@@ -122,6 +126,8 @@ def _given_settings(options: TrainOptions) -> list[KeyPath]:
             pending += [(f'{key}.{name}', inner) for name, inner in value.items()]
         elif key not in replaced:
             paths.append(tuple(int(part) if part.isdigit() else part for part in key.split('.')))
+    if options.pretrained or options.from_scratch:
+        paths = [path for path in paths if WEIGHT_SETTINGS.isdisjoint(path)]
     return paths
 
 

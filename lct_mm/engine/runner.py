@@ -190,7 +190,7 @@ class LcTRunner(PortableRunner):
         keep_channels_last(self.bare_model)
         speed_up_decoding(self.bare_model)
         self.register_hook(TrainedImagesHook())
-        with self._stopping_workers(), full_fp32():
+        with self._stopping_workers(), full_fp32(self.device):
             return super().test()
 
     @contextmanager

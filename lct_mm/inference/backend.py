@@ -89,13 +89,12 @@ class TorchBackend:
         return inputs, sample, size
 
     @torch.no_grad()
-    @full_fp32()
     def run(self, batch: Sequence[Any]) -> list[dict[str, Any]]:
         found = []
         # Padded to a neighbour's size, an image would get other results than alone.
         for _, alike in groupby(batch, lambda each: each[0].shape):
             inputs, samples, sizes = map(list, zip(*alike, strict=True))
-            with self.damage_errors():
+            with self.damage_errors(), full_fp32(self.device.type):
                 predicted = self.model.test_step(dict(inputs=inputs, data_samples=samples))
             for sample, size in zip(predicted, sizes, strict=True):
                 found.append(RESULT_TYPES[self.task].predicted(sample))

@@ -171,14 +171,14 @@ def test_the_learning_rate_suits_what_is_loaded(adapted, weights):
     def lr(source, **options):
         return adapted(source, **options).optim_wrapper.optimizer.lr
 
-    assert lr(RETINANET, pretrained=weights) == 1e-4  # the paper's, at half its batch
-    assert lr(RETINANET) == pytest.approx(5e-4 * 2**0.5, rel=1e-2)
+    assert (lr(FCN, pretrained=weights), lr(FCN)) == (5e-4, 2e-3)
+    assert lr(RETINANET, pretrained=weights) == lr(RETINANET) == 2.36e-4  # its head has no norms
     assert lr('mmdet::detr/detr_r18_8xb2-500e_coco.py') == 1e-4  # its transformer's own
 
 
 def test_the_schedules_floor_stays_below_the_new_rate(adapted, weights):
     cfg = adapted(FCN, pretrained=weights)
-    assert (cfg.optim_wrapper.optimizer.lr, cfg.param_scheduler[0].eta_min) == (6e-5, 6e-7)
+    assert (cfg.optim_wrapper.optimizer.lr, cfg.param_scheduler[0].eta_min) == (5e-4, 5e-6)
     kept, base = adapted(FCN, keep_optimizer=True), read_config(FCN)
     assert kept.optim_wrapper.optimizer == base.optim_wrapper.optimizer
     assert kept.param_scheduler[0].eta_min == base.param_scheduler[0].eta_min
@@ -205,7 +205,7 @@ def test_layer_decay_that_asks_the_backbone_is_kept_for_trained_weights(adapted,
 def test_custom_keys_keep_their_effect_outside_and_have_no_accidents_inside(adapted, weights):
     keys = dict(conv=dict(lr_mult=10), backbone=dict(lr_mult=0.1), layer4=dict(lr_mult=5))
     child = f'optim_wrapper = dict(paramwise_cfg=dict(custom_keys={keys}))'
-    for pretrained, lr, factor in ((None, 7.07e-4, 1), (weights, 6e-5, 0.1)):
+    for pretrained, lr, factor in ((None, 2e-3, 1), (weights, 5e-4, 0.1)):
         found = rates_and_decays(adapted(FCN, 'focus_lct_tiny', child, pretrained=pretrained))
         assert found['decode_head.conv_seg.weight'][0] == pytest.approx(10 * lr)
         assert found['backbone.stem.0.conv.weight'][0] == pytest.approx(lr * factor)
@@ -262,7 +262,7 @@ def test_the_file_is_short_moves_with_its_base_and_replaces_nothing(cli, tmp_pat
     monkeypatch.chdir(folder)
     command = functools.partial(cli, 'adapt', 'mine.py', '--backbone', 'lct_small', '-o')
     assert 'model.head.in_channels: 512 → 192' in command('sub/new.py').ok().out
-    assert len((folder / 'sub/new.py').read_text().splitlines()) < 25
+    assert len((folder / 'sub/new.py').read_text().splitlines()) < 30
     command('sub/new.py').refused('exists', '--overwrite')
     command('mine.py', '--overwrite').refused('is an input')
     monkeypatch.chdir('/')

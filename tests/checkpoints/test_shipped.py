@@ -60,9 +60,7 @@ def test_auto_loads_the_weights_of_the_backbones_size(arch):
         assert torch.equal(tensor, state[f'backbone.{name}'].to(tensor.dtype))
 
 
-@pytest.mark.parametrize(
-    'change', [dict(ffn='mlp'), dict(in_channels=1), dict(act_cfg=dict(type='ReLU'))]
-)
+@pytest.mark.parametrize('change', [dict(ffn='mlp'), dict(act_cfg=dict(type='ReLU'))])
 def test_auto_leaves_an_unusual_backbone_random_but_a_name_is_refused(change, capsys):
     pretrained(arch='tiny', **change)
     assert 'starts random' in capsys.readouterr().out

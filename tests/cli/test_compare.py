@@ -134,10 +134,8 @@ def test_a_peer_is_refused_a_smaller_stride():
 )
 def test_a_timm_pyramid_goes_in_by_name(name, channels):
     pytest.importorskip('timm')
-    assert (
-        swap_backbone('ssdlite_lct_tiny_coco', f'timm:{name}').cfg.model.neck.in_channels
-        == channels
-    )
+    swapped = swap_backbone('ssdlite_lct_tiny_coco', f'timm:{name}', from_scratch=True)
+    assert swapped.cfg.model.neck.in_channels == channels
 
 
 def test_timm_backbones_train_and_others_are_refused(project_of, cli):

@@ -136,7 +136,7 @@ def test_new_freezes_only_trained_stages_and_keeps_a_users_settings(cli, tmp_pat
         cfg = configure_run(tmp_path / 'usual.py', TrainOptions(image_size=side))[0]
         assert cfg.model.bbox_head.anchor_generator.max_sizes[-1] == largest
     assert scratch.backbone.get('frozen_stages', -1) == -1
-    for flags in (dict(from_scratch=True), dict(backbone='mobilenet_v2')):
+    for flags in (dict(from_scratch=True), dict(backbone='mobilevit_xs')):
         cfg = configure_run(tmp_path / 'usual.py', TrainOptions(**flags))[0]
         assert all(each.requires_grad for each in build_inference_model(cfg).parameters())
 

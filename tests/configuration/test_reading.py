@@ -112,7 +112,7 @@ def test_a_missing_data_folder_is_named(name, cli, tmp_path):
 
 def test_leftovers_in_a_librarys_own_config_are_not_the_users(tmp_path):
     stock = 'mmseg::mobilenet_v3/mobilenet-v3-d8_lraspp_4xb4-320k_cityscapes-512x1024.py'
-    save_config(load_config(child(tmp_path, f'_base_ = {stock!r}')), tmp_path / 'run')
+    save_config(load_config(child(tmp_path, f'_base_ = {stock!r}')), tmp_path / 'run', 'on a CPU')
     assert load_config(tmp_path / 'run/my.py').runner.max_iters == 320_000
     with pytest.raises(InputError, match='runner'):
         load_config(child(tmp_path, f'_base_ = {stock!r}\nrunner = dict(max_iters=5)'))

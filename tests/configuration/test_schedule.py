@@ -136,11 +136,10 @@ def test_the_schedule_fits_any_length(length):
         ('mmdet::retinanet/retinanet_r50_fpn_1x_coco.py', 128, 0.01 * 128 / 16),
     ],
 )
-def test_the_batch_size_is_for_each_process(name, total, lr, monkeypatch):
-    monkeypatch.setenv('WORLD_SIZE', '8')
+def test_the_batch_size_is_for_each_process(name, total, lr):
     for scaling in (None, True):
         options = TrainOptions(batch_size=16, auto_scale_lr=scaling)
-        cfg = apply_options(read_config(name), options).cfg
+        cfg = apply_options(read_config(name), options, processes=8).cfg
         plan = plan_batch(cfg, 8)
         assert (plan.size, plan.total) == (16, total)
         assert cfg.optim_wrapper.optimizer.lr * plan.lr_factor == pytest.approx(lr)

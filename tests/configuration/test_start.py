@@ -131,5 +131,5 @@ def test_a_detector_is_tested_at_the_stated_size(folder):
 
 
 def test_a_size_that_leaves_fewer_tokens_than_queries_is_refused():
-    with pytest.raises(InputError, match='at least 416'):
+    with pytest.raises(InputError, match='at least 480'):
         run('mmdet::dino/dino-4scale_r50_8xb2-12e_coco.py', image_size=128)

@@ -38,7 +38,7 @@ def save_edited(checkpoint, path, value):
 
 
 def test_a_checkpoint_may_carry_every_argument_that_new_writes():
-    arguments = set(inspect.signature(LcTDataset).parameters) - {'options'}
+    arguments = set(inspect.signature(LcTDataset).parameters) - {'options', 'manifest'}
     assert arguments <= set(DATASET_RULES)
 
 
@@ -49,7 +49,6 @@ def test_a_checkpoint_may_carry_every_argument_that_new_writes():
         (['model', 'bbox_head'], dict(type='mmpretrain.ArcFaceClsHead', margins='secret')),
         (['model', 'bbox_head'], dict(type='ATSSVLFusionHead')),  # downloads BERT by default
         (['model', 'neck'], dict(type='BertModel')),
-        (['model', 'backbone'], dict(type='LcTTimmBackbone', model_name='resnet18')),
         (['model', 'backbone', 'a_future_setting'], 'secret'),
         (['pipeline', 1], dict(type='RandomResize', scale=(8, 8), resize_type='planted')),
     ],
@@ -124,3 +123,13 @@ def test_damaged_metadata_works_or_gets_one_line(first_run, cli, data):
     result = cli('predict', 'theirs.pth', project.images('val')[0], '--overwrite')
     if result.code:
         result.refused()
+
+
+def test_a_timm_backbone_can_name_no_folder(first_run):
+    pytest.importorskip('timm')
+    backbone = dict(type='LcTTimmBackbone', model_name='local-dir:secret')
+    save_edited(
+        read_checkpoint(first_run[0].last), ['lct_mm', 'spec', 'model', 'backbone'], backbone
+    )
+    with pytest.raises(InputError, match='timm has no model'):
+        open_model('theirs.pth').build()

@@ -33,7 +33,7 @@ STOCK_CONFIGS = dict(
 _base_ = 'mmdet::ssd/ssdlite_mobilenetv2-scratch_8xb24-600e_coco.py'
 model = dict(
     backbone=dict(widen_factor=0.25),
-    neck=dict(in_channels=(24, 1280)),
+    neck=dict(in_channels=(24, 1280), out_channels=(24, 1280, 512, 256, 256, 128)),
     bbox_head=dict(num_classes=3, in_channels=(24, 1280, 512, 256, 256, 128)),
 )
 data = dict(data_root=ROOT, metainfo=dict(classes=('circle', 'square', 'triangle')))
@@ -47,7 +47,7 @@ del data
 _base_ = 'mmpretrain::resnet/resnet18_8xb32_in1k.py'
 model = dict(
     backbone=dict(stem_channels=8, base_channels=8),
-    head=dict(num_classes=3, in_channels=64, topk=(1,)),
+    head=dict(num_classes=3, in_channels=64, topk=(1,), loss=dict(use_soft=True)),
     train_cfg=dict(augments=dict(type='Mixup', alpha=0.8)),
 )
 def folders(split, pipeline):
@@ -174,12 +174,12 @@ def test_tf32_is_turned_off_under_both_of_pytorchs_interfaces():
 import torch
 from lct_mm.devices import full_fp32
 torch.set_float32_matmul_precision('high')
-with full_fp32():
+with full_fp32('cuda'):
     assert torch.backends.cuda.matmul.fp32_precision == 'ieee'
     assert torch.backends.cudnn.conv.fp32_precision == 'ieee'
 assert torch.get_float32_matmul_precision() == 'high' and torch.backends.cudnn.allow_tf32
 torch.backends.fp32_precision = 'ieee'
-with full_fp32():
+with full_fp32('cuda'):
     pass
 """)
     assert result.returncode == 0, result.stderr

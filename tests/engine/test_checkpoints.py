@@ -9,7 +9,6 @@ from unittest import mock
 import pytest
 import torch
 from helpers import exit_codes, snapshot, start_forked
-from mmdet.evaluation import CocoMetric
 from mmengine.fileio import LocalBackend
 from torch.testing import assert_close
 
@@ -17,6 +16,7 @@ from lct_mm.checkpoints.io import read_checkpoint
 from lct_mm.engine.ssd_loss import BatchedSSDLoss
 from lct_mm.files import lock_work_dir
 from lct_mm.upstream import safe_load
+from lct_mm.upstream.coco_metric import LcTCocoMetric
 
 THREE = ['train_cfg.max_epochs=3']
 
@@ -27,7 +27,7 @@ def best(project):
 
 def scores(monkeypatch, *values):
     values = iter(values)
-    monkeypatch.setattr(CocoMetric, 'compute_metrics', lambda *_: {'bbox_mAP': next(values)})
+    monkeypatch.setattr(LcTCocoMetric, 'compute_metrics', lambda *_: {'bbox_mAP': next(values)})
 
 
 def test_a_used_work_directory_is_refused_and_untouched(trained):
@@ -117,7 +117,7 @@ def test_the_best_is_kept_across_a_resume(project, monkeypatch):
 def test_a_detector_that_finds_nothing_scores_zero_and_keeps_a_best(project):
     options = ['model.test_cfg.score_thr=0.99', 'default_hooks.checkpoint.save_best=coco/bbox_mAP']
     assert 'coco/bbox_mAP: 0.0000' in project.train(options=options).ok().out
-    assert best(project) == ['best_coco_bbox_mAP_epoch_1.pth']
+    assert best(project) == ['best_coco_bbox_mAP_epoch_2.pth']
 
 
 @pytest.mark.parametrize('name', ['epoch_3', 'best'])
@@ -197,16 +197,16 @@ def test_one_overflow_that_the_optimiser_skips_spoils_no_statistics(project_of, 
 
 
 def test_each_metric_has_a_best_of_its_own_and_it_can_be_published(project, monkeypatch):
-    monkeypatch.setattr(CocoMetric, 'compute_metrics', lambda *_: {'mAP_50': 0.8, 'mAP': 0.4})
+    monkeypatch.setattr(LcTCocoMetric, 'compute_metrics', lambda *_: {'mAP_50': 0.8, 'mAP': 0.4})
     project.train().ok()
     hook = 'default_hooks.checkpoint'
     options = [*THREE, f'{hook}.save_best=coco/mAP', f'{hook}.published_keys=[state_dict]']
     project.train('--resume', options=options).ok()
     names = sorted(name.split('-')[0] for name in best(project))
     assert names == [
-        'best_coco_mAP_50_epoch_1.pth',
-        'best_coco_mAP_epoch_2',
-        'best_coco_mAP_epoch_2.pth',
+        'best_coco_mAP_50_epoch_2.pth',
+        'best_coco_mAP_epoch_3',
+        'best_coco_mAP_epoch_3.pth',
     ]
 
 

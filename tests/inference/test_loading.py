@@ -14,7 +14,8 @@ from lct_mm import InputError
 from lct_mm.checkpoints.io import read_checkpoint
 from lct_mm.configuration.image_size import input_side
 from lct_mm.configuration.model_spec import from_spec, to_spec
-from lct_mm.configuration.reading import SAVED_HEADER, read_config
+from lct_mm.configuration.origins import SAVED_HEADER
+from lct_mm.configuration.reading import read_config
 from lct_mm.inference.loading import open_model
 
 each_task = pytest.mark.parametrize('task', ['cls', 'det', 'seg'])
@@ -211,15 +212,16 @@ def test_the_libraries_own_loaders_check_as_ours_do(trained, finished):
     assert not get_model(**arguments, head=None).with_head
 
 
-def test_fp32_is_not_rounded_to_tf32_and_the_users_setting_returns(finished, monkeypatch):
+@pytest.mark.skipif(not hasattr(torch.backends.cudnn, 'conv'), reason='an older PyTorch')
+def test_fp32_is_not_rounded_and_the_users_setting_returns(finished, monkeypatch):
     project, seen, convolve = finished('cls')[0], [], torch.nn.Conv2d.forward
-    model = lct_mm.load(project.work)
+    model, switch = lct_mm.load(project.work, 'cpu'), torch.backends.mkldnn.conv
+    monkeypatch.setattr(switch, 'fp32_precision', 'bf16')
 
     def forward(conv, x):
-        seen.append(torch.backends.cudnn.allow_tf32)
+        seen.append(switch.fp32_precision)
         return convolve(conv, x)
 
     monkeypatch.setattr(torch.nn.Conv2d, 'forward', forward)
     model(next(project.data.rglob('*.jpg')))
-    assert set(seen) == {False}
-    assert torch.backends.cudnn.allow_tf32
+    assert (set(seen), switch.fp32_precision) == ({'ieee'}, 'bf16')

@@ -5,13 +5,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lct_mm import InputError, Predictor
+from lct_mm.datasets.image_reader import ImageReader
 from lct_mm.tasks import CLASSIFICATION, DETECTION, SEGMENTATION
 
 
 class Threshold:
     """Segments by brightness, and finds the bright spots that fill a twentieth of its view."""
 
-    classes, palette, color_type, batch_size = ('a', 'b'), [(0, 0, 0)] * 2, 'color', 3
+    classes, palette, batch_size = ('a', 'b'), [(0, 0, 0)] * 2, 3
+    reader, channels = ImageReader(), 3
 
     def __init__(self, task):
         self.task = task

@@ -9,6 +9,7 @@ from mmengine import Config
 
 from ...backbone_names import BACKBONES, MMPRETRAIN_PEERS, TIMM_PEERS
 from ...configuration.reading import read_config
+from ...configuration.stated_settings import OUR_SETTINGS
 from ...errors import InputError
 from ...inference.loading import TrainedModel, open_model
 from ...inference.pipeline import ImagePipeline
@@ -38,7 +39,8 @@ def resolve_candidate(
     side = None
     if name in MMPRETRAIN_PEERS:
         path, side = MMPRETRAIN_PEERS[name]
-        source = f'mmpretrain::{path}.py'
+        source = read_config(f'mmpretrain::{path}.py')
+        source.merge_from_dict({key: value for key, (value, _) in OUR_SETTINGS.items()})
     elif name in TIMM_PEERS:
         if not installed('timm'):
             raise InputError(f'{name} comes from timm. Run `pip install timm`.')
