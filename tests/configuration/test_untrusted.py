@@ -127,7 +127,7 @@ def test_damaged_metadata_works_or_gets_one_line(first_run, cli, data):
 
 def test_a_timm_backbone_can_name_no_folder(first_run):
     pytest.importorskip('timm')
-    backbone = dict(type='LcTTimmBackbone', model_name='local-dir:secret')
+    backbone = dict(type='LcTTimmBackbone', model_name='local-dir:secret', out_indices=[1])
     save_edited(
         read_checkpoint(first_run[0].last), ['lct_mm', 'spec', 'model', 'backbone'], backbone
     )

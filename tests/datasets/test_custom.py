@@ -157,7 +157,7 @@ def test_ambiguity_names_the_flag_that_settles_it(tmp_path):
     assert len(read(tmp_path, labels=['inst*']).samples) == 2
     assert len(read(tmp_path, 'voc').samples) == 3
     with pytest.raises(InputError, match='no labels for this task'):
-        read(tmp_path, SEGMENTATION)
+        read(tmp_path, 'masks')
 
 
 def test_voc_xml_with_lists_and_every_finding(tmp_path):
@@ -355,7 +355,8 @@ def test_a_line_may_name_its_folder_and_a_name_may_be_quoted_as_in_a_url(tmp_pat
 
 def test_one_image_is_not_labelled_twice(tmp_path):
     write_voc(tmp_path, ['x/a', 'x/b'])
-    coco(tmp_path / 'result.json', ['x/a.jpg', 'x/b.jpg', 'y/a.jpg'])
+    path = coco(tmp_path / 'result.json', ['x/a.jpg', 'x/b.jpg', 'y/a.jpg'])
+    edit_json(path, lambda content: content['annotations'].pop())
     with pytest.raises(InputError, match='two sets of labels'):
         read(tmp_path, 'coco')
     coco(tmp_path / 'result.json', ['a.jpg', 'b.jpg'])

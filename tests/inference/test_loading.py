@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+from functools import partial
 
 import pytest
 import torch
@@ -213,10 +214,11 @@ def test_the_libraries_own_loaders_check_as_ours_do(trained, finished):
 
 
 @pytest.mark.skipif(not hasattr(torch.backends.cudnn, 'conv'), reason='an older PyTorch')
-def test_fp32_is_not_rounded_and_the_users_setting_returns(finished, monkeypatch):
+def test_fp32_is_not_rounded_and_the_users_setting_returns(finished, monkeypatch, request):
     project, seen, convolve = finished('cls')[0], [], torch.nn.Conv2d.forward
     model, switch = lct_mm.load(project.work, 'cpu'), torch.backends.mkldnn.conv
-    monkeypatch.setattr(switch, 'fp32_precision', 'bf16')
+    request.addfinalizer(partial(setattr, switch, 'fp32_precision', switch.fp32_precision))
+    switch.fp32_precision = 'bf16'
 
     def forward(conv, x):
         seen.append(switch.fp32_precision)

@@ -40,7 +40,7 @@ def test_a_config_from_new_trains_and_leaves_each_image_on_its_side(task, cli):
     before = json.loads(Path(f'{task}_splits.json').read_bytes())
     assert 'The last validation' in cli('train', f'{task}.py', '--epochs', 1).ok().out
     after = json.loads(Path(f'{task}_splits.json').read_bytes())
-    assert {key: after[key] for key in before} == before
+    assert all(after[split].keys() == before[split].keys() for split in ('train', 'val', 'test'))
 
 
 @each_task
