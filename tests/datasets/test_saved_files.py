@@ -38,6 +38,7 @@ def write_labelme(root, labels, kind='rectangle'):
     'table',
     [
         f'sep=,\n{TABLE}',
+        TABLE.replace('.jpg', '.0'),
         f'My pets,\n,\n# May\n{TABLE}',
         f'```csv\n{TABLE}'.replace('\n', '\r'),
         TABLE.replace('big dog', '"big\ndog"'),

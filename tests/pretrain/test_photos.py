@@ -43,3 +43,8 @@ def test_a_broken_photo_is_skipped_but_not_a_folder_of_them(tmp_path):
     assert [crops[i].unique().item() for i in range(2)] == [50, 50]
     with pytest.raises(InputError, match=r'cannot be read, such as .*0\.png'):
         PhotoCrops([photos[:1]], 16, seed=0)[0]
+
+
+def test_a_16_bit_photo_is_not_white(tmp_path):
+    Image.fromarray(np.full((12, 20), 30_000, np.uint16)).save(path := tmp_path / 'a.png')
+    assert PhotoCrops([[path]], 16, seed=0)[0].unique().item() == 117

@@ -72,13 +72,11 @@ def pixel_range(images: Sequence[Fingerprint]) -> tuple[float, float] | None:
     if not (ranges := [image.value_range for image in images if image.value_range]):
         return None
     lowest, highest = np.transpose(ranges)
-    black, white = (
-        np.quantile(lowest, 0.02, method='higher'),
-        np.quantile(highest, 0.98, method='lower'),
-    )
-    return (
-        (float(black), float(white)) if white > black else (float(min(lowest)), float(max(highest)))
-    )
+    black = np.quantile(lowest, 0.02, method='higher')
+    white = np.quantile(highest, 0.98, method='lower')
+    if white <= black:
+        black, white = min(lowest), max(highest)
+    return float(black), float(white)
 
 
 def _readable(result: T | InputError) -> T:

@@ -57,10 +57,9 @@ def class_findings(
         for instance in sample.instances:
             if instance.name not in known and (instance.name, sample.split) not in reported:
                 reported.add((instance.name, sample.split))
-                close = get_close_matches(instance.name, classes, n=1)
-                detail = repr(instance.name) + (
-                    f' (the classes have {close[0]!r})' if close else ''
-                )
+                detail = repr(instance.name)
+                if close := get_close_matches(instance.name, classes, n=1):
+                    detail += f' (the classes have {close[0]!r})'
                 yield Finding(Kind.UNKNOWN_CLASS, name, detail, split=sample.split)
             if instance.ignored:
                 yield Finding(Kind.IGNORED, name, instance.name)

@@ -51,10 +51,8 @@ def _draw(axes: Any, item: Sample, manifest: Manifest) -> set[int]:
     """Returns the labels that it drew."""
     height, width = item.size or (0, 0)
     extent = (0, width, height, 0)
-    axes.imshow(
-        ImageReader(pixel_range=manifest.pixel_range).view(item.image, item.size, SIDE)[..., ::-1],
-        extent=extent,
-    )
+    bgr = ImageReader(pixel_range=manifest.pixel_range).view(item.image, item.size, SIDE)
+    axes.imshow(bgr[..., ::-1], extent=extent)
     if (mask := read_labels(item, manifest, math.ceil(max(height, width) / SIDE))) is not None:
         known = mask < len(manifest.classes)
         axes.imshow(_colour(mask) * np.where(known[..., None], (1, 1, 1, 0.55), 0), extent=extent)
@@ -85,18 +83,15 @@ def read_labels(sample: Sample, manifest: Manifest, step: int = 1) -> np.ndarray
     if not (manifest.paints and sample.size):
         return None
     numbers = {name: label for label, name in enumerate(manifest.classes)}
-    return painting.paint(painting.regions(sample, numbers), sample.size, sample.image)[
-        ::step, ::step
-    ]
+    mask = painting.paint(painting.regions(sample, numbers), sample.size, sample.image)
+    return mask[::step, ::step]
 
 
 def _caption(name: str, manifest: Manifest) -> str:
     """A name that the font cannot draw gives way to its number in the report's table."""
-    return (
-        name
-        if find_font(name) == DEFAULT_FONT or name not in manifest.classes
-        else f'#{manifest.classes.index(name)}'
-    )
+    if _is_legible(name) or name not in manifest.classes:
+        return name
+    return f'#{manifest.classes.index(name)}'
 
 
 def _is_legible(text: str) -> bool:

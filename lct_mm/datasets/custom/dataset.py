@@ -80,9 +80,7 @@ class LcTDataset(BaseDataset):
         self.request, self.record_path = to_request(locals())
         self.split, self.manifest = 'test' if split == 'all' else split, manifest
         count, has_masks = len(metainfo['classes']), self.request.task is SEGMENTATION
-        colours = (
-            palette(count) if has_masks else palette(count + 1)[1:]
-        )  # a black box would not show
+        colours = palette(count) if has_masks else palette(count + 1)[1:]  # no box is black
         metainfo = {'palette': list(map(tuple, colours)), **metainfo}
         super().__init__(data_root=data_root, metainfo=metainfo, **options)
 

@@ -43,11 +43,8 @@ class FileReader:
     def __init__(
         self, root: Path, progress: Progress = no_progress, takes_all_bands: bool = True
     ) -> None:
-        self.cache, self.progress, self.takes_all_bands = (
-            Cache(root, 'files'),
-            progress,
-            takes_all_bands,
-        )
+        self.cache, self.progress = Cache(root, 'files'), progress
+        self.takes_all_bands = takes_all_bands
 
     def images(self, paths: Iterable[Path]) -> dict[Path, Fingerprint | InputError]:
         return self._read(_fingerprint, '', paths, 'Reading images')

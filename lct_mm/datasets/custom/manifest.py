@@ -21,9 +21,9 @@ from ..images import skip_limit
 from . import classes as class_steps
 from . import mask_code, splits
 from .cache import Cache, file_stamp
-from .check import check, pixel_range
+from .check import Checked, check, pixel_range
 from .copies import find_copies
-from .detect import detect, label_sources
+from .detect import Labels, detect, label_sources
 from .fingerprints import FileReader
 from .format_1 import migrate
 from .split_record import Choices, SplitRecord
@@ -93,10 +93,8 @@ def load_manifest(request: Request, record: SplitRecord) -> Manifest:
     paths = chain(*files.by_suffix.values(), files.side_files('*.yaml', '*.yml', '*.txt'))
     state = repr([(str(path), file_stamp(path)) for path in paths])
     stamp = hashlib.sha256(state.encode(errors='replace')).hexdigest()
-    cache, key = (
-        Cache(request.root, 'manifests'),
-        repr((request.root, request.task.name, *list(vars(request).values())[2:])),
-    )
+    cache = Cache(request.root, 'manifests')
+    key = repr(dict(vars(request), task=request.task.name))
     before, manifest = cache.get(key, stamp) or (None, None)
     if not manifest or record not in (before, manifest.record):
         manifest = read_manifest(request, record, files=files)
@@ -124,23 +122,10 @@ def read_manifest(
     if given and labels.is_numbered:
         labels = class_steps.name_numbered_classes(labels, given, paints)
 
-    listed = labels.class_lists[0] if has_masks and labels.class_lists else ClassList([])
-    code = _known_code(request, listed, given) if has_masks else MaskCode()
-    checked = check(labels, files, reader, code)
-    findings = list(labels.findings)
-    if has_masks and request.purpose == 'new' and checked.samples:
-        is_free = not (code.values or code.ignored) and len(given or listed.names) <= 2
-        if is_free and mask_code.are_blurred(checked.samples):
-            findings += [
-                Finding(Kind.BLURRED, files.name(s.mask))
-                for s in checked.samples
-                if s.mask and len(s.pixels) > 2
-            ]
-            options = replace(options, mask_threshold=mask_code.THRESHOLD)
-            checked = check(labels, files, reader, mask_code.stated_code(listed, options))
-        given, code = mask_code.choose_code(
-            checked.samples, listed, options, labels.format == 'jpeg_masks'
-        )
+    if has_masks:
+        checked, given, code = _check_with_masks(request, labels, given, files, reader)
+    else:
+        checked = check(labels, files, reader, code := MaskCode())
 
     sources = SplitSources(labels.samples, files)
     flags, photos = sources.from_flags(options), find_copies(checked.images, reader)
@@ -155,7 +140,7 @@ def read_manifest(
             record, chosen = migrate(labels, checked, sources, chosen, record)
     is_asked = request.purpose in ('new', 'test')
     division = splits.divide(checked, sources, flags, chosen, record, photos, is_asked)
-    findings += [*checked.findings, *sources.findings]
+    findings = [*labels.findings, *checked.findings, *sources.findings]
     findings = [
         *splits.place_faults(findings, sources, [*flags, *chosen], record),
         *division.findings,
@@ -223,6 +208,26 @@ def _list_files(request: Request, choices: Choices | None) -> FileTree:
     return FileTree(request.root, options.labels, options.paths('skip'), choices and choices.labels)
 
 
+def _check_with_masks(
+    request: Request, labels: Labels, classes: list[str], files: FileTree, reader: FileReader
+) -> tuple[Checked, list[str], MaskCode]:
+    """Check the samples, and return them with the classes and the code of their masks."""
+    options, listed = request.options, next(iter(labels.class_lists), ClassList([]))
+    code = _known_code(request, listed, classes)
+    checked = check(labels, files, reader, code)
+    if request.purpose != 'new' or not checked.samples:
+        return checked, classes, code
+    may_be_binary = not (code.values or code.ignored) and len(classes or listed.names) <= 2
+    if may_be_binary and mask_code.are_blurred(checked.samples):
+        masks = [sample.mask for sample in checked.samples if len(sample.pixels) > 2]
+        blurred = [Finding(Kind.BLURRED, files.name(mask)) for mask in masks if mask]
+        options = replace(options, mask_threshold=mask_code.THRESHOLD)
+        checked = check(labels, files, reader, mask_code.stated_code(listed, options))
+        checked = checked._replace(findings=[*checked.findings, *blurred])
+    is_lossy = labels.format == 'jpeg_masks'
+    return checked, *mask_code.choose_code(checked.samples, listed, options, is_lossy)
+
+
 def _known_code(request: Request, listed: ClassList, classes: Sequence[str]) -> MaskCode:
     """Return the masks' code as far as it is known before they are read."""
     options, stated = request.options, mask_code.stated_code(listed, request.options)
@@ -232,12 +237,9 @@ def _known_code(request: Request, listed: ClassList, classes: Sequence[str]) -> 
         own = listed.values or mask_code.default_values(len(listed.names), options.ignore_label)
         by_name = dict(zip(listed.names, own, strict=True))
         return replace(stated, values=[by_name.get(name) for name in classes])
-    usual = (
-        (0, 255)
-        if options.mask_threshold
-        else mask_code.default_values(len(classes), options.ignore_label)
-    )
-    return replace(stated, values=list(options.mask_values or usual))
+    if options.mask_values or options.mask_threshold:
+        return stated
+    return replace(stated, values=mask_code.default_values(len(classes), options.ignore_label))
 
 
 def _in_two_classes(

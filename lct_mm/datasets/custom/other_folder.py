@@ -62,10 +62,8 @@ def read_for_test(
         OURS not in manifest.origins['val'] or (is_same and record.entries)
     )
     if wanted == 'val' and not has_own:
-        manifest, wanted = (
-            read_manifest(replace(request, is_whole=True), SplitRecord(), reader),
-            'test',
-        )
+        manifest = read_manifest(replace(request, is_whole=True), SplitRecord(), reader)
+        wanted = 'test'
     seen = {path for path, image in images.items() if image.digest in trained}
     seen |= _copies_of_training_images(images, record)
     samples = [s._replace(split='test') for s in manifest.of(wanted) if s.image not in seen]
@@ -92,9 +90,8 @@ def _copies_of_training_images(images: dict[Path, Fingerprint], record: SplitRec
     for file, alike in look_alikes(unknown, entries).items():
         path = Path(file)
         alike.sort(key=lambda entry: Path(entry.file).stem != path.stem)
-        for original, image in originals.images(
-            root / e.file for e in alike[:MAX_COMPARISONS]
-        ).items():
+        suspects = originals.images(root / entry.file for entry in alike[:MAX_COMPARISONS])
+        for original, image in suspects.items():
             if (
                 isinstance(image, InputError)
                 or original == path

@@ -114,10 +114,8 @@ def look_alikes(
     """Return, for each image that has any, the entries that it may be a re-saved copy of."""
     if not (images and entries):
         return {}
-    tree, points = (
-        KDTree(as_points([e.sketch for e in entries])),
-        as_points(list(map(sketch, images.values()))),
-    )
+    tree = KDTree(as_points([entry.sketch for entry in entries]))
+    points = as_points([sketch(image) for image in images.values()])
     near = tree.query_ball_point(points, SKETCH_TOLERANCE, p=np.inf)
     return {
         file: [entries[at] for at in found]

@@ -60,22 +60,34 @@ def choose_sources(
             )
             chosen += next(filter(None, own), [])
 
-    stated = _stated(sources, flags, chosen)
+    doubtful = _informative(sources.doubtful_folders(), sources)
+    _ask_if_contradicted(sources, flags, chosen, [*groups, doubtful])
+    if not (flags or _union(sources, chosen, 'val')):
+        for path in sources.unused_files(chain(*found)):
+            raise InputError(
+                f'{path} seems to state a split, and its images cannot be found. {SPLIT_FLAGS}'
+            )
+    return chosen
+
+
+def _ask_if_contradicted(
+    sources: SplitSources,
+    flags: Sequence[SplitSource],
+    chosen: Sequence[SplitSource],
+    groups: Sequence[Sequence[SplitSource]],
+) -> None:
+    """Raise if a source that was not chosen would put an image on the other side."""
+    stated, flagged = _stated(sources, flags, chosen), _union(sources, flags)
     held_out = {**stated['test'], **stated['val']}
     trains = (stated['train'].keys() or sources.under[()]) - held_out.keys() - flagged
-    for group in (*groups, _informative(sources.doubtful_folders(), sources)):
+    for group in groups:
+        own_held_out = _union(sources, group, *HELD_OUT)
         has_own_validation = any(source.split == 'val' for source in group)
         for source in (source for source in group if source not in chosen):
             if source.split in HELD_OUT and (doubted := sources.members(source) & trains):
-                _ask(
-                    min(doubted),
-                    stated['train'].get(min(doubted), 'default'),
-                    source.split,
-                    _origin(source),
-                )
-            doubted = sources.members(source) & held_out.keys() - flagged - _union(
-                sources, group, *HELD_OUT
-            )
+                trainer = stated['train'].get(min(doubted), 'default')
+                _ask(min(doubted), trainer, source.split, _origin(source))
+            doubted = (sources.members(source) & held_out.keys()) - flagged - own_held_out
             if source.split == 'train' and has_own_validation and doubted:
                 _ask(min(doubted), _origin(source), 'scoring', held_out[min(doubted)])
     # Such lists are the folds of a cross-validation, or the splits of several experiments.
@@ -85,13 +97,6 @@ def choose_sources(
             raise InputError(
                 f'{abbreviate(list(lists))} list one split in different ways. {SPLIT_FLAGS}'
             )
-    if not (flags or stated['val']) and (
-        unused := sources.unused_files(s for g in found for s in g)
-    ):
-        raise InputError(
-            f'{unused[0]} seems to state a split, and its images cannot be found. {SPLIT_FLAGS}'
-        )
-    return chosen
 
 
 def divide(
@@ -240,9 +245,8 @@ def _stated(
             sorted(sources.members(source)), f'--{source.split} {source.path}'
         )
     for source in chosen:
-        origin = _origin(source) + '/' * (
-            source.kind == 'path' and (sources.files.root / source.path).is_dir()
-        )
+        is_folder = source.kind == 'path' and (sources.files.root / source.path).is_dir()
+        origin = f'{source.path}/' if is_folder else _origin(source)
         stated[source.split] |= dict.fromkeys(sorted(sources.members(source) - flagged), origin)
     return stated
 

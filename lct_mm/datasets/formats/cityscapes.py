@@ -6,11 +6,7 @@ from .class_lists import read_class_list
 from .file_tree import FileTree
 from .image_index import ImageIndex
 from .options import ReadOptions
-from .records import (
-    ClassList,
-    Reading,
-    Sample,
-)
+from .records import ClassList, Reading, Sample
 
 LABEL_FILE = re.compile(r'_gt(Fine|Coarse)_(\w+)$')
 PHOTO_ENDING = '_leftImg8bit'

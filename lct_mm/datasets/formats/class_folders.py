@@ -10,12 +10,7 @@ from . import class_table
 from .file_tree import FileTree
 from .mask_folders import MASK_ENDING
 from .options import ReadOptions
-from .records import (
-    Instance,
-    Reading,
-    Sample,
-    class_name,
-)
+from .records import Instance, Reading, Sample, class_name
 from .split_names import split_folders, split_name
 
 Parts = tuple[str, ...]

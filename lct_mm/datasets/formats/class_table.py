@@ -6,12 +6,7 @@ from pathlib import Path
 from ...errors import InputError, abbreviate
 from .file_tree import FileTree
 from .options import ReadOptions
-from .records import (
-    Instance,
-    Reading,
-    Sample,
-    class_name,
-)
+from .records import Instance, Reading, Sample, class_name
 from .split_names import split_name
 from .tables import FLAGS, Table, read_image_table, split_column, whole_number
 
@@ -27,11 +22,9 @@ NO_VALUE = re.compile(r'NaN|nan|#?N/A|n/a|#[A-Z/0]+[!?]')
 def read(files: FileTree, options: ReadOptions) -> Reading:
     image_title, class_title = options.columns or (None, None)
     for path in files.labels('.csv', '.tsv'):
-        table = (
-            None
-            if EXAMPLE in path.name.lower()
-            else read_image_table(path, files.index, image_title)
-        )
+        if EXAMPLE in path.name.lower():
+            continue
+        table = read_image_table(path, files.index, image_title)
         if not table or BOX_COLUMNS & {title.lower() for title in table.titles}:
             continue
         columns = _class_columns(table, class_title, path)

@@ -13,15 +13,7 @@ from . import shapes
 from .file_tree import FileTree
 from .findings import Finding, Kind
 from .options import ReadOptions
-from .records import (
-    ClassList,
-    Instance,
-    Reading,
-    Sample,
-    number,
-    stated_name,
-    stated_size,
-)
+from .records import ClassList, Instance, Reading, Sample, number, stated_name, stated_size
 from .split_names import split_name
 
 WITH_AREA = ('box', 'polygon', 'ellipse', 'mask')

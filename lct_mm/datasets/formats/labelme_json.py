@@ -13,15 +13,7 @@ from . import shapes
 from .file_tree import FileTree
 from .findings import Finding, Kind
 from .options import ReadOptions
-from .records import (
-    VOID,
-    Instance,
-    Reading,
-    Sample,
-    number,
-    stated_name,
-    stated_size,
-)
+from .records import VOID, Instance, Reading, Sample, number, stated_name, stated_size
 
 WITHOUT_AREA = ('point', 'points', 'line', 'linestrip')
 

@@ -10,10 +10,7 @@ from .file_tree import FileTree
 from .findings import Finding, Kind
 from .image_index import OTHER_PICTURES, PHOTO_FOLDER, ImageIndex
 from .options import ReadOptions
-from .records import (
-    Reading,
-    Sample,
-)
+from .records import Reading, Sample
 from .split_names import split_name
 
 LOSSLESS = ('.png', '.tif', '.tiff', '.bmp', '.gif')

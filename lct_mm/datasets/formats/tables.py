@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from itertools import dropwhile
+from itertools import dropwhile, product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -44,13 +44,20 @@ def read_image_table(path: Path, index: ImageIndex, title: str | None = None) ->
     def names_image(cell: str) -> bool:
         return index.find(cell, path, strict=False) is not None
 
+    def as_name(cell: str) -> str:
+        """pandas may save the number of the image 7.png as 7.0."""
+        return cell if names_image(cell) else re.sub(r'^(\d+)\.0+$', r'\1', cell)
+
     width = len(rows[0])
-    columns = [at for at in range(width) if any(names_image(row[at]) for row in rows[:PROBED])]
-    titles = [''] * width if any(names_image(rows[0][at]) for at in columns) else rows.pop(0)
+    columns = [at for at in range(width) if any(names_image(as_name(r[at])) for r in rows[:PROBED])]
+    titles = (
+        [''] * width if any(names_image(as_name(rows[0][at])) for at in columns) else rows.pop(0)
+    )
     row_numbers = [
         at
         for at in range(width if any(titles) else 0)
-        if INDEX_COLUMN.fullmatch(titles[at].lower()) and all(row[at].isdigit() for row in rows)
+        if INDEX_COLUMN.fullmatch(titles[at].lower())
+        and all(whole_number(row[at]) is not None for row in rows)
     ]
     # Images that are named by number also match a column of row numbers or of class numbers.
     for is_likely in (
@@ -60,6 +67,8 @@ def read_image_table(path: Path, index: ImageIndex, title: str | None = None) ->
         lambda at: len({row[at] for row in rows}) == len(rows),
     ):
         columns = list(filter(is_likely, columns)) or columns
+    for row, at in product(rows, columns):
+        row[at] = as_name(row[at])
     meanings = {tuple(index.find(row[at], path, False) for row in rows[:PROBED]) for at in columns}
     if len(meanings) > 1:
         raise InputError(

@@ -9,15 +9,7 @@ from .file_tree import FileTree
 from .findings import Finding, Kind
 from .image_index import ImageIndex
 from .options import ReadOptions
-from .records import (
-    ClassList,
-    Instance,
-    Reading,
-    Sample,
-    number,
-    stated_name,
-    stated_size,
-)
+from .records import ClassList, Instance, Reading, Sample, number, stated_name, stated_size
 
 EDGES = ('xmin', 'ymin', 'xmax', 'ymax')
 

@@ -13,14 +13,7 @@ from .class_lists import FORMS, read_yolo_names
 from .file_tree import FileTree, read_description, read_lines
 from .findings import Finding, Kind
 from .options import ReadOptions
-from .records import (
-    ClassList,
-    Instance,
-    Reading,
-    Sample,
-    number,
-    numbered_class,
-)
+from .records import ClassList, Instance, Reading, Sample, number, numbered_class
 
 #: How a label file starts: a class number, then at least four numbers.
 ROW = re.compile(rb'(\xef\xbb\xbf)?\s*\d+(\.0*)?([ \t,;]+[-+.\deE]+){4}')
