@@ -26,7 +26,7 @@ def check_predictions(cli, task, *model, stored='predictions'):
         assert now.keys() >= before.keys()
         if task == 'seg':
             masks = [np.asarray(Image.open(each / before['mask'])) for each in folders]
-            assert (masks[0] == masks[1]).mean() > 0.999
+            assert (masks[0] == masks[1]).mean() > 0.995  # releases of OpenCV resize differently
             continue
         key = 'top' if task == 'cls' else 'detections'
         for expected, found in zip(before[key], now[key], strict=True):

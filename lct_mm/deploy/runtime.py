@@ -27,6 +27,11 @@ def to_onnx(graph: Graph, image: Tensor, nms: bool = True, dynamic_batch: bool =
     """The graph as an ONNX model for images of this shape, still with its raw output."""
     if dynamic_batch and OPSET < 18:
         raise InputError('--dynamic-batch needs PyTorch 2.9 or later. Upgrade it.')
+    if OPSET < 18 and isinstance(graph, Detector) and _works_in_place(graph.decoder):
+        raise InputError(
+            'Exporting this detector needs PyTorch 2.9 or later, since older exporters drop the '
+            'clipping of its boxes. Upgrade it, or export the checkpoint in another environment.'
+        )
     graph = copy.deepcopy(graph)
     gather_attention(graph, image)
     options = dict(dynamic_shapes=({0: BATCH},)) if dynamic_batch else {}
@@ -40,6 +45,11 @@ def to_onnx(graph: Graph, image: Tensor, nms: bool = True, dynamic_batch: bool =
     if nms and graph.nms:
         append_nms(model, graph.nms, graph.size)
     return model
+
+
+def _works_in_place(traced: Any) -> bool:
+    """Return True if a trace has an operator such as ``aten.clamp_``."""
+    return any('_.' in str(node.target) for node in traced.graph.nodes)
 
 
 def network_to_onnx(network: nn.Module, image: Tensor, output_count: int) -> Any:

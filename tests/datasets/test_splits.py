@@ -68,7 +68,7 @@ def test_a_users_split_is_kept_wherever_it_is_stated(tmp_path_factory, layout, w
         manifest = read(root, 'coco' if label else CLASSIFICATION)
     except InputError as error:
         assert not understood
-        assert '--val' in str(error)
+        assert '--skip' in str(error)
         return
     assert {truth[item.image] for item in manifest.of('train')} == {'train'}
     if understood:

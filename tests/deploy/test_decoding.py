@@ -12,6 +12,7 @@ from lct_mm.adapt.backbone.shapes import build_on_meta_device, without_weights
 from lct_mm.configuration.reading import read_config
 from lct_mm.deploy.decoding import check_detector, flatten, nms_settings, trace_decoder
 from lct_mm.deploy.nms import suppress
+from lct_mm.deploy.runtime import OPSET
 
 pytest.importorskip('onnx')
 SIZE = (96, 128)
@@ -47,6 +48,8 @@ def traced(name, strides, **test_cfg):
     ids=lambda each: each.partition('/')[0] if isinstance(each, str) else '',
 )
 def test_traced_candidates_give_the_heads_own_detections(name, strides, test_cfg):
+    if 'yolov3' in name and OPSET < 18:
+        pytest.skip("an older PyTorch cannot trace YOLOv3's decoding")
     head, outputs, decoder = traced(name, strides, **test_cfg)
     for each in flatten(outputs):
         each.normal_()

@@ -13,6 +13,7 @@ from lct_mm.apis.export import export
 from lct_mm.configuration.dummy_data import dummy_batch
 from lct_mm.deploy.agreement import agreement
 from lct_mm.deploy.attention import GatheredAttention
+from lct_mm.deploy.runtime import OPSET
 from lct_mm.models.layers.attention import GroupedAttention
 from lct_mm.models.layers.focus import FocusGroups
 from lct_mm.models.layers.groupings import CrossWindows, LocalWindows
@@ -46,6 +47,8 @@ def test_gathered_attention_is_the_same_function(grouping, size):
     ids=['classifier', 'top-k', 'focus detector', 'BGR segmenter', 'one logit'],
 )
 def test_the_file_predicts_what_the_library_does_at_its_declared_size(task, extra, tmp_path):
+    if OPSET < 18 and ('topk' in extra or task == 'det'):
+        pytest.skip('this needs the newer exporter')
     cfg, model = micro_model(task, tmp_path, extra)
     batch = dummy_batch(get_task(cfg), model, 2, SIZE)
     if task == 'seg':  # or one class would win everywhere
@@ -82,6 +85,8 @@ def test_the_file_predicts_what_the_library_does_at_its_declared_size(task, extr
 
 @pytest.mark.parametrize('task', ['cls', 'det', 'seg'])
 def test_int8_stays_close_and_fp32_scores_as_pytorch_does(task, finished, cli, tmp_path):
+    if OPSET < 18 and task == 'det':
+        pytest.skip('a detector needs the newer exporter')
     project, _ = finished(task)
     out = (
         cli(
@@ -104,6 +109,7 @@ def test_int8_stays_close_and_fp32_scores_as_pytorch_does(task, finished, cli, t
     assert b'QuantizeLinear' in (tmp_path / 'a.onnx').read_bytes()
 
 
+@pytest.mark.skipif(OPSET < 18, reason='a detector needs the newer exporter')
 def test_int8_leaves_attention_and_the_decoding_exact(tmp_path):
     from lct_mm.deploy.graphs import Detector
     from lct_mm.deploy.int8 import quantize
@@ -161,3 +167,11 @@ def test_bad_requests_are_refused(first_run, finished, cli, tmp_path):
     cli('export', project.config, '-o', out, '--int8', tmp_path).refused('holds 0 images')
     cli('export', project.config, '-o', out, '--dynamic-batch', '--batch-size', 2).refused('place')
     assert not list(tmp_path.iterdir())
+
+
+def test_the_older_exporter_is_not_given_a_decoding_that_it_would_change(
+    first_run, tmp_path, monkeypatch
+):
+    monkeypatch.setattr('lct_mm.deploy.runtime.OPSET', 17)
+    with pytest.raises(InputError, match='clipping of its boxes'):
+        export(first_run[0].last, tmp_path / 'a.onnx')

@@ -15,6 +15,7 @@ from lct_mm import InputError
 from lct_mm.checkpoints.io import read_checkpoint
 from lct_mm.datasets.image_reader import ImageReader
 from lct_mm.deploy.preprocessing import describe_pipeline
+from lct_mm.deploy.runtime import OPSET
 from lct_mm.inference.pipeline import ImagePipeline
 from lct_mm.tasks import get_task
 from lct_mm.upstream import installed
@@ -35,6 +36,7 @@ def folder(first_run, tmp_path_factory):
     return folder
 
 
+@pytest.mark.skipif(OPSET < 18, reason='a detector needs the newer exporter')
 def test_the_docs_commands_and_programs_run_and_give_pytorchs_boxes(folder, cli, monkeypatch):
     monkeypatch.chdir(folder)
     scripts = ''.join(text for kind, text in SNIPPETS if kind == 'sh')
@@ -60,6 +62,7 @@ def test_the_docs_commands_and_programs_run_and_give_pytorchs_boxes(folder, cli,
         assert np.allclose(np.array([row[2:] for row in rows], float), expected[0].boxes, atol=1)
 
 
+@pytest.mark.skipif(OPSET < 18, reason='a free batch needs the newer exporter')
 @pytest.mark.parametrize(('task', 'array'), [('cls', 'scores'), ('seg', 'mask')])
 def test_a_file_with_a_free_batch_gives_its_checkpoints_results(task, array, finished, tmp_path):
     project, file = finished(task)[0], tmp_path / 'a.onnx'

@@ -230,7 +230,9 @@ class SplitSources:
                 members[named.split].add(sample.image)
         # A few names such as `test.jpg` say nothing.
         held_out = sum(len(images) for word, images in members.items() if word != 'train')
-        is_meant = ('train' in members and held_out) or 0.05 <= held_out / len(self.samples) <= 0.5
+        training, count = len(members.get('train', ())), len(self.samples)
+        has_training = training > count / 2 or (training and held_out)
+        is_meant = has_training or 0.05 <= held_out / count <= 0.5
         return members if is_meant else {}
 
 
