@@ -57,7 +57,7 @@ def read_frames(path: Path) -> Iterator[tuple[np.ndarray, float]]:
                 stated = time if frame.pts is None else frame.pts * stream.time_base - start
                 time = stated if stated > time else time + step
                 matrix = matrix or _display_matrix(frame)
-                pixels = _to_bgr(frame, stream.sample_aspect_ratio or 1)
+                pixels = _to_bgr(frame, stream.sample_aspect_ratio or Fraction(1))
                 yield _transformed(pixels, matrix), round(float(time), 4)
         if time < 0 or end + MISSING_FRAMES * step < _stated_duration(stream) or _is_cut_avi(path):
             raise InputError(
