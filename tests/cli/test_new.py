@@ -232,3 +232,9 @@ def test_another_folder_is_scored_less_its_training_images_with_classes_by_name(
     write(other / 'labels/2.xml', '<annotation><object>')
     cli('test', work, '--data-root', other).refused('2.xml')
     cli('test', work, '--data-root', other, '--format', 'yolo').ok()
+
+    shutil.copytree(data / 'images', exported := tmp_path / 'exported')
+    shape = dict(label='cat', points=[[1, 2], [8, 9]], shape_type='rectangle')
+    for index in range(10):
+        write(exported / f'{index}.json', json.dumps(dict(shapes=[shape])))
+    assert 'Scoring 2 images' in cli('test', work, '--data-root', exported).ok().out

@@ -6,9 +6,11 @@ from pathlib import Path
 
 from ...errors import InputError
 from ...progress import Progress
+from ..formats import FORMATS
 from ..formats.file_tree import FileTree
 from ..formats.findings import Finding, Kind
 from ..formats.options import ReadOptions
+from ..formats.records import Sample
 from .copies import are_copies
 from .fingerprints import FileReader, Fingerprint
 from .manifest import Manifest, Request, read_manifest
@@ -48,10 +50,11 @@ def read_for_test(
     trained = {*trained_on, *(d for d, entry in record.entries.items() if entry.split == 'train')}
     is_same = 2 * len(trained & {image.digest for image in images.values()}) >= len(trained)
     is_same &= bool(trained) or not files.is_one_split
-    if is_same and not flags and (record.entries or not trained):
+    has_same_layout = is_same and _has_recorded_labels(request, record)
+    if has_same_layout and not flags and (record.entries or not trained):
         return None
     options = request.options
-    if not is_same:
+    if not has_same_layout:
         options = ReadOptions(**{name: getattr(options, name) for name in MODEL_OPTIONS})
     purpose = 'config' if 'mask_values' in flags else 'test'
     request = replace(request, options=replace(options, **flags), purpose=purpose)
@@ -77,6 +80,15 @@ def read_for_test(
         raise InputError(f'Every image in {request.root} was trained on. Give other images.')
     origins = [str(request.root) if o == '--test .' else o for o in manifest.origins[wanted]]
     return replace(manifest, samples=samples, findings=findings, origins=dict(test=origins))
+
+
+def _has_recorded_labels(request: Request, record: SplitRecord) -> bool:
+    """Return False where the same photos come with their labels in another format or place."""
+    options = request.options
+    if not (record.choices and options.format):
+        return True
+    files = FileTree(request.root, options.labels, options.paths('skip'), record.choices.labels)
+    return any(isinstance(entry, Sample) for entry in FORMATS[options.format].read(files, options))
 
 
 def _copies_of_training_images(images: dict[Path, Fingerprint], record: SplitRecord) -> set[Path]:
