@@ -197,6 +197,15 @@ def test_a_pickle_that_calls_a_function_is_refused(payload, tmp_path):
 
 
 @safe_only
+def test_a_file_that_the_user_put_into_the_download_cache_stays(url, tmp_path):
+    (cached := tmp_path / 'cache/hub/checkpoints/weights.pth').parent.mkdir(parents=True)
+    torch.save({'meta': Calls(os.mkdir, str(tmp_path / 'ran'))}, cached)
+    with pytest.raises(pickle.UnpicklingError):
+        CheckpointLoader.load_checkpoint(url, 'cpu')
+    assert cached.exists()
+
+
+@safe_only
 def test_a_url_gets_the_safe_unpickler_too(url, tmp_path, first_run):
     marker, path = tmp_path / 'ran', tmp_path / 'weights.pth'
     torch.save({'meta': Calls(os.mkdir, str(marker))}, path)
