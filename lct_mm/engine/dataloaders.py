@@ -46,8 +46,8 @@ def build_loader(
     Args:
         loader_cfg: Its config.
         training: Whether it is for training, where a few unreadable images are skipped.
-        fast: Allow the speed-ups that draw other random numbers: SSD's faster crop, and no more
-            workers than cores.
+        fast: Allow the speed-ups that change pixels or random draws: the faster augmentations,
+            and no more workers than cores.
         **seeding: The ``seed`` and ``diff_rank_seed`` of mmengine's ``build_dataloader``.
     """
     name = 'training' if training else 'evaluation'

@@ -86,11 +86,9 @@ def test_a_stock_config_matches_its_librarys_train_script(library, cli, tmp_path
     monkeypatch.setenv('LOCAL_RANK', '0')
     runpy.run_path(str(script), run_name='__main__')
     assert len(losses(tmp_path / 'ours')) >= 3
-    torch.testing.assert_close(
-        *(losses(tmp_path / n) for n in ('ours', 'theirs')), rtol=1e-6, atol=0
-    )
+    assert losses(tmp_path / 'ours') == losses(tmp_path / 'theirs')
     ours, theirs = (read_checkpoint(tmp_path / name / 'epoch_1.pth') for name in ('ours', 'theirs'))
-    torch.testing.assert_close(ours['state_dict'], theirs['state_dict'], rtol=0, atol=1e-6)
+    torch.testing.assert_close(ours['state_dict'], theirs['state_dict'], rtol=0, atol=0)
 
 
 def test_the_saved_config_says_what_ran(first_run):

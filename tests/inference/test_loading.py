@@ -38,13 +38,14 @@ def test_every_form_of_a_model_predicts_and_scores_alike(task, finished, cli, tm
     (best,) = work.glob('best_*')
     lct_mm.strip_checkpoint(best, 'stripped.pth')
     image, found, scored = next(project.data.rglob('*.jpg')), [], []
+    singly = '--cfg-options', 'test_dataloader.batch_size=1'  # other batches round differently
     for model in ([project.config, best], [work], [best], ['stripped.pth']):
         cli('predict', *model, image, '--score-thr', 0, '--overwrite').ok()
         found.append(json.loads((tmp_path / 'predictions/predictions.json').read_text()))
-        scored.append(scores(cli('test', *model, '--data-root', project.data))[0])
+        scored.append(scores(cli('test', *model, '--data-root', project.data, *singly))[0])
     assert found == found[:1] * 4
     assert scored == scored[:1] * 4
-    assert scores(cli('test', best))[0] == scored[0]
+    assert scores(cli('test', best, *singly))[0] == scored[0]
     cli('test', 'stripped.pth').refused('--data-root')
 
 

@@ -11,9 +11,9 @@ REPLACED = {
     'mmseg': ('.segmentation', ('RandomCrop', 'PhotoMetricDistortion')),
 }
 
-
-#: Its fast form draws other random numbers. All others give the same pixels under one seed.
-OTHER_DRAWS = 'MinIoURandomCrop'
+#: Only this fast form gives the very same pixels under one seed. The other crop draws other
+#: random numbers, and the colour transforms round differently.
+EXACT = 'RandomCrop'
 
 
 def speed_up_pipelines(dataset: Any, same_pixels: bool = False) -> None:
@@ -22,5 +22,5 @@ def speed_up_pipelines(dataset: Any, same_pixels: bool = False) -> None:
         for step in getattr(getattr(each, 'pipeline', None), 'transforms', ()):
             kind = type(step)
             module, names = REPLACED.get(kind.__module__.partition('.')[0], ('', ()))
-            if kind.__name__ in names and not (same_pixels and kind.__name__ == OTHER_DRAWS):
+            if kind.__name__ in names and (kind.__name__ == EXACT or not same_pixels):
                 step.__class__ = getattr(import_module(module, __name__), f'Fast{kind.__name__}')

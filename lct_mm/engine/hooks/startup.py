@@ -41,7 +41,7 @@ class StartupHook(Hook):
         )
         if not runner.is_fast:
             runner.logger.info(
-                'The speed-ups are only those that give the same results: colour transforms, '
+                'The speed-ups are only those that give the same results: '
                 "mmseg's crop, packed batches, SSD's decoding and COCO's scoring."
             )
         if rate := runner.cfg.optim_wrapper.get('optimizer', {}).get('lr'):
