@@ -20,9 +20,9 @@ from torch import nn
 
 import lct_mm
 from lct_mm import InputError, Result
+from lct_mm.common.console import silence
 from lct_mm.configuration.reading import read_config
 from lct_mm.configuration.shipped import library_configs
-from lct_mm.console import silence
 from lct_mm.inference.loading import TrainedModel, open_model
 from lct_mm.inference.pipeline import ImagePipeline
 

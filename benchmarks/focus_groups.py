@@ -26,8 +26,8 @@ from PIL import Image
 from torch import Tensor, nn
 
 from lct_mm import LcT
+from lct_mm.common.console import silence
 from lct_mm.configuration.overrides import load_config
-from lct_mm.console import silence
 from lct_mm.engine.launch import training_runner
 from lct_mm.models.layers.focus import focus_groups
 

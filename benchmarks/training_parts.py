@@ -18,12 +18,12 @@ import torch
 from mmengine.dataset import pseudo_collate
 from mmengine.registry import DATASETS, init_default_scope
 
+from lct_mm.common.console import silence
+from lct_mm.common.process import keep_freed_memory
 from lct_mm.configuration.building import build_inference_model
 from lct_mm.configuration.overrides import load_config
-from lct_mm.console import silence
 from lct_mm.datasets.transforms import speed_up_pipelines
 from lct_mm.engine.ssd_loss import BatchedSSDLoss
-from lct_mm.process import keep_freed_memory
 
 
 def compare(title: str, unit: int, rounds: int, stock: Callable, fast: Callable) -> None:

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from . import registration
 from .checkpoints.shipped import weights
+from .common.errors import InputError
 from .configuration.shipped import config
-from .errors import InputError
 
 if TYPE_CHECKING:
     from .adapt.backbone.swap import adapt_config

@@ -4,7 +4,7 @@ import pytest
 from helpers import python
 
 import lct_mm
-from lct_mm.backbone_names import SIZES
+from lct_mm.common.backbone_names import SIZES
 from lct_mm.models.arch import ARCHS
 
 

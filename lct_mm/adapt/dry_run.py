@@ -10,9 +10,9 @@ from mmengine import Config
 from mmengine.optim import build_optim_wrapper
 from torch import nn
 
-from ..config_tree import walk
+from ..common.config_tree import walk
+from ..common.console import silence
 from ..configuration.dummy_data import dummy_batch
-from ..console import silence
 from ..tasks import get_task
 
 #: SSD's unpadded levels need the larger ones.

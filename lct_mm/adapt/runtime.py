@@ -1,9 +1,9 @@
 """Makes a written config import this package, and state how it is run."""
 
-from ..config_tree import SPLITS
+from ..common.config_tree import SPLITS
+from ..common.defaults import IMAGE_BACKEND
 from ..configuration.editor import ConfigEditor
 from ..configuration.stated_settings import OUR_SETTINGS, is_loading_step
-from ..defaults import IMAGE_BACKEND
 
 
 def state_runtime(editor: ConfigEditor) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..defaults import DEFAULT_SCORE_THR
+from ..common.defaults import DEFAULT_SCORE_THR
 from ..inference.boxes import areas, overlaps
 from ..inference.results import DetectionResult
 from .base import (

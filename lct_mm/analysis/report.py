@@ -11,7 +11,7 @@ from typing import Any
 
 from PIL import Image
 
-from ..files import atomic_write
+from ..common.files import atomic_write
 from ..inference.results import RESULT_TYPES
 from ..tasks import DETECTION
 from .base import Example, Findings, weakest

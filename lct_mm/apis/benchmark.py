@@ -12,11 +12,11 @@ import torch
 from ..bench.speed import measure, profiling
 from ..bench.speed.candidates import resolve_candidate
 from ..bench.speed.modes import TimingOptions
-from ..devices import default_device
-from ..errors import InputError
-from ..files import atomic_write, check_not_an_input, check_output_path
-from ..process import keep_freed_memory
-from ..progress import Progress, no_progress
+from ..common.devices import default_device
+from ..common.errors import InputError
+from ..common.files import atomic_write, check_not_an_input, check_output_path
+from ..common.process import keep_freed_memory
+from ..common.progress import Progress, no_progress
 
 FORMAT_VERSION = 1
 

@@ -13,10 +13,10 @@ from ..bench.compare.planning import plan_runs
 from ..bench.compare.ranking import Ranking, train_and_rank
 from ..bench.compare.tuning import tune_learning_rate
 from ..bench.speed import measure
+from ..common.devices import check_device, default_device
+from ..common.errors import InputError, abbreviate
+from ..common.out_of_memory import diagnose
 from ..configuration.options import TrainOptions
-from ..devices import check_device, default_device
-from ..errors import InputError, abbreviate
-from ..out_of_memory import diagnose
 
 MARKER = '.lct-mm-comparison'
 

@@ -9,8 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .. import console
 from ..checkpoints.metadata import dataset_meta
+from ..common import console
+from ..common.errors import CONFIG_ERRORS, InputError, library_errors
+from ..common.files import atomic_write, check_not_an_input, check_output_path
 from ..configuration.dummy_data import input_channels
 from ..configuration.validation import check_split
 from ..datasets.images import images_under
@@ -24,8 +26,6 @@ from ..deploy.openvino import OpenVINOSession, import_openvino
 from ..deploy.preprocessing import describe_pipeline
 from ..deploy.runtime import Session, runtime_errors, to_onnx, without_raw
 from ..deploy.scoring import score_backend
-from ..errors import CONFIG_ERRORS, InputError, library_errors
-from ..files import atomic_write, check_not_an_input, check_output_path
 from ..inference.drawing import make_palette
 from ..inference.loading import ModelSource, open_model
 from ..inference.optimize import optimize_for_inference

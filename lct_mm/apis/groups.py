@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ..files import check_output_path
+from ..common.files import check_output_path
 from ..inference.group_maps import GroupMap, draw_group_maps, group_maps
 from ..inference.loading import ModelSource, open_model
 

@@ -9,12 +9,12 @@ from typing import Any
 import torch
 from mmengine.registry import DefaultScope
 
-from .. import console
-from ..defaults import DEFAULT_SCORE_THR, PRECISIONS, RUNTIMES
+from ..common import console
+from ..common.defaults import DEFAULT_SCORE_THR, PRECISIONS, RUNTIMES
+from ..common.errors import InputError
 from ..deploy import require_onnx
 from ..deploy.backend import OnnxBackend
 from ..deploy.converted import OnnxRuntimeSwitch, can_convert
-from ..errors import InputError
 from ..inference.backend import Backend, TorchBackend
 from ..inference.loading import ModelSource, open_model
 from ..inference.predictor import Predictor

@@ -6,6 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from ..adapt.dataset.config import fit_to_data
+from ..common.errors import InputError
+from ..common.files import check_output_path
+from ..common.progress import Progress, no_progress
 from ..configuration.building import build_image_reader
 from ..configuration.editor import ConfigEditor
 from ..configuration.literals import Expression, literal
@@ -19,9 +22,6 @@ from ..datasets.formats.file_tree import RECORD, SHEET
 from ..datasets.formats.findings import Kind
 from ..datasets.formats.options import ReadOptions
 from ..datasets.voc import IGNORE
-from ..errors import InputError
-from ..files import check_output_path
-from ..progress import Progress, no_progress
 from ..tasks import get_task
 
 

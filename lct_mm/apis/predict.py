@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ..common.errors import InputError
+from ..common.fonts import find_font
+from ..common.progress import Progress, no_progress
 from ..deploy.converted import OnnxRuntimeSwitch, can_convert
-from ..errors import InputError
-from ..fonts import find_font
 from ..inference.labels import DATASET, LABEL_WRITERS
 from ..inference.loading import ModelSource
 from ..inference.result_folder import ResultFolder
@@ -16,7 +17,6 @@ from ..inference.results import ClassificationResult, Result
 from ..inference.sources import Unreadable, count_images, is_large
 from ..inference.threads import map_ahead
 from ..inference.writers import PICTURES, RESULTS, PredictionWriter, common_folder
-from ..progress import Progress, no_progress
 from ..tasks import DETECTION, SEGMENTATION
 from .load import load
 

@@ -12,11 +12,11 @@ from mmengine.dist import is_main_process
 
 from ..checkpoints.io import read_checkpoint
 from ..checkpoints.loading import load_model
+from ..common.devices import check_device
+from ..common.errors import InputError
+from ..common.files import lock_work_dir
 from ..configuration.reading import WORK_DIRS
-from ..devices import check_device
 from ..engine.launch import check_launcher
-from ..errors import InputError
-from ..files import lock_work_dir
 from ..pretrain.distiller import Distiller, normalize
 from ..pretrain.options import PretrainOptions
 from ..pretrain.photos import PhotoCrops, find_photos

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from ..checkpoints import metadata
 from ..checkpoints.io import read_checkpoint, write_checkpoint
+from ..common.files import check_output_path
 from ..configuration.model_spec import read_spec
-from ..files import check_output_path
 
 
 def strip_checkpoint(source: str | Path, out: str | Path) -> None:

@@ -6,12 +6,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from .. import console
 from ..analysis.hook import AnalysisHook
 from ..analysis.report import write_report
 from ..checkpoints.io import reading_once
 from ..checkpoints.metadata import read_metadata
-from ..config_tree import sources
+from ..common import console
+from ..common.config_tree import sources
+from ..common.errors import InputError
+from ..common.progress import Progress, no_progress
 from ..configuration.scored_split import choose_split
 from ..datasets.custom.dataset import to_request
 from ..datasets.custom.flags import parse_flags
@@ -19,10 +21,8 @@ from ..datasets.custom.other_folder import read_for_test
 from ..datasets.custom.split_record import SplitRecord
 from ..engine.acceleration import set_inference_precision
 from ..engine.launch import evaluation_runner
-from ..errors import InputError
 from ..inference.loading import ModelSource, TrainedModel, open_model
 from ..inference.outputs import OutputHook
-from ..progress import Progress, no_progress
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,14 @@ from typing import Any
 
 from mmengine import Config
 
-from .. import console
 from ..adapt.backbone.swap import swap_backbone
-from ..backbone_names import SHIPPED_WEIGHTS
 from ..checkpoints.folder import CheckpointFolder
 from ..checkpoints.io import read_checkpoint, reading_once
 from ..checkpoints.metadata import read_metadata
-from ..config_tree import differences, dotted, walk
+from ..common import console
+from ..common.backbone_names import SHIPPED_WEIGHTS
+from ..common.config_tree import differences, dotted, walk
+from ..common.errors import InputError, abbreviate
 from ..configuration.batch import process_count
 from ..configuration.options import OPTIONS_KEY, TrainOptions, apply_options
 from ..configuration.overrides import SETTINGS
@@ -29,7 +30,6 @@ from ..engine.hooks.progress_bar import show_progress
 from ..engine.launch import training_runner
 from ..engine.rehearsal import Projection, rehearse
 from ..engine.runner import LcTRunner
-from ..errors import InputError, abbreviate
 from ..tasks import get_task
 
 #: Settings that say where and how a run is started, and not what it learns.

@@ -13,7 +13,7 @@ from typing import Any
 
 from mmengine.logging import print_log
 
-from ..errors import InputError
+from ..common.errors import InputError
 from .io import DamagedCheckpointError, read_checkpoint
 from .metadata import read_metadata
 

@@ -12,9 +12,9 @@ from typing import Any
 
 import torch
 
-from ..backbone_names import SHIPPED_WEIGHTS
-from ..errors import InputError, as_input_error
-from ..files import atomic_write
+from ..common.backbone_names import SHIPPED_WEIGHTS
+from ..common.errors import InputError, as_input_error
+from ..common.files import atomic_write
 from ..upstream import safe_load
 from . import safetensors_file, shipped
 from .metadata import check_meta

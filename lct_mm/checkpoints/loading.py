@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from ..errors import InputError, abbreviate
+from ..common.errors import InputError, abbreviate
 from . import metadata
 
 State = dict[str, Tensor]

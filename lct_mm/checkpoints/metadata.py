@@ -8,7 +8,7 @@ import numpy as np
 from mmengine.logging import MMLogger
 from torch import nn
 
-from ..errors import MALFORMED, InputError, as_input_error
+from ..common.errors import MALFORMED, InputError, as_input_error
 from ..upstream.load_state_dict import KEY
 from ..upstream.preprocessors import converts_to_rgb
 

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..backbone_names import TIMM
-from ..errors import InputError, summarize
+from ..common.backbone_names import TIMM
+from ..common.errors import InputError, summarize
 from ..upstream.load_state_dict import KEY
 from ..upstream.timm_registry import create_pyramid
 from . import safetensors_file

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from ..backbone_names import SHIPPED_WEIGHTS
-from ..errors import InputError
+from ..common.backbone_names import SHIPPED_WEIGHTS
+from ..common.errors import InputError
 
 
 def weights(name: str) -> str:

@@ -10,10 +10,10 @@ import warnings
 from collections.abc import Sequence
 
 from .. import __version__
-from ..errors import InputError
-from ..library_warnings import LIBRARY_CHATTER
-from ..out_of_memory import diagnose
-from ..process import avoid_full_collections, limit_spinning
+from ..common.errors import InputError
+from ..common.library_warnings import LIBRARY_CHATTER
+from ..common.out_of_memory import diagnose
+from ..common.process import avoid_full_collections, limit_spinning
 from . import (
     adapt,
     benchmark,

@@ -14,8 +14,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ..backbone_names import BACKBONES, PEERS, TIMM
-from ..defaults import PRECISIONS
+from ..common.backbone_names import BACKBONES, PEERS, TIMM
+from ..common.defaults import PRECISIONS
 
 CONFIG_HELP = "a path, a shipped config's bare name, or such as mmdet::retinanet/NAME.py"
 MODEL_HELP = 'a work directory, a checkpoint with or without its config before it, or lct_SIZE'

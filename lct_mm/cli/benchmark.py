@@ -4,8 +4,8 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
-from ..backbone_names import CLASSIFIERS
 from ..bench.speed.options import MODES
+from ..common.backbone_names import CLASSIFIERS
 from . import arguments
 from .printing import print_table, progress_bar
 

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from ..errors import InputError
+from ..common.errors import InputError
 from . import arguments
 from .printing import print_table
 

@@ -6,7 +6,7 @@ from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..errors import abbreviate
+from ..common.errors import abbreviate
 from . import arguments
 from .printing import print_table, progress_bar
 

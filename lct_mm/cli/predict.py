@@ -5,8 +5,8 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from ..defaults import DEFAULT_SCORE_THR, LABEL_FORMATS, RUNTIMES
-from ..errors import InputError, abbreviate
+from ..common.defaults import DEFAULT_SCORE_THR, LABEL_FORMATS, RUNTIMES
+from ..common.errors import InputError, abbreviate
 from . import arguments
 from .printing import progress_bar
 

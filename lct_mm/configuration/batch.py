@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mmengine import Config
 
-from ..errors import InputError
+from ..common.errors import InputError
 from .learning_rate import recipe_batch, scale_lr
 from .origins import Author, author_of, config_files
 from .reading import uses_lct_runner

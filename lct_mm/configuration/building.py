@@ -7,10 +7,10 @@ from mmengine.model import revert_sync_batchnorm
 from mmengine.registry import MODELS, init_default_scope
 from torch import nn
 
-from ..config_tree import sources
-from ..console import silence
+from ..common.config_tree import sources
+from ..common.console import silence
+from ..common.errors import InputError, library_errors
 from ..datasets.image_reader import ImageReader
-from ..errors import InputError, library_errors
 from ..models.backbone import Backbone
 from ..tasks import TASKS, get_task
 

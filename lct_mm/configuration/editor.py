@@ -12,8 +12,8 @@ from typing import Any
 
 from mmengine import Config
 
-from ..config_tree import KeyPath, dotted
-from ..files import atomic_write, check_not_an_input
+from ..common.config_tree import KeyPath, dotted
+from ..common.files import atomic_write, check_not_an_input
 from ..upstream.lazy_config import is_pure_python
 from .literals import Expression, assignment, literal
 from .origins import TITLE, config_files

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from mmengine import Config
 
-from ..config_tree import SPLITS, walk
-from ..console import silence
-from ..errors import InputError, library_errors
+from ..common.config_tree import SPLITS, walk
+from ..common.console import silence
+from ..common.errors import InputError, library_errors
 from ..tasks import DETECTION
 from .building import build_inference_model
 from .dummy_data import input_channels

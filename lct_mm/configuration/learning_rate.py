@@ -2,7 +2,7 @@
 
 from mmengine import Config
 
-from ..errors import InputError
+from ..common.errors import InputError
 from .editor import ConfigEditor
 
 #: The schedulers' settings that are rates, not factors.

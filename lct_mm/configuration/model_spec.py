@@ -9,9 +9,9 @@ from typing import Any
 from mmengine import Config
 
 from ..checkpoints.metadata import read_metadata
-from ..config_tree import sources, walk
-from ..defaults import IMAGE_BACKEND
-from ..errors import InputError
+from ..common.config_tree import sources, walk
+from ..common.defaults import IMAGE_BACKEND
+from ..common.errors import InputError
 from ..tasks import TASKS
 from .image_size import input_side
 from .literals import parse_assignments

@@ -8,8 +8,8 @@ from typing import Any
 
 from mmengine import Config
 
-from ..config_tree import KeyPath
-from ..errors import InputError
+from ..common.config_tree import KeyPath
+from ..common.errors import InputError
 from ..upstream import installed
 from .batch import plan_batch
 from .editor import ConfigEditor

@@ -9,8 +9,8 @@ from typing import Any
 from mmengine import Config
 from mmengine.runner import Runner
 
-from ..config_tree import SPLITS, sources, walk
-from ..errors import InputError, library_errors
+from ..common.config_tree import SPLITS, sources, walk
+from ..common.errors import InputError, library_errors
 from .reading import default_work_dir, read_config, uses_lct_runner
 
 #: The top-level keys that have any effect. All others are only variables of the config's file.

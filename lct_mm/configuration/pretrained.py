@@ -7,9 +7,9 @@ import torch
 from mmengine import Config
 
 from .. import models
-from ..backbone_names import AUTO, BACKBONES, SHIPPED_DETECTORS
-from ..config_tree import KeyPath, differences, walk
-from ..errors import InputError
+from ..common.backbone_names import AUTO, BACKBONES, SHIPPED_DETECTORS
+from ..common.config_tree import KeyPath, differences, walk
+from ..common.errors import InputError
 from ..tasks import CLASSIFICATION
 from .editor import ConfigEditor
 from .reading import WORK_DIRS, paper_config, read_config, uses_lct_runner

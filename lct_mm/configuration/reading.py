@@ -8,9 +8,9 @@ from typing import Any
 
 from mmengine import Config
 
-from ..backbone_names import SHIPPED_WEIGHTS
-from ..config_tree import walk
-from ..errors import InputError, summarize
+from ..common.backbone_names import SHIPPED_WEIGHTS
+from ..common.config_tree import walk
+from ..common.errors import InputError, summarize
 from ..tasks import Task
 from ..upstream import LIBRARIES
 from ..upstream.lazy_config import is_pure_python

@@ -6,8 +6,8 @@ from typing import Any
 from mmengine import Config
 
 from ..checkpoints.folder import CheckpointFolder
-from ..errors import InputError
-from ..files import atomic_write
+from ..common.errors import InputError
+from ..common.files import atomic_write
 from .literals import assignment
 from .origins import SAVED_HEADER
 from .reading import read_config

@@ -5,8 +5,8 @@ import math
 from mmengine import Config
 from mmengine.registry import DATASETS, init_default_scope
 
-from ..console import silence
-from ..errors import library_errors
+from ..common.console import silence
+from ..common.errors import library_errors
 from .batch import divides_batch, plan_batch
 from .editor import ConfigEditor
 from .learning_rate import follow_batch_size, recipe_batch, set_lr

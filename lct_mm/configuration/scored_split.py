@@ -4,8 +4,8 @@ import copy
 
 from mmengine import Config
 
-from ..config_tree import sources
-from ..errors import InputError
+from ..common.config_tree import sources
+from ..common.errors import InputError
 
 
 def choose_split(cfg: Config, split: str | None) -> None:

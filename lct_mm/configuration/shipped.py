@@ -4,7 +4,7 @@ from difflib import get_close_matches
 from importlib.util import find_spec
 from pathlib import Path
 
-from ..errors import InputError
+from ..common.errors import InputError
 from ..upstream import LIBRARIES
 
 

@@ -10,10 +10,10 @@ from typing import Literal, NamedTuple
 
 from mmengine import Config
 
-from ..backbone_names import DEFAULT_WEIGHTS, TIMM
 from ..checkpoints.io import absolute_source, is_weights_name
-from ..config_tree import walk
-from ..errors import InputError
+from ..common.backbone_names import DEFAULT_WEIGHTS, TIMM
+from ..common.config_tree import walk
+from ..common.errors import InputError
 from ..tasks import CLASSIFICATION, get_task
 from . import pretrained as weights
 from .batch import intended_batch

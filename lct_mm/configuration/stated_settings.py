@@ -8,8 +8,8 @@ from typing import Any
 
 from mmengine import Config
 
-from ..config_tree import walk
-from ..defaults import IMAGE_BACKEND
+from ..common.config_tree import walk
+from ..common.defaults import IMAGE_BACKEND
 from .origins import OLD_TITLE, SAVED_HEADER, config_files
 
 #: Each setting's value in our configs, and what it does.

@@ -12,7 +12,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError
+from ..common.errors import InputError
 from ..tasks import TASKS
 from ..upstream import LIBRARIES, installed
 from ..upstream.registries import find_registered

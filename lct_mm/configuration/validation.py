@@ -4,9 +4,9 @@ from pathlib import Path
 
 from mmengine import Config
 
-from ..config_tree import walk
+from ..common.config_tree import walk
+from ..common.errors import InputError
 from ..datasets import checks
-from ..errors import InputError
 
 
 def check_split(cfg: Config, split: str) -> None:

@@ -9,8 +9,8 @@ from mmcv.transforms import LoadImageFromFile
 from mmengine.dataset import BaseDataset
 from mmengine.registry import DATASETS
 
-from ..config_tree import sources
-from ..errors import MALFORMED, InputError, abbreviate, as_input_error
+from ..common.config_tree import sources
+from ..common.errors import MALFORMED, InputError, abbreviate, as_input_error
 from .images import DATA_ROOT_REMEDY
 from .loaders import CheckedLoader, ImageLoader
 

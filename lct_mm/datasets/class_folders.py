@@ -7,7 +7,7 @@ from mmengine.dataset import BaseDataset
 from mmengine.logging import MMLogger
 from mmengine.registry import DATASETS
 
-from ..errors import InputError, abbreviate
+from ..common.errors import InputError, abbreviate
 from .images import DATA_ROOT_REMEDY, images_under, warn_of_passed_over
 from .listing import is_hidden
 

@@ -12,7 +12,7 @@ import numpy as np
 from mmcv.transforms import BaseTransform
 from mmengine.registry import DATASETS, TRANSFORMS
 
-from ..errors import MALFORMED, InputError, abbreviate, as_input_error
+from ..common.errors import MALFORMED, InputError, abbreviate, as_input_error
 from .formats.shapes import to_mask
 from .voc import CLASSES, IGNORE, VOCClassesDataset
 

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from PIL import ExifTags, Image, TiffImagePlugin
 
-from ..errors import InputError
+from ..common.errors import InputError
 
 with suppress(ImportError):
     import pillow_heif

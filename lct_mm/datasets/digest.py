@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ..config_tree import sources
+from ..common.config_tree import sources
 
 #: These keys tell where a sample lies, and not what it is.
 PLACES = ('img_path', 'seg_map_path', 'xml_path', 'img_id', 'sample_idx')

@@ -10,8 +10,8 @@ import mmcv
 import numpy as np
 from PIL import Image
 
-from ..defaults import IMAGE_BACKEND
-from ..errors import InputError, as_input_error
+from ..common.defaults import IMAGE_BACKEND
+from ..common.errors import InputError, as_input_error
 from .decoding import IMAGE_ERRORS, all_bands, frames, has_extra_band, open_image, render
 
 #: Height and width.

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from mmengine.logging import print_log
 
-from ..errors import abbreviate
+from ..common.errors import abbreviate
 from .decoding import READABLE_SUFFIXES
 from .listing import PASSED_OVER, suffix_of, walk
 

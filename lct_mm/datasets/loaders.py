@@ -10,7 +10,7 @@ from mmengine import fileio
 from mmengine.dist import is_main_process
 from mmengine.logging import MMLogger
 
-from ..errors import InputError
+from ..common.errors import InputError
 from .decoding import open_image
 from .image_reader import ImageReader
 from .images import skip_limit

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..config_tree import sources
-from ..errors import InputError, abbreviate
-from ..process import usable_cores
+from ..common.config_tree import sources
+from ..common.errors import InputError, abbreviate
+from ..common.process import usable_cores
 from .decoding import frames, open_image
 from .voc import IGNORE
 

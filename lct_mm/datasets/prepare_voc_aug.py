@@ -10,9 +10,9 @@ from PIL import Image
 from scipy.io import loadmat
 from scipy.io.matlab import MatReadError
 
-from ..errors import MALFORMED, InputError, abbreviate, as_input_error
-from ..files import atomic_write
-from ..process import usable_cores
+from ..common.errors import MALFORMED, InputError, abbreviate, as_input_error
+from ..common.files import atomic_write
+from ..common.process import usable_cores
 from .voc import palette
 from .voc_aug import AUG_MASKS, IMAGES, LISTS, MASKS, read_ids, training_ids
 

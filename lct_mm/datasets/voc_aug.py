@@ -5,7 +5,7 @@ from typing import Any
 
 from mmengine.registry import DATASETS
 
-from ..errors import InputError
+from ..common.errors import InputError
 from .voc import VOCClassesDataset
 
 IMAGES, MASKS, AUG_MASKS = 'JPEGImages', 'SegmentationClass', 'SegmentationClassAug'

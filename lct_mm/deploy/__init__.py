@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..errors import InputError
+from ..common.errors import InputError
 from ..upstream import installed
 
 ONNX_PACKAGES = ('onnx', 'onnxruntime', 'onnxscript')

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..common.errors import InputError, as_input_error
 from ..datasets.image_reader import ImageReader
-from ..errors import InputError, as_input_error
 from ..inference.backend import resize_mask
 from ..tasks import CLASSIFICATION, SEGMENTATION
 from . import nms, require_onnx

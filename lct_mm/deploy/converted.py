@@ -19,10 +19,10 @@ from mmengine.logging import print_log
 from platformdirs import user_cache_path
 from torch import Tensor, nn
 
-from .. import console
+from ..common import console
+from ..common.errors import CONFIG_ERRORS, InputError, summarize
+from ..common.files import atomic_write
 from ..engine.network import Network
-from ..errors import CONFIG_ERRORS, InputError, summarize
-from ..files import atomic_write
 from ..inference.backend import TorchBackend
 from ..upstream import installed
 from . import ONNX_PACKAGES

@@ -9,7 +9,7 @@ from mmengine import ConfigDict
 from torch import Tensor, nn
 from torch.fx.experimental.proxy_tensor import make_fx
 
-from ..errors import InputError, library_errors
+from ..common.errors import InputError, library_errors
 from ..upstream.dense_head import fixed_shapes
 
 REMEDY = 'Export a one-stage detector, such as SSD, RetinaNet, FCOS or YOLOX.'

@@ -7,8 +7,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..checkpoints.metadata import normalization
+from ..common.errors import InputError
 from ..configuration.dummy_data import input_channels
-from ..errors import InputError
 from ..tasks import CLASSIFICATION, DETECTION, SEGMENTATION
 from ..tasks.base import Task
 from .decoding import check_detector, flatten, nms_settings, trace_decoder

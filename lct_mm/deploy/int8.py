@@ -8,7 +8,7 @@ from typing import Any
 
 from torch import Tensor
 
-from ..console import silence
+from ..common.console import silence
 from .bias_correction import round_convolutions
 from .runtime import INPUT
 

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from ..errors import MALFORMED, InputError, as_input_error
+from ..common.errors import MALFORMED, InputError, as_input_error
 from ..inference.drawing import Colour, make_palette
 from ..tasks import TASKS
 from ..tasks.base import Task

@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..errors import InputError, as_input_error
-from ..files import atomic_write
+from ..common.errors import InputError, as_input_error
+from ..common.files import atomic_write
 from ..upstream import installed
 from . import require_onnx
 

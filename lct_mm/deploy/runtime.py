@@ -11,8 +11,8 @@ import torch
 from mmengine.utils import digit_version
 from torch import Tensor, nn
 
-from ..console import silence
-from ..errors import InputError, as_input_error, library_errors
+from ..common.console import silence
+from ..common.errors import InputError, as_input_error, library_errors
 from .attention import gather_attention
 from .graphs import Detector, Graph
 from .nms import append_nms

@@ -5,7 +5,7 @@ from typing import Any
 
 from mmengine.evaluator import Evaluator
 
-from .. import console
+from ..common import console
 from ..engine import checks, dataloaders
 from ..engine.evaluation import speed_up_metrics
 from ..inference.backend import Backend

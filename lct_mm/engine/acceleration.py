@@ -7,7 +7,7 @@ import torch
 from mmengine.utils import apply_to
 from torch import Tensor, nn
 
-from ..defaults import PRECISIONS
+from ..common.defaults import PRECISIONS
 from ..models.layout import keep_channels_last
 from .segmentation_loss import FastSegmentationLoss, has_standard_segmentation_loss
 from .ssd_loss import BatchedSSDLoss, has_standard_ssd_loss

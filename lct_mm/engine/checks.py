@@ -7,11 +7,11 @@ from torch import nn
 from torch.utils.data import DataLoader
 
 from ..checkpoints.metadata import dataset_meta
+from ..common.errors import InputError, abbreviate
 from ..configuration.building import HEADS
 from ..configuration.dummy_data import input_channels
 from ..datasets.checks import check_channels
 from ..datasets.masks import check_masks
-from ..errors import InputError, abbreviate
 from ..upstream.batch_norm import BatchNorm
 
 

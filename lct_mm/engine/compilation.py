@@ -10,7 +10,7 @@ from mmengine.hooks import Hook
 from mmengine.logging import print_log
 from torch import Tensor
 
-from ..errors import InputError, library_errors
+from ..common.errors import InputError, library_errors
 from .network import Network
 
 #: Earlier versions cannot compile mmengine's modules as one graph.

@@ -7,10 +7,10 @@ from typing import Any
 from mmengine.runner import Runner
 from torch.utils.data import DataLoader
 
+from ..common.errors import InputError, library_errors
+from ..common.process import usable_cores
 from ..datasets import checks
 from ..datasets.transforms import speed_up_pipelines
-from ..errors import InputError, library_errors
-from ..process import usable_cores
 from .packed_batches import PackingCollate
 
 #: Each worker holds a copy of the annotations, so more would cost much memory for little gain.

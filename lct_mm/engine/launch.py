@@ -7,10 +7,10 @@ from pathlib import Path
 from mmengine import Config
 
 from ..checkpoints.io import read_checkpoint
+from ..common.devices import check_device
+from ..common.errors import InputError, library_errors
 from ..configuration.batch import process_count
 from ..configuration.validation import check_split
-from ..devices import check_device
-from ..errors import InputError, library_errors
 from .runner import LcTRunner
 
 

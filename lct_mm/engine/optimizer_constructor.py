@@ -6,7 +6,7 @@ from mmengine.optim import DefaultOptimWrapperConstructor
 from mmengine.registry import OPTIM_WRAPPER_CONSTRUCTORS
 from torch import nn
 
-from ..console import silence
+from ..common.console import silence
 
 
 @OPTIM_WRAPPER_CONSTRUCTORS.register_module()

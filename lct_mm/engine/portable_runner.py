@@ -10,8 +10,8 @@ from mmengine.logging import MMLogger
 from mmengine.model import revert_sync_batchnorm
 from torch import nn
 
-from .. import console
-from ..devices import check_device, default_device, limit_threads
+from ..common import console
+from ..common.devices import check_device, default_device, limit_threads
 from ..upstream import cpu_ddp
 from ..upstream.runner import BaseRunner
 

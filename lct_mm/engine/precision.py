@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from mmengine import Config
 from torch import nn
 
-from ..defaults import PRECISIONS
-from ..devices import supports_bf16
-from ..errors import InputError
+from ..common.defaults import PRECISIONS
+from ..common.devices import supports_bf16
+from ..common.errors import InputError
 from ..models.backbone import Backbone
 
 AMP_KEYS = ('loss_scale', 'dtype', 'use_fsdp')

@@ -16,8 +16,8 @@ from mmengine.dist import all_gather_object, is_main_process
 from mmengine.hooks import Hook
 from torch.utils.data import DataLoader
 
-from ..errors import InputError
-from ..process import peak_memory_bytes
+from ..common.errors import InputError
+from ..common.process import peak_memory_bytes
 from .hooks.short_runs import refresh_statistics
 from .runner import LcTRunner
 from .timetable import Work

@@ -15,11 +15,15 @@ from mmengine.runner import Runner
 from torch import nn
 from torch.utils.data import DataLoader
 
-from .. import console
 from ..checkpoints import metadata
 from ..checkpoints.io import forget_checkpoint, read_checkpoint
 from ..checkpoints.loading import load_model, transfer
-from ..config_tree import SPLITS
+from ..common import console
+from ..common.config_tree import SPLITS
+from ..common.devices import full_fp32
+from ..common.errors import InputError, library_errors
+from ..common.files import atomic_write, lock_work_dir
+from ..common.process import keep_freed_memory
 from ..configuration import pretrained
 from ..configuration.batch import BatchPlan, plan_batch
 from ..configuration.building import build_model
@@ -28,11 +32,7 @@ from ..configuration.reading import uses_lct_runner
 from ..configuration.saved import LiteralConfig, save_config
 from ..configuration.validation import check_split
 from ..configuration.warm_up import has_room, shorten_warm_up
-from ..devices import full_fp32
-from ..errors import InputError, library_errors
-from ..files import atomic_write, lock_work_dir
 from ..models.layout import keep_channels_last
-from ..process import keep_freed_memory
 from ..upstream import iter_resume
 from ..upstream.data_workers import stop_workers
 from . import checks, dataloaders

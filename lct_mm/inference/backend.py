@@ -10,12 +10,12 @@ import torch
 from mmengine.registry import DATASETS
 
 from ..checkpoints.metadata import dataset_meta
+from ..common.devices import check_device, default_device, full_fp32
+from ..common.errors import InputError, library_errors
 from ..configuration.dummy_data import input_channels
 from ..datasets.image_reader import ImageReader
-from ..devices import check_device, default_device, full_fp32
 from ..engine.acceleration import set_inference_precision
 from ..engine.ssd_decoding import raise_threshold
-from ..errors import InputError, library_errors
 from ..tasks import SEGMENTATION
 from ..tasks.base import Task
 from .drawing import Colour, make_palette

@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from ..fonts import DEFAULT_FONT, find_font
+from ..common.fonts import DEFAULT_FONT, find_font
 
 Colour = tuple[int, int, int]
 

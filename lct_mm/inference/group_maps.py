@@ -9,8 +9,8 @@ import torch
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
-from ..errors import InputError
-from ..files import atomic_write
+from ..common.errors import InputError
+from ..common.files import atomic_write
 from ..models.layers.focus import FocusGroups, focus_groups, stretched
 from .loading import TrainedModel
 

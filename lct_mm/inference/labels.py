@@ -11,8 +11,8 @@ import numpy as np
 import yaml
 from PIL import Image
 
+from ..common.files import atomic_write
 from ..datasets.images import IMAGE_SUFFIXES
-from ..files import atomic_write
 from .results import Result
 from .writers import OutputNames, save_picture
 

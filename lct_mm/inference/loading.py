@@ -13,6 +13,7 @@ from mmengine.logging import print_log
 
 from ..checkpoints.io import read_checkpoint, reading_once
 from ..checkpoints.loading import load_model
+from ..common.errors import MALFORMED, InputError, as_input_error
 from ..configuration.building import build_inference_model
 from ..configuration.editor import ConfigEditor
 from ..configuration.image_size import input_side, set_image_size
@@ -21,7 +22,6 @@ from ..configuration.overrides import apply_overrides
 from ..configuration.reading import WORK_DIRS, default_work_dir, is_config, read_config
 from ..configuration.saved import read_work_dir
 from ..configuration.stated_settings import inherit_reader
-from ..errors import MALFORMED, InputError, as_input_error
 from ..tasks import get_task
 from ..tasks.base import Task
 

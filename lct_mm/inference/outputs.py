@@ -9,9 +9,9 @@ from mmengine.hooks import Hook
 from mmengine.registry import METRICS
 from mmengine.runner import Runner
 
+from ..common.defaults import DEFAULT_SCORE_THR
+from ..common.errors import InputError
 from ..configuration.building import build_image_reader
-from ..defaults import DEFAULT_SCORE_THR
-from ..errors import InputError
 from ..tasks import DETECTION, SEGMENTATION, Task
 from .drawing import make_palette, side_by_side
 from .results import RESULT_TYPES, DetectionResult

@@ -6,10 +6,10 @@ import numpy as np
 from mmengine import Config
 from mmengine.dataset import Compose, pseudo_collate
 
-from ..config_tree import sources
+from ..common.config_tree import sources
+from ..common.errors import InputError, library_errors
 from ..configuration.dummy_data import input_channels
 from ..datasets.image_reader import ImageReader
-from ..errors import InputError, library_errors
 
 #: The height and width of an ordinary photo.
 PHOTO = (480, 640)

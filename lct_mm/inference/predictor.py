@@ -13,10 +13,10 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from ..common.defaults import DEFAULT_SCORE_THR, MIN_TILE
+from ..common.errors import InputError
+from ..common.process import usable_cores
 from ..datasets.decoding import IMAGE_ERRORS
-from ..defaults import DEFAULT_SCORE_THR, MIN_TILE
-from ..errors import InputError
-from ..process import usable_cores
 from ..tasks import CLASSIFICATION, DETECTION
 from . import tiles
 from .backend import Backend

@@ -4,8 +4,8 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
+from ..common.errors import MALFORMED, InputError, abbreviate, as_input_error
 from ..datasets.images import IMAGE_SUFFIXES, images_under
-from ..errors import MALFORMED, InputError, abbreviate, as_input_error
 from .labels import DATASET
 from .sources import find_files
 from .video import VIDEO_SUFFIXES

@@ -11,10 +11,10 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from ..common.errors import InputError, as_input_error
 from ..datasets.decoding import IMAGE_ERRORS, open_image, render, to_8_bits
 from ..datasets.image_reader import ImageReader
 from ..datasets.images import images_under
-from ..errors import InputError, as_input_error
 from .video import VIDEO_SUFFIXES, count_frames, is_video, read_frames
 
 LARGE_PIXELS = 10_000_000

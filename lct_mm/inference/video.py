@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from ..errors import InputError, as_input_error
+from ..common.errors import InputError, as_input_error
 from ..upstream import installed
 
 VIDEO_SUFFIXES = (

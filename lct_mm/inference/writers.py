@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from ..errors import InputError
-from ..files import atomic_write, shortened
+from ..common.errors import InputError
+from ..common.files import atomic_write, shortened
 from .drawing import Colour
 from .results import Result, SegmentationResult
 from .sources import Unreadable

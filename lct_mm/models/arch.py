@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
-from ..errors import InputError
+from ..common.errors import InputError
 from . import arguments
 
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any, TypeVar
 
-from ..errors import InputError
+from ..common.errors import InputError
 
 NUM_STAGES = 4
 

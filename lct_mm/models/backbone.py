@@ -10,11 +10,11 @@ from mmengine.logging import print_log
 from mmengine.model import BaseModule, PretrainedInit, initialize
 from torch import Tensor, nn
 
-from ..backbone_names import AUTO, DEFAULT_WEIGHTS
 from ..checkpoints.io import read_checkpoint
 from ..checkpoints.loading import load_backbone
 from ..checkpoints.metadata import read_metadata
-from ..errors import InputError
+from ..common.backbone_names import AUTO, DEFAULT_WEIGHTS
+from ..common.errors import InputError
 from ..upstream.batch_norm import BatchNorm
 from . import arguments
 from .arguments import NUM_STAGES

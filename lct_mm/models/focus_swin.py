@@ -10,8 +10,8 @@ from mmcv.cnn.bricks import DropPath
 from mmcv.cnn.bricks.transformer import PatchEmbed
 from torch import Tensor, nn
 
-from ..backbone_names import DEFAULT_WEIGHTS
-from ..errors import InputError
+from ..common.backbone_names import DEFAULT_WEIGHTS
+from ..common.errors import InputError
 from ..upstream import installed
 from . import arguments
 from .backbone import Backbone

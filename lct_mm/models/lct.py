@@ -7,8 +7,8 @@ from typing import Any
 
 from torch import nn
 
-from ..backbone_names import DEFAULT_WEIGHTS
-from ..errors import InputError
+from ..common.backbone_names import DEFAULT_WEIGHTS
+from ..common.errors import InputError
 from . import arguments
 from .arch import ARCHS, Arch, resolve_arch
 from .backbone import Backbone

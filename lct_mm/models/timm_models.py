@@ -7,9 +7,9 @@ from timm.layers import SelectAdaptivePool2d
 from timm.models import FeatureInfo, resolve_pretrained_cfg
 from torch import Tensor, nn
 
-from ..backbone_names import BACKBONES, DEFAULT_WEIGHTS
 from ..checkpoints.io import read_checkpoint
 from ..checkpoints.loading import transfer
+from ..common.backbone_names import BACKBONES, DEFAULT_WEIGHTS
 from .focus_lct import FocusLcT
 from .lct import LcT
 from .neck import LcTPoolingNeck

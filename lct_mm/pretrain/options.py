@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import InputError
+from ..common.errors import InputError
 
 MIN_IMAGE_SIZE = 64
 #: The learning rate at one batch size. It follows the square root of the batch.

@@ -14,9 +14,9 @@ from PIL import Image, ImageOps
 from torch import Tensor
 from torch.utils.data import Dataset
 
+from ..common.errors import InputError
 from ..datasets.decoding import open_image, render
 from ..datasets.images import images_under
-from ..errors import InputError
 
 #: Fewer photos leave the last layers' fits underdetermined.
 MIN_PHOTOS = 200

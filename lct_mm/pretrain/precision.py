@@ -5,7 +5,7 @@ from functools import cache
 
 import torch
 
-from ..devices import supports_bf16
+from ..common.devices import supports_bf16
 
 _supports_bf16 = cache(supports_bf16)  # the optimiser asks for every tensor
 

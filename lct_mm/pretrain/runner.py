@@ -12,14 +12,14 @@ from torch.utils.data import DataLoader
 
 from ..checkpoints import metadata
 from ..checkpoints.io import read_checkpoint
-from ..devices import default_device
+from ..common.devices import default_device
+from ..common.errors import InputError, abbreviate
+from ..common.files import atomic_write
+from ..common.process import keep_freed_memory, usable_cores
 from ..engine.acceleration import accelerate
 from ..engine.hooks.checkpoint import LcTCheckpointHook
 from ..engine.hooks.finite_loss import check_weights
 from ..engine.portable_runner import PortableRunner
-from ..errors import InputError, abbreviate
-from ..files import atomic_write
-from ..process import keep_freed_memory, usable_cores
 from ..upstream import iter_resume
 from .budget import TimeBudgetHook
 from .distiller import Distiller, MeanScores

@@ -7,12 +7,12 @@ from typing import Any
 
 from mmengine import Config
 
-from ..backbone_names import SIZES
 from ..checkpoints import metadata
+from ..common.backbone_names import SIZES
+from ..common.errors import InputError
 from ..configuration.building import build_inference_model
 from ..configuration.portable_weights import save_weights
 from ..configuration.reading import CONFIG_SUFFIXES, read_config
-from ..errors import InputError
 from .options import PretrainOptions
 from .teachers import NUM_CLASSES
 

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..errors import InputError
+from ..common.errors import InputError
 from ..upstream import installed
 from .options import PretrainOptions
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from ..errors import InputError
+from ..common.errors import InputError
 from .base import Task
 from .classification import Classification
 from .detection import Detection

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from functools import wraps
 from typing import Any
 
-from ..defaults import IMAGE_BACKEND
+from ..common.defaults import IMAGE_BACKEND
 
 
 def register(module: Any, loader_class: Callable[[], type]) -> None:

@@ -13,7 +13,7 @@ import torch.nn.functional as F
 import torchvision
 from torch import Tensor
 
-from ..errors import InputError
+from ..common.errors import InputError
 from .import_hooks import when_imported
 
 NAME = 'mmcv._ext'

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ..backbone_names import BACKBONES, DEFAULT_WEIGHTS
-from ..errors import InputError, library_errors
+from ..common.backbone_names import BACKBONES, DEFAULT_WEIGHTS
+from ..common.errors import InputError, library_errors
 from . import installed
 
 #: timm reads each model's description from this name in the module that registers the model.

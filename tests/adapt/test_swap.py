@@ -15,7 +15,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 import lct_mm
 from lct_mm import InputError, LcT, adapt_config
-from lct_mm.config_tree import walk
+from lct_mm.common.config_tree import walk
 from lct_mm.configuration.building import build_inference_model
 from lct_mm.configuration.dummy_data import dummy_batch
 from lct_mm.configuration.reading import read_config

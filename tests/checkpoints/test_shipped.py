@@ -8,8 +8,8 @@ from torchvision.transforms.functional import normalize, to_tensor
 
 import lct_mm
 from lct_mm import FocusLcT, InputError, LcT
-from lct_mm.backbone_names import SHIPPED_CLASSIFIERS, SHIPPED_WEIGHTS, SIZES
 from lct_mm.checkpoints.io import read_checkpoint
+from lct_mm.common.backbone_names import SHIPPED_CLASSIFIERS, SHIPPED_WEIGHTS, SIZES
 
 #: Imagenette's classes, which were not among the photos of pretraining, and their ImageNet labels.
 LABELS = dict(n01440764=0, n02102040=217, n03028079=497, n03417042=569, n03888257=701)

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from lct_mm import InputError
-from lct_mm.config_tree import walk
+from lct_mm.common.config_tree import walk
 from lct_mm.configuration.overrides import load_config
 from lct_mm.configuration.saved import save_config
 

@@ -17,9 +17,9 @@ from torch.testing import assert_close
 
 from lct_mm.bench.speed.candidates import resolve_candidate
 from lct_mm.checkpoints.io import read_checkpoint
+from lct_mm.common.devices import FIRST_GOOD_CPU_BF16
 from lct_mm.configuration.dummy_data import dummy_batch
 from lct_mm.configuration.reading import paper_config
-from lct_mm.devices import FIRST_GOOD_CPU_BF16
 from lct_mm.engine.acceleration import accelerate, set_training_precision
 from lct_mm.engine.hooks.shared_classes import share_class_weights
 from lct_mm.engine.precision import choose_precision

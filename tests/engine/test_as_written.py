@@ -15,12 +15,12 @@ from PIL import Image
 
 from lct_mm import InputError
 from lct_mm.checkpoints.io import read_checkpoint
+from lct_mm.common.devices import check_device
+from lct_mm.common.files import lock_work_dir
 from lct_mm.configuration.reading import read_config
 from lct_mm.configuration.shipped import library_configs
 from lct_mm.datasets.synthetic.layouts import write_class_folders, write_coco
-from lct_mm.devices import check_device
 from lct_mm.engine.launch import check_launcher
-from lct_mm.files import lock_work_dir
 
 SHORT = """
 randomness = dict(seed=3)
@@ -173,7 +173,7 @@ def test_timms_activations_survive_syncbn(project_of, monkeypatch):
 def test_tf32_is_turned_off_under_both_of_pytorchs_interfaces():
     result = python("""
 import torch
-from lct_mm.devices import full_fp32
+from lct_mm.common.devices import full_fp32
 torch.set_float32_matmul_precision('high')
 with full_fp32('cuda'):
     assert torch.backends.cuda.matmul.fp32_precision == 'ieee'

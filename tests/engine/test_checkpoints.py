@@ -13,8 +13,8 @@ from mmengine.fileio import LocalBackend
 from torch.testing import assert_close
 
 from lct_mm.checkpoints.io import read_checkpoint
+from lct_mm.common.files import lock_work_dir
 from lct_mm.engine.ssd_loss import BatchedSSDLoss
-from lct_mm.files import lock_work_dir
 from lct_mm.upstream import safe_load
 from lct_mm.upstream.coco_metric import LcTCocoMetric
 

@@ -43,7 +43,7 @@ def test_the_probe_leaves_training_as_it_was(project, monkeypatch):
 def test_freed_memory_is_kept_neither_in_a_worker_nor_after_training():
     code = """
 import os, re
-from lct_mm.process import keep_freed_memory
+from lct_mm.common.process import keep_freed_memory
 def megabytes():
     return int(re.search(r'VmRSS:\\s+(\\d+)', open('/proc/self/status').read())[1]) // 1024
 def use_and_free():

@@ -9,7 +9,7 @@ from stored_helpers import best, check_predictions, check_score, each_task
 from stored_pins import describe_data
 
 from lct_mm.checkpoints.io import read_checkpoint
-from lct_mm.config_tree import differences
+from lct_mm.common.config_tree import differences
 from lct_mm.configuration.building import build_inference_model
 from lct_mm.configuration.reading import read_config
 

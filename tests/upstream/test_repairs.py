@@ -20,7 +20,7 @@ from torch.testing import assert_close
 
 from lct_mm import InputError
 from lct_mm.checkpoints.io import read_checkpoint
-from lct_mm.devices import default_device
+from lct_mm.common.devices import default_device
 from lct_mm.upstream import cpu_ddp, safe_load
 from lct_mm.upstream.mmcv_ops import StandIn
 

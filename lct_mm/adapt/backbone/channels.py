@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ...config_tree import KeyPath
+from ...common.config_tree import KeyPath
 from ...configuration.editor import ConfigEditor
 from .shapes import FeatureMap, neck_outputs, without_weights
 

@@ -5,10 +5,10 @@ from typing import Any
 
 from torch import nn
 
-from ...config_tree import walk
+from ...common.config_tree import walk
+from ...common.errors import InputError
 from ...configuration.editor import ConfigEditor
 from ...configuration.pretrained import can_normalize, remove_weights
-from ...errors import InputError
 from ...models.arguments import NUM_STAGES
 from .shapes import image_channels
 

@@ -5,11 +5,11 @@ from typing import Any
 
 from torch import nn
 
+from ...common.errors import InputError
 from ...configuration.editor import ConfigEditor
 from ...configuration.learning_rate import CUSTOM_RULES, OPTIMIZER
 from ...configuration.reading import paper_config
 from ...configuration.start import Start, apply_learning_rate
-from ...errors import InputError
 from ...tasks import CLASSIFICATION, get_task
 
 WRAPPER, RULES = ('optim_wrapper',), ('optim_wrapper', 'paramwise_cfg')

@@ -13,7 +13,7 @@ from mmengine.utils import apply_to
 from torch import Tensor, nn
 from torch.nn.modules.module import register_module_parameter_registration_hook
 
-from ...config_tree import walk
+from ...common.config_tree import walk
 from ...configuration.dummy_data import input_channels
 
 SIDE = 512

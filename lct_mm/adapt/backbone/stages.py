@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ...backbone_names import BACKBONES, PEERS, TIMM
-from ...errors import InputError
+from ...common.backbone_names import BACKBONES, PEERS, TIMM
+from ...common.errors import InputError
 from ...models.arguments import NUM_STAGES
 from .shapes import FeatureMap
 from .suitability import backbone_is_method

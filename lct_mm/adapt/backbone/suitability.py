@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from mmengine.registry import MODELS
 from torch import nn
 
-from ...config_tree import walk
-from ...errors import InputError
+from ...common.config_tree import walk
+from ...common.errors import InputError
 
 #: Keys of a model's config that rule a swap out.
 UNSUITABLE_KEYS = {

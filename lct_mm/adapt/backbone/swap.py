@@ -6,16 +6,16 @@ from mmengine import Config
 from mmengine.registry import init_default_scope
 from torch import nn
 
-from ...backbone_names import BACKBONES, PEERS, TIMM
 from ...checkpoints.io import read_checkpoint
 from ...checkpoints.loading import load_backbone
 from ...checkpoints.metadata import read_metadata
+from ...common.backbone_names import BACKBONES, PEERS, TIMM
+from ...common.errors import library_errors
+from ...common.files import check_output_path
 from ...configuration.building import build_inference_model
 from ...configuration.editor import Change, ConfigEditor
 from ...configuration.reading import paper_config
 from ...configuration.start import Start, apply_weights, choose_start
-from ...errors import library_errors
-from ...files import check_output_path
 from ...models import arguments
 from ...tasks import get_task
 from .. import dry_run

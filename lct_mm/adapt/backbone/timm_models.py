@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ...errors import InputError
+from ...common.errors import InputError
 from ...upstream.timm_registry import create_pyramid
 
 

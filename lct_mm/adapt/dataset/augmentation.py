@@ -8,7 +8,7 @@ import re
 from collections.abc import Collection
 from typing import Any
 
-from ...config_tree import walk
+from ...common.config_tree import walk
 
 #: For each value of ``--augment``, the types of the transforms that it keeps.
 KINDS = {

@@ -8,7 +8,9 @@ from typing import Any
 
 from ...checkpoints.io import read_checkpoint
 from ...checkpoints.loading import transfer
-from ...config_tree import dotted, sources
+from ...common.config_tree import dotted, sources
+from ...common.defaults import IMAGE_BACKEND
+from ...common.errors import InputError, library_errors
 from ...configuration import image_size, schedule
 from ...configuration.building import build_inference_model
 from ...configuration.editor import ConfigEditor
@@ -17,8 +19,6 @@ from ...configuration.literals import Expression
 from ...configuration.start import apply_learning_rate, apply_weights, choose_start
 from ...configuration.stated_settings import loading_steps
 from ...datasets.custom.manifest import Manifest
-from ...defaults import IMAGE_BACKEND
-from ...errors import InputError, library_errors
 from ...tasks import SEGMENTATION, get_task
 from .. import dry_run
 from ..runtime import state_runtime

@@ -6,9 +6,9 @@ from collections import defaultdict
 import numpy as np
 from mmengine import Config
 
+from ...common.errors import InputError
 from ...configuration import image_size
 from ...datasets.custom.manifest import Manifest
-from ...errors import InputError
 from ...tasks import DETECTION, get_task
 
 #: In pixels of the input: a class whose median object is smaller than the first cannot be seen,

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable, Collection
 
+from ...common.errors import InputError
 from ...datasets.custom.manifest import Manifest
-from ...errors import InputError
 from ...tasks import CLASSIFICATION, DETECTION, SEGMENTATION, Task
 from .augmentation import is_wanted
 from .caps import coco_metric

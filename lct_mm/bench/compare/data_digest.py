@@ -7,10 +7,10 @@ from typing import Any
 from mmengine import Config
 from mmengine.registry import DATASETS, DefaultScope
 
-from ... import console
-from ...config_tree import sources
+from ...common import console
+from ...common.config_tree import sources
+from ...common.errors import InputError, library_errors
 from ...datasets.digest import sample_digests
-from ...errors import InputError, library_errors
 
 
 def build_sources(cfg: Config, split: str) -> list[Any]:

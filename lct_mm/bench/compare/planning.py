@@ -10,6 +10,7 @@ from mmengine import Config
 
 from ...adapt.backbone.swap import swap_backbone
 from ...checkpoints.io import read_checkpoint
+from ...common.errors import InputError
 from ...configuration.editor import ConfigEditor
 from ...configuration.options import TrainOptions, apply_options
 from ...configuration.pretrained import unfreeze
@@ -17,7 +18,6 @@ from ...configuration.reading import read_config
 from ...configuration.shipped import shipped_configs
 from ...configuration.start import apply_learning_rate, apply_weights, choose_start
 from ...configuration.validation import check_split
-from ...errors import InputError
 from .data_digest import data_digest
 from .runs import TrainingRun, check_folder, finished_run
 

@@ -6,7 +6,7 @@ import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from ...files import atomic_write
+from ...common.files import atomic_write
 from .ranking import Ranking
 from .tables import record
 

@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from ...analysis.bootstrap import interval
-from ...config_tree import sources
-from ...errors import InputError
+from ...common.config_tree import sources
+from ...common.errors import InputError
 from ...inference.loading import open_model
 from ...tasks import get_task
 from ..speed import measure

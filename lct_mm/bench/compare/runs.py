@@ -13,14 +13,14 @@ from mmengine import Config
 from ...analysis.hook import AnalysisHook
 from ...checkpoints.folder import CheckpointFolder
 from ...checkpoints.io import read_checkpoint
-from ...config_tree import sources
+from ...common.config_tree import sources
+from ...common.errors import InputError
+from ...common.files import atomic_write
 from ...configuration.options import OPTIONS_KEY
 from ...configuration.saved import find_saved_config, read_work_dir
 from ...configuration.stated_settings import AS_WRITTEN
 from ...engine.hooks.curves import read_curves
 from ...engine.launch import evaluation_runner, training_runner
-from ...errors import InputError
-from ...files import atomic_write
 from ...tasks import get_task
 
 FORMAT_VERSION = 1

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from ...common.files import atomic_write
 from ...configuration.pretrained import starting_weights
-from ...files import atomic_write
 from ...tasks import get_task
 from .ranking import Entry, Ranking
 

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from mmengine import Config
 
-from ...config_tree import sources, walk
+from ...common.config_tree import sources, walk
+from ...common.errors import InputError
 from ...configuration.editor import ConfigEditor
 from ...configuration.learning_rate import LR, rounded, set_lr
 from ...engine.hooks.finite_loss import DivergedError
-from ...errors import InputError
 from ...tasks import get_task
 from .data_digest import build_sources, data_digest
 from .runs import TrainingRun, check_folder, complete

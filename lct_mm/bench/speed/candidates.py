@@ -7,10 +7,10 @@ from typing import Any
 
 from mmengine import Config
 
-from ...backbone_names import BACKBONES, MMPRETRAIN_PEERS, TIMM_PEERS
+from ...common.backbone_names import BACKBONES, MMPRETRAIN_PEERS, TIMM_PEERS
+from ...common.errors import InputError
 from ...configuration.reading import read_config
 from ...configuration.stated_settings import OUR_SETTINGS
-from ...errors import InputError
 from ...inference.loading import TrainedModel, open_model
 from ...inference.pipeline import ImagePipeline
 from ...tasks import CLASSIFICATION

@@ -13,10 +13,10 @@ from typing import Any
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
+from ...common.errors import library_errors
+from ...common.process import CPU_INFO
+from ...common.progress import Progress, no_progress
 from ...configuration.dummy_data import input_channels
-from ...errors import library_errors
-from ...process import CPU_INFO
-from ...progress import Progress, no_progress
 from . import preparation
 from .candidates import Candidate
 from .modes import Run, TimingOptions, prepare

@@ -8,15 +8,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ...common.defaults import PRECISIONS
+from ...common.devices import check_device
+from ...common.errors import InputError
 from ...configuration.dummy_data import dummy_batch
-from ...defaults import PRECISIONS
 from ...deploy import require_onnx
 from ...deploy.graphs import GRAPHS
 from ...deploy.int8 import quantize
 from ...deploy.openvino import OpenVINOSession, import_openvino
 from ...deploy.runtime import Session, to_onnx, without_raw
-from ...devices import check_device
-from ...errors import InputError
 from ...upstream.dynamo import lift_recompile_limit
 from . import preparation
 from .candidates import Candidate

@@ -9,8 +9,8 @@ from typing import Any
 from mmengine import Config
 from mmengine.optim import build_optim_wrapper
 
+from ...common.console import silence
 from ...configuration.validation import check_split
-from ...console import silence
 from ...engine.acceleration import accelerate, set_training_precision
 from ...engine.compilation import CompiledNetwork
 from ...engine.dataloaders import build_loader

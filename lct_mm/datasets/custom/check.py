@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from ...errors import InputError
+from ...common.errors import InputError
 from ...tasks import DETECTION
 from ..formats import FORMATS
 from ..formats.file_tree import FileTree

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 
-from ...errors import InputError, abbreviate
+from ...common.errors import InputError, abbreviate
 from ..formats.file_tree import FileTree
 from ..formats.findings import Finding, Kind
 from ..formats.mask_values import MaskCode, unpack

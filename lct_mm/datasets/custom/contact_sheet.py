@@ -10,9 +10,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Polygon, Rectangle
 
-from ...errors import InputError
-from ...files import atomic_write
-from ...fonts import DEFAULT_FONT, find_font
+from ...common.errors import InputError
+from ...common.files import atomic_write
+from ...common.fonts import DEFAULT_FONT, find_font
 from ..formats.records import Sample
 from ..image_reader import ImageReader
 from . import painting

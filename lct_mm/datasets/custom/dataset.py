@@ -12,7 +12,7 @@ from mmengine.dist import is_main_process
 from mmengine.logging import MMLogger
 from mmengine.registry import DATASETS, TRANSFORMS
 
-from ...errors import InputError, abbreviate
+from ...common.errors import InputError, abbreviate
 from ...tasks import CLASSIFICATION, SEGMENTATION
 from ..formats import FORMATS
 from ..formats.findings import Kind, describe

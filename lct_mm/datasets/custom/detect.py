@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...errors import InputError
+from ...common.errors import InputError
 from ...tasks import CLASSIFICATION, DETECTION, SEGMENTATION, Task
 from ..decoding import frames, open_image
 from ..formats import FORMATS, SEARCH_ORDER

@@ -12,9 +12,9 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from ...errors import InputError
-from ...process import usable_cores
-from ...progress import Progress, no_progress
+from ...common.errors import InputError
+from ...common.process import usable_cores
+from ...common.progress import Progress, no_progress
 from ..decoding import deep_pixels, frames, has_extra_band, is_deep, open_image, render
 from ..formats.mask_values import MaskCode
 from .cache import Cache, file_stamp

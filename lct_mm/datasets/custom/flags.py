@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from ...errors import InputError
+from ...common.errors import InputError
 from ...tasks import SEGMENTATION, Task
 from ..formats import formats_for
 from ..formats.file_tree import read_lines

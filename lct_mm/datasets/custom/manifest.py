@@ -9,7 +9,7 @@ from pathlib import Path
 
 from scipy.cluster.hierarchy import DisjointSet
 
-from ...errors import InputError, abbreviate
+from ...common.errors import InputError, abbreviate
 from ...tasks import CLASSIFICATION, DETECTION, SEGMENTATION, Task
 from ..formats import FORMATS
 from ..formats.file_tree import FileTree

@@ -7,7 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from ...errors import InputError, abbreviate
+from ...common.errors import InputError, abbreviate
 from ..decoding import open_image
 from ..formats.mask_values import COLOUR, MaskCode, unpack
 from ..formats.options import ReadOptions

@@ -4,8 +4,8 @@ from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
-from ...errors import InputError
-from ...progress import Progress
+from ...common.errors import InputError
+from ...common.progress import Progress
 from ..formats import FORMATS
 from ..formats.file_tree import FileTree
 from ..formats.findings import Finding, Kind

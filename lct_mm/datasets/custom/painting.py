@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from pycocotools import mask as coco_mask
 
-from ...errors import MALFORMED, as_input_error
+from ...common.errors import MALFORMED, as_input_error
 from ..formats import shapes
 from ..formats.records import Sample
 from ..voc import IGNORE

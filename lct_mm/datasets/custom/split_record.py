@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from ...config_tree import SPLITS
-from ...errors import MALFORMED, InputError, as_input_error
-from ...files import atomic_write
+from ...common.config_tree import SPLITS
+from ...common.errors import MALFORMED, InputError, as_input_error
+from ...common.files import atomic_write
 from .copies import as_points
 from .fingerprints import THUMBNAIL, Fingerprint
 

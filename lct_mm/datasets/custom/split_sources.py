@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
-from ...errors import InputError
+from ...common.errors import InputError
 from ..formats.file_tree import FileTree, read_description, read_lines
 from ..formats.findings import Finding, Kind
 from ..formats.image_index import ImageIndex

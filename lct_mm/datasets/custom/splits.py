@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from scipy.cluster.hierarchy import DisjointSet
 
-from ...config_tree import SPLITS
-from ...errors import InputError, abbreviate
+from ...common.config_tree import SPLITS
+from ...common.errors import InputError, abbreviate
 from ..formats.file_tree import FileTree
 from ..formats.findings import Finding, Kind
 from ..formats.records import Sample

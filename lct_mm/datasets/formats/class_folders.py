@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from ...errors import InputError, abbreviate
+from ...common.errors import InputError, abbreviate
 from . import class_table
 from .file_tree import FileTree
 from .mask_folders import MASK_ENDING

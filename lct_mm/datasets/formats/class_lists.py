@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ...errors import MALFORMED, InputError, abbreviate, as_input_error
+from ...common.errors import MALFORMED, InputError, abbreviate, as_input_error
 from .file_tree import FileTree, read_description, read_lines, read_text
 from .records import ClassList, stated_name
 from .tables import read_rows, whole_number

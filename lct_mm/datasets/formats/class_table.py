@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from ...errors import InputError, abbreviate
+from ...common.errors import InputError, abbreviate
 from .file_tree import FileTree
 from .options import ReadOptions
 from .records import Instance, Reading, Sample, class_name

@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ...errors import MALFORMED, InputError, as_input_error
+from ...common.errors import MALFORMED, InputError, as_input_error
 from . import shapes
 from .file_tree import FileTree
 from .findings import Finding, Kind

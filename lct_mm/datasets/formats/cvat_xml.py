@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from ...errors import MALFORMED, as_input_error
+from ...common.errors import MALFORMED, as_input_error
 from . import shapes
 from .file_tree import FileTree
 from .findings import Finding, Kind

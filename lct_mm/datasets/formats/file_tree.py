@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 
 import yaml
 
-from ...errors import InputError, as_input_error
+from ...common.errors import InputError, as_input_error
 from ..decoding import READABLE_SUFFIXES
 from ..listing import suffix_of, walk
 from .findings import Finding, Kind

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from enum import Enum
 from typing import NamedTuple
 
-from ...errors import abbreviate
+from ...common.errors import abbreviate
 from ..listing import PASSED_OVER
 
 

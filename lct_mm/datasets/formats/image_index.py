@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 from urllib.parse import unquote
 
-from ...errors import InputError, abbreviate
+from ...common.errors import InputError, abbreviate
 from ..decoding import READABLE_SUFFIXES
 from ..images import IMAGE_SUFFIXES
 from ..listing import suffix_of

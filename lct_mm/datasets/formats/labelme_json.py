@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import MALFORMED, as_input_error
+from ...common.errors import MALFORMED, as_input_error
 from ..decoding import open_image
 from . import shapes
 from .file_tree import FileTree

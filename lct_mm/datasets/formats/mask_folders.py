@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from ...errors import InputError
+from ...common.errors import InputError
 from .cityscapes import LABEL_FILE
 from .class_lists import read_class_list
 from .file_tree import FileTree

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...errors import InputError, abbreviate
+from ...common.errors import InputError, abbreviate
 from ..decoding import open_image
 from ..voc import IGNORE
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ...errors import InputError
+from ...common.errors import InputError
 from .findings import Finding
 
 #: The name of a region that belongs to no class.

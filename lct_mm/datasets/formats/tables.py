@@ -7,7 +7,7 @@ from itertools import dropwhile, product
 from pathlib import Path
 from typing import NamedTuple
 
-from ...errors import InputError, abbreviate, as_input_error
+from ...common.errors import InputError, abbreviate, as_input_error
 from .file_tree import read_text
 from .image_index import ImageIndex
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...errors import InputError
+from ...common.errors import InputError
 from . import shapes
 from .class_lists import FORMS, read_yolo_names
 from .file_tree import FileTree, read_description, read_lines

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-from ...config_tree import sources
+from ...common.config_tree import sources
 
 #: By library, the module with a `Fast` subclass of each of its transforms named here.
 REPLACED = {

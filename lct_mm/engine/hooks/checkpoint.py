@@ -12,9 +12,9 @@ from mmengine.runner import Runner
 from ...checkpoints import metadata
 from ...checkpoints.folder import CheckpointFolder, read_if_whole
 from ...checkpoints.io import write_checkpoint
+from ...common.errors import InputError
+from ...common.files import atomic_write, remove_partial_files
 from ...datasets.digest import sample_digests
-from ...errors import InputError
-from ...files import atomic_write, remove_partial_files
 from ...upstream.checkpoint_hook import BaseCheckpointHook
 
 #: In a checkpoint's metadata: the digest of the validation set that gave its scores.

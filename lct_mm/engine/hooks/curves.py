@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from mmengine.dist import master_only
 from mmengine.hooks import Hook
 
-from ...files import atomic_write
+from ...common.files import atomic_write
 
 CURVES = 'curves.png'
 

@@ -6,7 +6,7 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 from torch import Tensor, nn
 
-from ...errors import InputError
+from ...common.errors import InputError
 
 #: Mixed precision recovers from a bad step or two, but not from this many in a row.
 PATIENCE = 10

@@ -13,8 +13,8 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 from torch import Tensor, nn
 
-from ...errors import InputError
-from ...out_of_memory import SMALLER_BATCH
+from ...common.errors import InputError
+from ...common.out_of_memory import SMALLER_BATCH
 
 PROBE_BATCH = 2
 

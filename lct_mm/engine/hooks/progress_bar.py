@@ -10,7 +10,7 @@ from mmengine.dist import is_main_process
 from mmengine.hooks import Hook
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
-from ... import console
+from ...common import console
 
 #: The seconds between two refreshes of the bar, and between two plain lines.
 BAR_INTERVAL, LINE_INTERVAL = 0.2, 60

@@ -9,7 +9,7 @@ from mmengine.hooks import Hook
 from mmengine.registry import HOOKS
 from torch import Tensor, nn
 
-from ...errors import InputError
+from ...common.errors import InputError
 from ..ssd_loss import BatchedSSDLoss, has_standard_ssd_loss
 
 

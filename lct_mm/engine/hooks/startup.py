@@ -8,8 +8,8 @@ from mmengine.dist import broadcast
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
+from ...common.errors import InputError
 from ...configuration.batch import BatchPlan
-from ...errors import InputError
 
 
 class StartupHook(Hook):

@@ -8,9 +8,9 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
 from ...checkpoints.io import read_checkpoint
-from ...config_tree import sources
+from ...common.config_tree import sources
+from ...common.errors import abbreviate
 from ...datasets import LcTDataset
-from ...errors import abbreviate
 from ...upstream.load_state_dict import KEY
 
 #: In the metadata: the digests of the images' contents, with spaces between.

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ...errors import InputError
+from ...common.errors import InputError
 from ...upstream.dynamo import is_compiling
 from .. import arguments
 from .attention import GroupedAttention

@@ -1,6 +1,6 @@
 import pytest
 
-from lct_mm.errors import InputError, as_input_error
+from lct_mm.common.errors import InputError, as_input_error
 
 
 def test_a_bug_of_ours_is_not_reported_as_the_users_mistake(project, monkeypatch):

@@ -2,7 +2,7 @@ import logging
 
 from mmengine.logging import print_log
 
-from lct_mm import console
+from lct_mm.common import console
 
 
 def test_a_warning_is_shown_after_one_was_silenced(capsys):

@@ -45,7 +45,7 @@ def library_errors(
         raise
     except expected as error:
         *_, (frame, _) = traceback.walk_tb(error.__traceback__)
-        if frame.f_globals.get('__name__', '').startswith(f'{__package__}.'):
+        if frame.f_globals.get('__name__', '').startswith('lct_mm.'):
             raise
         raise _input_error(error, cause, remedy) from error
 

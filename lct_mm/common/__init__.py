@@ -1,0 +1,1 @@
+"""Small helpers that every other package may import: errors, files, devices and the console."""
