@@ -168,6 +168,18 @@ def sample_data():
     return Path(folder)
 
 
+@pytest.fixture(scope='session')
+def hub():
+    """Skip a test that downloads a model, if the model hub cannot be reached."""
+    huggingface_hub = pytest.importorskip('huggingface_hub')
+    try:
+        huggingface_hub.hf_hub_download(
+            'timm/mobilenetv2_100.ra_in1k', 'config.json', force_download=True
+        )
+    except (OSError, ValueError) as error:  # with force_download, a failed request is a ValueError
+        pytest.skip(f'the model hub cannot be reached ({type(error).__name__})')
+
+
 @pytest.fixture
 def url(tmp_path, monkeypatch):
     """Where a server on loopback offers ``weights.pth``."""

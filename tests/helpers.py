@@ -133,6 +133,20 @@ def micro_model(task, folder, extra=''):
     return cfg, randomize_weights(build_inference_model(cfg))
 
 
+def write_timm_folder(folder, architecture, classes=10):
+    """Save a timm model with random weights, as the model hub would hold it."""
+    import timm
+    from safetensors.torch import save_model
+
+    folder.mkdir()
+    model = timm.create_model(architecture, num_classes=classes)
+    settings = dict(model.pretrained_cfg, num_classes=classes)
+    config = dict(architecture=architecture, num_classes=classes, pretrained_cfg=settings)
+    (folder / 'config.json').write_text(json.dumps(config))
+    save_model(model, folder / 'model.safetensors')
+    return folder
+
+
 def python(code, **options):
     """Run code in a new interpreter, where nothing has been imported or repaired."""
     return subprocess.run([sys.executable, '-c', code], capture_output=True, text=True, **options)

@@ -1,5 +1,6 @@
 """Trains a config, or resumes its run with the options that the run had."""
 
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -56,28 +57,106 @@ def train(
     *,
     work_dir: str | Path | None = None,
     resume: bool | str | Path | None = None,
+    data_root: str | Path | None = None,
+    cfg_options: Mapping[str, Any] | None = None,
+    backbone: str | None = None,
+    keep_optimizer: bool | None = None,
+    pretrained: str | Path | None = None,
+    from_scratch: bool | None = None,
+    unlabelled: str | Path | Sequence[str | Path] | None = None,
+    teacher: str | Path | None = None,
+    epochs: int | None = None,
+    batch_size: int | None = None,
+    lr: float | None = None,
+    auto_scale_lr: bool | None = None,
+    image_size: int | None = None,
+    precision: str | None = None,
+    amp: bool | None = None,
+    compile: bool | None = None,
+    tensorboard: bool | None = None,
     launcher: str = 'none',
     device: str | None = None,
     dry_run: bool = False,
     verbose: bool = False,
-    **flags: Any,
 ) -> TrainResult | Projection:
-    """Train a config, or a work directory's.
+    """Train a model, as ``lct-mm train`` does. An option that is None leaves the config as it is.
 
-    ``resume`` is a checkpoint, or True for the work directory's newest. ``flags`` are the fields
-    of :class:`TrainOptions`. ``verbose`` prints the log's main lines, as the command does.
-    ``dry_run`` takes only a few steps, leaves nothing behind, and returns a :class:`Projection`.
+    Args:
+        config: A config's path, a shipped config's name, or a work directory to resume.
+        work_dir: The folder for logs and checkpoints. By default ``work_dirs/CONFIG``.
+        resume: A checkpoint to continue from, or True for the newest in the work directory.
+            The run keeps the options that it was started with.
+        data_root: The dataset's folder, in place of the config's.
+        cfg_options: Settings to override, such as ``{'train_dataloader.num_workers': 2}``.
+        backbone: A backbone to put into the config, such as ``'lct_base'`` or ``'timm:NAME'``.
+        keep_optimizer: With ``backbone``, keep the config's optimiser and learning rate.
+        pretrained: The weights to start from: a file, a URL, or a name such as ``'lct_base'``.
+        from_scratch: Start from random weights, whatever the config says.
+        unlabelled: One or more folders of photos without labels, for a classifier to learn from.
+        teacher: The timm model that teaches on those photos, by name or as a folder.
+        epochs: The length of the run. The schedule stretches with it.
+        batch_size: The batch size of each process. The default learning rate follows it.
+        lr: The peak learning rate.
+        auto_scale_lr: Scale the learning rate with the total batch, as mmengine does.
+        image_size: The side of the training images, in pixels.
+        precision: ``'fp32'``, ``'fp16'`` or ``'bf16'``.
+        amp: OpenMMLab's name for mixed precision, which on a GPU is fp16.
+        compile: Train under ``torch.compile``, and on a GPU with CUDA graphs.
+        tensorboard: Also write logs for TensorBoard.
+        launcher: What started a distributed run: ``'pytorch'``, ``'slurm'`` or ``'mpi'``.
+        device: Such as ``'cpu'`` or ``'cuda:1'``. By default a GPU, if there is one.
+        dry_run: Take only a few steps, keep nothing, and project the whole run.
+        verbose: Print the log's main lines, as the command does.
+
+    Returns:
+        A :class:`TrainResult` with the checkpoints and scores. A dry run returns a
+        :class:`Projection` of the run's hours, memory and disk space.
+
+    Example:
+        >>> result = lct_mm.train('my.py', epochs=30)
+        >>> model = lct_mm.load(result.work_dir)
     """
     started = monotonic()
     resume = 'auto' if resume is True else resume or None
+    options = TrainOptions(
+        backbone=backbone,
+        keep_optimizer=keep_optimizer,
+        data_root=data_root,
+        cfg_options=cfg_options,
+        batch_size=batch_size,
+        epochs=epochs,
+        lr=lr,
+        image_size=image_size,
+        pretrained=str(pretrained) if pretrained else None,
+        from_scratch=from_scratch,
+        precision=precision,
+        amp=amp,
+        auto_scale_lr=auto_scale_lr,
+        tensorboard=tensorboard,
+        compile=compile,
+        unlabelled=_absolute_folders(unlabelled) if unlabelled else None,
+        teacher=_name_or_absolute_folder(teacher) if teacher else None,
+    )
     with nullcontext() if verbose else console.quiet(), ExitStack() as scratch:
-        cfg, notes = configure_run(config, TrainOptions(**flags), work_dir, resume, launcher)
+        cfg, notes = configure_run(config, options, work_dir, resume, launcher)
         if dry_run:
             resume = _move_to_scratch_folder(cfg, resume, scratch)
         runner = training_runner(cfg, resume, launcher, device)
         if notes:
             runner.logger.info('\n'.join(notes))
         return rehearse(runner, started) if dry_run else run_training(runner)
+
+
+def _absolute_folders(folders: str | Path | Sequence[str | Path]) -> list[str]:
+    """Return absolute paths, so that the run can be resumed from any working directory."""
+    if isinstance(folders, str | Path):
+        folders = [folders]
+    return [str(Path(folder).expanduser().absolute()) for folder in folders]
+
+
+def _name_or_absolute_folder(teacher: str | Path) -> str:
+    folder = Path(teacher).expanduser()
+    return str(folder.absolute() if folder.is_dir() else teacher)
 
 
 def _move_to_scratch_folder(
@@ -215,8 +294,12 @@ def _flags(options: TrainOptions) -> dict[str, str]:
     typed = {key: f'--cfg-options {key}={v}' for key, v in values.pop('cfg_options', {}).items()}
     for name, value in values.items():
         flag = name.replace('_', '-')
-        switches = {True: f'--{flag}', False: f'--no-{flag}'}
-        typed[name] = switches[value] if isinstance(value, bool) else f'--{flag} {value}'
+        if isinstance(value, bool):
+            typed[name] = f'--{flag}' if value else f'--no-{flag}'
+        elif isinstance(value, list):
+            typed[name] = ' '.join([f'--{flag}', *value])
+        else:
+            typed[name] = f'--{flag} {value}'
     return typed
 
 

@@ -5,6 +5,7 @@ from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
+from ..common.defaults import DEFAULT_TEACHER
 from ..common.errors import InputError
 from . import arguments
 from .printing import print_scores
@@ -19,6 +20,17 @@ def add_arguments(parser: ArgumentParser) -> None:
     arguments.add_swap_arguments(parser, required=False)
     arguments.add_recipe_arguments(parser)
     arguments.add_weights_arguments(parser)
+    parser.add_argument(
+        '--unlabelled',
+        nargs='+',
+        metavar='FOLDER',
+        help='photos without labels, from which a classifier also learns through a teacher',
+    )
+    parser.add_argument(
+        '--teacher',
+        metavar='NAME',
+        help=f'for --unlabelled: a timm model, or a folder with one (default: {DEFAULT_TEACHER})',
+    )
     parser.add_argument(
         '--resume',
         nargs='?',

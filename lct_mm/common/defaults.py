@@ -15,3 +15,6 @@ LABEL_FORMATS = ('coco', 'yolo')
 
 #: As the ``imdecode_backend`` of ``LoadImageFromFile``, this name selects our image decoder.
 IMAGE_BACKEND = 'lct_mm'
+
+#: The frozen model whose features `train --unlabelled` and `pretrain` learn: DINOv2-S, in timm.
+DEFAULT_TEACHER = 'vit_small_patch14_dinov2.lvd142m'

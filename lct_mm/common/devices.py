@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from functools import cache
 from typing import Any
 
 import torch
@@ -65,3 +66,13 @@ def full_fp32(device_type: str) -> Iterator[None]:
                 restoring.callback(setattr, owner, name, previous)
                 setattr(owner, name, exact)
         yield
+
+
+def bf16_if_native(device: torch.device) -> AbstractContextManager:
+    """Return a context that autocasts to bf16 on a device that computes in it natively."""
+    if _supports_bf16_cached(str(device)):
+        return torch.autocast(device.type, torch.bfloat16)
+    return nullcontext()
+
+
+_supports_bf16_cached = cache(supports_bf16)  # pretraining's optimiser asks for every tensor

@@ -1,7 +1,7 @@
 """The options of a training run: one record, applied to the config in one place."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from .image_size import set_image_size
 from .overrides import apply_overrides
 from .schedule import scale_recipe
 from .start import apply_learning_rate, apply_weights, choose_start
+from .teaching import add_teaching
 
 #: The key under which a run's saved config holds its options.
 OPTIONS_KEY = 'train_options'
@@ -51,6 +52,8 @@ class TrainOptions:
     auto_scale_lr: bool | None = None
     tensorboard: bool | None = None
     compile: bool | None = None
+    unlabelled: Sequence[str] | None = None
+    teacher: str | None = None
 
     def given(self) -> dict[str, Any]:
         values = {name: value for name, value in vars(self).items() if value is not None}
@@ -112,6 +115,8 @@ def apply_options(cfg: Config, options: TrainOptions, processes: int = 1) -> Con
     scale_recipe(editor, **recipe, lr=options.lr, processes=processes)
     if options.image_size:
         set_image_size(editor, options.image_size)
+    if options.unlabelled or options.teacher:
+        add_teaching(editor, options.unlabelled, options.teacher, bool(options.epochs), processes)
     return editor
 
 

@@ -19,7 +19,7 @@ SETTINGS = (
     *('activation_checkpointing', 'compile', 'efficient_conv_bn_eval'),
     *('find_unused_parameters', 'model_wrapper_cfg', 'sync_bn'),
     *('share_batch', 'starts_from', 'precision', 'compile_network', 'shrink_anchors'),
-    *('fast_training', 'short_run_corrections', 'lr_follows_batch'),
+    *('fast_training', 'short_run_corrections', 'lr_follows_batch', 'teaching'),
 )
 
 

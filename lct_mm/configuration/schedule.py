@@ -11,6 +11,7 @@ from .batch import divides_batch, plan_batch
 from .editor import ConfigEditor
 from .learning_rate import follow_batch_size, recipe_batch, set_lr
 from .reading import uses_lct_runner
+from .unlabelled import list_unlabelled_photos
 from .validation import check_split
 
 #: Schedulers' settings that count epochs or iterations.
@@ -39,10 +40,8 @@ def scale_recipe(
         if not lr:
             follow_batch_size(editor, ratio)
     if epochs:
-        train_cfg = editor.cfg.train_cfg
-        before = train_cfg.get('max_epochs')
-        before = before or train_cfg.max_iters / _steps_per_epoch(editor.cfg, processes)
-        _stretch(editor, epochs / before, of_epochs=True, reason=f'for --epochs {epochs}')
+        ratio = epochs / length_in_epochs(editor.cfg, processes)
+        stretch(editor, ratio, of_epochs=True, reason=f'for --epochs {epochs}')
     if lr:
         set_lr(editor, lr, 'as asked')
 
@@ -59,8 +58,8 @@ def _set_batch_size(editor: ConfigEditor, size: int, processes: int) -> float:
     if recipe := recipe_batch(editor.cfg):
         editor.set(('auto_scale_lr', 'base_batch_size'), _count(recipe * ratio), 'the total')
     iterations_per_step = 1 if uses_lct_runner(editor.cfg) else passes
-    stretch = 1 / (ratio * iterations_per_step)
-    _stretch(editor, stretch, of_epochs=False, reason='for as many images as before')
+    length_ratio = 1 / (ratio * iterations_per_step)
+    stretch(editor, length_ratio, of_epochs=False, reason='for as many images as before')
     return ratio
 
 
@@ -70,7 +69,7 @@ def stretch_hooks(editor: ConfigEditor, ratio: float, reason: str) -> None:
             editor.set((*path, key), _count(hook[key] * ratio), reason)
 
 
-def _stretch(editor: ConfigEditor, ratio: float, of_epochs: bool, reason: str) -> None:
+def stretch(editor: ConfigEditor, ratio: float, of_epochs: bool, reason: str) -> None:
     """Multiply what counts iterations, and if ``of_epochs`` what counts epochs too."""
 
     def scale(path: tuple, keys: tuple[str, ...], whole: bool = True) -> None:
@@ -107,10 +106,19 @@ def _count(amount: float) -> int:
     return max(1, round(amount))
 
 
-def _steps_per_epoch(cfg: Config, processes: int) -> int:
+def length_in_epochs(cfg: Config, processes: int) -> float:
+    """Return how many epochs a run takes, also if its config counts iterations."""
+    if cfg.train_cfg.get('max_epochs'):
+        return cfg.train_cfg.max_epochs
+    plan = plan_batch(cfg, processes)
+    batch = plan.total if uses_lct_runner(cfg) else plan.size * plan.processes
+    return cfg.train_cfg.max_iters / math.ceil(count_training_images(cfg) / batch)
+
+
+def count_training_images(cfg: Config) -> int:
+    """Return the number of images in one epoch, with the photos of ``--unlabelled``."""
     init_default_scope(cfg.default_scope)
     check_split(cfg, 'train')
     with silence(), library_errors('The training set cannot be loaded', 'Check its config.'):
-        images = len(DATASETS.build(cfg.train_dataloader.dataset))
-    plan = plan_batch(cfg, processes)
-    return math.ceil(images / (plan.total if uses_lct_runner(cfg) else plan.size * plan.processes))
+        labelled = len(DATASETS.build(cfg.train_dataloader.dataset))
+        return labelled + len(list_unlabelled_photos(cfg))

@@ -72,4 +72,6 @@ def _take_outputs(head: str, outputs: _HeadOutputs) -> Any:
 
 
 def _defining_class(part: Any, method: str) -> str | None:
+    if method in vars(part):  # a hook has replaced it
+        return None
     return next((kind.__name__ for kind in type(part).__mro__ if method in vars(kind)), None)

@@ -24,6 +24,7 @@ from ..common.devices import full_fp32
 from ..common.errors import InputError, library_errors
 from ..common.files import atomic_write, lock_work_dir
 from ..common.process import keep_freed_memory
+from ..common.progress import Progress, no_progress
 from ..configuration import pretrained
 from ..configuration.batch import BatchPlan, plan_batch
 from ..configuration.building import build_model
@@ -33,6 +34,8 @@ from ..configuration.saved import LiteralConfig, save_config
 from ..configuration.validation import check_split
 from ..configuration.warm_up import has_room, shorten_warm_up
 from ..models.layout import keep_channels_last
+from ..teaching.dataset import taught_dataset_config
+from ..teaching.hook import FeatureLossHook, count_classes
 from ..upstream import iter_resume
 from ..upstream.data_workers import stop_workers
 from . import checks, dataloaders
@@ -80,6 +83,9 @@ class LcTRunner(PortableRunner):
     #: The checkpoint that this run continues from, and the iterations that it had done.
     resumed_from: str | Path | None = None
     resumed_at = 0
+
+    #: Reports on the long work before the first step.
+    progress: Progress = staticmethod(no_progress)
 
     optim_wrapper: Any
     _config_saved = False
@@ -168,6 +174,8 @@ class LcTRunner(PortableRunner):
         self.fresh_statistics_hook = FreshStatisticsHook(plan.size)
         self.register_hook(self.fresh_statistics_hook)
         self.register_hook(TimeLeftHook())
+        if self.cfg.get('teaching'):
+            self.register_hook(FeatureLossHook())
         if self.compiles:
             self.register_hook(CompileHook())
         if self.corrects_short_runs:
@@ -307,6 +315,10 @@ class LcTRunner(PortableRunner):
         training = self.is_train_dataloader(dataloader)
         if training and uses_lct_runner(self.cfg):
             dataloader = {**dataloader, 'batch_size': self.batch_plan.total // self.world_size}
+        if training and self.cfg.get('teaching'):
+            classes = count_classes(self.bare_model)
+            dataset = taught_dataset_config(self.cfg, classes, self.device, self.progress)
+            dataloader = {**dataloader, 'dataset': dataset}
         if training and self.compiles and self.device != 'cpu':
             dataloader = dataloaders.for_a_fast_gpu(dataloader)
         with console.prints_to_log(self.logger):

@@ -9,8 +9,9 @@ from mmengine.evaluator import BaseMetric
 from mmengine.model import BaseModel
 from torch import Tensor, nn
 
+from ..common.devices import bf16_if_native
+from ..teaching.feature_loss import build_adapter, feature_errors
 from .augmentation import Augmentation
-from .precision import half_precision
 from .teachers import Outputs, Teachers, logit_maps
 
 TEMPERATURE = 2.0
@@ -28,7 +29,7 @@ class Student(nn.Module):
         super().__init__()
         self.classifier = classifier
         own = classifier.neck.widen.out_channels, *classifier.backbone.out_channels
-        self.adapters = nn.ModuleList(_adapter(each, feature_channels) for each in own)
+        self.adapters = nn.ModuleList(build_adapter(each, feature_channels) for each in own)
 
     def forward(self, pixels: Tensor, wanted: Outputs) -> dict[str, Tensor]:
         """Each image's losses, and whether its top class is the teachers'."""
@@ -40,7 +41,7 @@ class Student(nn.Module):
         ours, theirs = (F.log_softmax(each / TEMPERATURE, -1) for each in (logits, wanted.logits))
         divergence = F.kl_div(ours, theirs, reduction='none', log_target=True).sum(-1)
         errors = [
-            (adapter(x) - target).square().mean((1, 2, 3))
+            feature_errors(adapter, x, target)
             for adapter, x, target in zip(self.adapters, own, wanted.features, strict=True)
         ]
         return dict(
@@ -74,7 +75,7 @@ class Distiller(BaseModel):
 
     def forward(self, pixels: Tensor, mode: str) -> Any:
         call = self.call_in_training if self.training else _call
-        with half_precision(pixels.device):
+        with bf16_if_native(pixels.device):
             with torch.no_grad():
                 wanted = call(self.teachers, pixels)
             scores = {
@@ -107,10 +108,3 @@ def normalize(classifier: Any, pixels: Tensor) -> Tensor:
 
 def _call(network: nn.Module, *inputs: Any) -> Any:
     return network(*inputs)
-
-
-def _adapter(channels: int, teacher_channels: int) -> nn.Module:
-    """It starts at zero, so that it sends no noise into the fitted layers."""
-    linear = nn.Conv2d(channels, teacher_channels, 1, bias=False)
-    nn.init.zeros_(linear.weight)
-    return nn.Sequential(nn.BatchNorm2d(channels, affine=False), linear)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..common.defaults import DEFAULT_TEACHER
 from ..common.errors import InputError
 
 MIN_IMAGE_SIZE = 64
@@ -20,7 +21,7 @@ class PretrainOptions:
     donor: str = 'mobilenetv2_100.ra_in1k'
     teacher: str = 'efficientnet_b0.ra_in1k'
     teacher_weight: float = 0.5
-    feature_teacher: str = 'vit_small_patch14_dinov2.lvd142m'
+    feature_teacher: str = DEFAULT_TEACHER
     hours: float = 4.0
     steps: int | None = None
     batch_size: int = LR_BATCH_SIZE

@@ -15,8 +15,8 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from ..common.errors import InputError
+from ..configuration.unlabelled import list_photos
 from ..datasets.decoding import open_image, render
-from ..datasets.images import images_under
 
 #: Fewer photos leave the last layers' fits underdetermined.
 MIN_PHOTOS = 200
@@ -34,10 +34,7 @@ def find_photos(folders: Sequence[Path]) -> tuple[Pool, Pool]:
     """Each folder's photos: those to train on, and those held out."""
     found = []
     for folder in folders:
-        if not folder.is_dir():
-            raise InputError(f'There is no folder {folder}. Give --photos a folder of images.')
-        if not (photos := images_under(folder)):
-            raise InputError(f'{folder} holds no images. Give --photos a folder of JPEGs or PNGs.')
+        photos = list_photos(folder, '--photos')
         random.Random(0).shuffle(photos)
         found.append(photos)
     if (count := sum(map(len, found))) < MIN_PHOTOS:

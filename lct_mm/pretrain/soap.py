@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .precision import half_precision
+from ..common.devices import bf16_if_native
 
 #: The least size that a step is measured against: for a vector, and for a row of a matrix.
 MIN_SCALE = 0.5
@@ -62,7 +62,7 @@ class Soap(torch.optim.Optimizer):
                 _refresh_bases(state)
             rows, columns = grad.transpose(1, 2).flatten(2), grad.flatten(1, 2)
             left, right = state['left'][:, None], state['right'][:, None]
-            with half_precision(grad.device):
+            with bf16_if_native(grad.device):
                 state['left_covariance'].lerp_((rows @ rows.mT).float(), 1 - beta2)
                 state['right_covariance'].lerp_((columns.mT @ columns).float(), 1 - beta2)
                 grad, mean = (left.mT @ torch.stack([grad, mean]) @ right).float()
@@ -70,7 +70,7 @@ class Soap(torch.optim.Optimizer):
         update = mean / (state['square'] / (1 - beta2**step)).sqrt_().add_(1e-12)
         update.clamp_(-1, 1)  # the second moments lag behind new bases
         if rotated:
-            with half_precision(grad.device):
+            with bf16_if_native(grad.device):
                 update = left @ update @ right.mT
         update = (update * state['scale']).permute(0, 2, 3, 1).reshape(-1, *weights[0].shape)
         for weight, own in zip(weights, update, strict=True):

@@ -1,15 +1,14 @@
 """The public models that teach, loaded through timm from the model hub or a folder."""
 
 import math
-from pathlib import Path
 from typing import Any, NamedTuple
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..common.errors import InputError
-from ..upstream import installed
+from ..teaching.feature_loss import standardize
+from ..teaching.public_models import ModelWithInput, is_plain_vit, load_public_model, set_patch_grid
 from .options import PretrainOptions
 
 NUM_CLASSES = 1000
@@ -36,9 +35,9 @@ class Teachers(nn.Module):
 
     def __init__(self, options: PretrainOptions) -> None:
         super().__init__()
-        self.donor = _Normalized(load_donor(options.donor))
-        self.teacher = _Normalized(_load_classifier('teacher', options.teacher))
-        self.features = _Normalized(_load_vit(options.feature_teacher, options.image_size))
+        self.donor = ModelWithInput(load_donor(options.donor))
+        self.teacher = ModelWithInput(_load_classifier('teacher', options.teacher))
+        self.features = ModelWithInput(_load_vit(options.feature_teacher, options.image_size))
         self.feature_channels: int = self.features.model.num_features
         self.teacher_weight = options.teacher_weight
 
@@ -50,26 +49,7 @@ class Teachers(nn.Module):
         whole = vit.forward_head(tokens, pre_logits=True)[:, :, None, None]
         patches = tokens[:, vit.num_prefix_tokens :].mT.unflatten(2, vit.patch_embed.grid_size)
         pooled = F.avg_pool2d(patches, 2, ceil_mode=True)
-        return Outputs(logits, maps, tuple(map(_standardize, (whole, patches, pooled))))
-
-
-class _Normalized(nn.Module):
-    """Holds a timm model, and prepares its input."""
-
-    mean: Tensor
-    std: Tensor
-
-    def __init__(self, model: Any) -> None:
-        super().__init__()
-        self.model, settings = model, model.pretrained_cfg
-        self.size = tuple(settings['input_size'][1:]) if settings.get('fixed_input_size') else None
-        for key in ('mean', 'std'):
-            self.register_buffer(key, 255 * torch.tensor(settings[key]).view(3, 1, 1))
-
-    def forward(self, pixels: Tensor) -> Tensor:
-        if self.size:
-            pixels = F.interpolate(pixels, self.size, mode='bilinear')
-        return (pixels - self.mean) / self.std
+        return Outputs(logits, maps, tuple(map(standardize, (whole, patches, pooled))))
 
 
 def logit_maps(features: Tensor, classifier: nn.Module) -> Tensor:
@@ -86,7 +66,8 @@ def load_donor(name: str) -> Any:
 
 
 def _load_classifier(option: str, name: str) -> Any:
-    if (model := _load(option, name)).num_classes != NUM_CLASSES:
+    model = load_public_model(name, f'--{option}', getattr(PretrainOptions, option))
+    if model.num_classes != NUM_CLASSES:
         raise InputError(
             f"--{option} {name} has {model.num_classes} classes, not ImageNet's {NUM_CLASSES}. "
             'Choose a classifier whose name ends in in1k.'
@@ -95,47 +76,12 @@ def _load_classifier(option: str, name: str) -> Any:
 
 
 def _load_vit(name: str, image_size: int) -> Any:
-    """Set to see one patch for each position of our third stage."""
-    if type(model := _load('feature_teacher', name)).__name__ != 'VisionTransformer':
+    """Return the feature teacher, set to see one patch for each position of our third stage."""
+    model = load_public_model(name, '--feature-teacher', PretrainOptions.feature_teacher)
+    if not is_plain_vit(model):
         raise InputError(
             f'--feature-teacher {name} is not a plain vision transformer. '
             f'Give one such as {PretrainOptions.feature_teacher}.'
         )
-    side = math.ceil(image_size / PATCH_STRIDE) * model.patch_embed.patch_size[0]
-    model.set_input_size((side, side))
-    model.pretrained_cfg.update(input_size=(3, side, side), fixed_input_size=True)
-    return model.requires_grad_(False)
-
-
-def _load(option: str, name: str) -> Any:
-    """``option`` is the field of :class:`PretrainOptions` that names the model."""
-    if not installed('timm'):
-        raise InputError("Public models need timm. Run `pip install 'lct_mm[pretrain]'`.")
-    import timm
-    from safetensors import SafetensorError
-
-    flag = f'--{option.replace("_", "-")}'
-    if Path(name).is_dir():
-        source = f'local-dir:{name}'
-        remedy = "It must hold a timm model's config.json and model.safetensors."
-    elif timm.is_model(name.removeprefix('timm/')):
-        source = name.removeprefix('timm/')
-        remedy = f'Check the name and the network, or give {flag} a folder with a copy of it.'
-    else:
-        raise InputError(
-            f"{flag} {name} is neither a folder nor one of timm's models. "
-            f'Give a name such as {getattr(PretrainOptions, option)}.'
-        )
-    try:
-        model: Any = timm.create_model(source, pretrained=True)
-    except (OSError, RuntimeError, KeyError, ValueError, SafetensorError) as error:
-        raise InputError(
-            f'{flag} {name} cannot be loaded ({type(error).__name__}). {remedy}'
-        ) from error
-    return model.eval().requires_grad_(False).to(memory_format=torch.channels_last)
-
-
-def _standardize(x: Tensor) -> Tensor:
-    """Over the batch, or a few loud channels would be all that is learned."""
-    variance, mean = torch.var_mean(x, (0, 2, 3), correction=0, keepdim=True)
-    return (x - mean) * (variance + 1e-6).rsqrt()
+    set_patch_grid(model, math.ceil(image_size / PATCH_STRIDE))
+    return model

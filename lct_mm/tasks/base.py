@@ -22,6 +22,7 @@ class Task(ABC):
     #: The model's attribute that predicts the classes.
     head: str
     visualizer: str
+    learns_from_unlabelled = False
     #: The metric that pickles the predictions of ``test --out``. Masks are saved as PNGs instead.
     dump_metric: str | None = None
     #: Whether much work lies between the head's output and the prediction, and so is timed.

@@ -15,6 +15,7 @@ class Classification(Task):
     visualizer = 'UniversalVisualizer'
     dump_metric = 'DumpResults'
     decodes = False
+    learns_from_unlabelled = True
     small_batch_size, min_steps = 32, 1400
 
     def input_side(self, short: int, long: int) -> float:

@@ -15,7 +15,7 @@ def original(name):
 
 
 @torch.no_grad()
-def test_focus_swin_starts_as_swin_without_shifts_and_relative_positions():
+def test_focus_swin_starts_as_swin_without_shifts_and_relative_positions(hub):
     swin, x = original('swin_tiny'), torch.randn(1, 3, 224, 224)
     for stage in swin.layers:
         for block in stage.blocks:
@@ -28,7 +28,7 @@ def test_focus_swin_starts_as_swin_without_shifts_and_relative_positions():
 
 
 @torch.no_grad()
-def test_mmpretrains_mobilenet_computes_what_timms_does():
+def test_mmpretrains_mobilenet_computes_what_timms_does(hub):
     theirs, ours, x = original('mobilenet_v2'), MobileNetV2(), torch.randn(1, 3, 64, 64)
     load_backbone(ours, read_checkpoint('mobilenet_v2'), 'mobilenet_v2')
     ours.eval()

@@ -1,16 +1,17 @@
-import json
 import shutil
 import subprocess
 import sys
 
 import pytest
 import torch
+from helpers import write_timm_folder
 
 from lct_mm.checkpoints.io import read_checkpoint
 from lct_mm.datasets.synthetic.layouts import write_class_folders
 from lct_mm.pretrain import budget, runner, student
 
-timm = pytest.importorskip('timm')
+pytest.importorskip('timm')
+pytestmark = pytest.mark.usefixtures('hub')
 
 CONFIG = """
 _base_ = __import__('lct_mm').config('lct_tiny_imagenet')
@@ -117,28 +118,21 @@ def test_students_learn_together_what_each_would_alone(
     cli(*words[:2], *words[1:]).refused('Two ARCHs have one name')
 
 
-def test_two_processes_transplant_once_and_distil(words, tmp_path):
+@pytest.mark.parametrize(('length', 'steps'), [(['--steps', 3], 3), (['--hours', 0], 0)])
+def test_two_processes_transplant_once_and_distil(words, tmp_path, length, steps):
     launch = [sys.executable, '-m', 'torch.distributed.run', '--standalone', '--nproc-per-node=2']
-    flags = ['--steps', 3, '--launcher', 'pytorch', '--work-dir', tmp_path]
+    flags = [*length, '--launcher', 'pytorch', '--work-dir', tmp_path]
     command = [*launch, '-m', 'lct_mm', *map(str, words + flags)]
     run = subprocess.run(command, capture_output=True, text=True, check=False)
     assert run.returncode == 0, run.stderr
-    assert run.stdout.count('Transplanting') == run.stdout.count('after 3 steps') == 1
+    assert run.stdout.count('Transplanting') == run.stdout.count(f'after {steps} steps') == 1
 
 
 def test_a_teacher_comes_from_a_folder_if_it_has_imagenets_classes(
     pretrain, transplanted, tmp_path
 ):
-    from safetensors.torch import save_model
-
     def folder(classes):
-        (path := tmp_path / f'teacher_{classes}').mkdir()
-        model = timm.create_model('test_resnet', num_classes=classes)
-        settings = dict(model.pretrained_cfg, num_classes=classes)
-        config = dict(architecture='test_resnet', num_classes=classes, pretrained_cfg=settings)
-        (path / 'config.json').write_text(json.dumps(config))
-        save_model(model, path / 'model.safetensors')
-        return path
+        return write_timm_folder(tmp_path / f'teacher_{classes}', 'test_resnet', classes)
 
     pretrain('--teacher', folder(10)).refused('has 10 classes')
     pretrain('--pretrained', transplanted, '--teacher', folder(1000), '--steps', 1).ok()

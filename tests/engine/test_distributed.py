@@ -8,9 +8,10 @@ from functools import partial
 
 import pytest
 import torch
-from helpers import AS_FOCUS, REPO, exit_codes, printed_scores, start_forked
+from helpers import AS_FOCUS, REPO, exit_codes, printed_scores, start_forked, write_timm_folder
 
 from lct_mm.checkpoints.io import read_checkpoint
+from lct_mm.datasets.synthetic.layouts import write_class_folders
 
 pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason='checks the CPU launcher')
 
@@ -118,3 +119,16 @@ def test_a_compiled_network_trains_on_two_processes(project, graphs):
     out = forked_pair(project, 'train', *project.flags(), '--compile', '--epochs', 1)
     assert 'Compiling' in out
     assert (project.work / 'epoch_1.pth').is_file()
+
+
+def test_two_processes_share_the_teachers_work_and_learn_from_unlabelled_photos(project_of):
+    pytest.importorskip('timm')
+    project = project_of('cls')
+    teacher = write_timm_folder(project.root / 'teacher', 'test_vit')
+    write_class_folders(project.root / 'photos', train=30, val=3)
+    flags = ['--unlabelled', project.root / 'photos/train', '--teacher', teacher, '--epochs', 1]
+    out = forked_pair(project, 'train', *project.flags(), *flags)
+    assert 'The teacher scores' in out
+    assert '42 images' in out
+    assert '2 in parallel' in out
+    assert 'loss_features' in out

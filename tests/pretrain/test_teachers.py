@@ -7,6 +7,7 @@ from lct_mm.pretrain.student import build_student, read_student_config
 from lct_mm.pretrain.teachers import Teachers
 
 pytest.importorskip('timm')
+pytestmark = pytest.mark.usefixtures('hub')
 
 
 @torch.no_grad()

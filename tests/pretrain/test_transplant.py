@@ -12,7 +12,7 @@ pytest.importorskip('timm')
 
 
 @torch.no_grad()
-def test_a_transplant_follows_its_donor_on_unseen_photos(sample_data):
+def test_a_transplant_follows_its_donor_on_unseen_photos(sample_data, hub):
     donor, student = (
         load_donor(PretrainOptions.donor),
         build_student(read_student_config('small'), PretrainOptions([])),

@@ -11,6 +11,7 @@ from ...checkpoints.io import read_checkpoint
 from ...common.config_tree import sources
 from ...common.errors import abbreviate
 from ...datasets import LcTDataset
+from ...teaching.dataset import TaughtDataset
 from ...upstream.load_state_dict import KEY
 
 #: In the metadata: the digests of the images' contents, with spaces between.
@@ -55,6 +56,6 @@ class TrainedImagesHook(Hook):
 
 def _images(dataset: Any) -> Iterator[tuple[str, str]]:
     for source in sources(dataset):
-        if isinstance(source, LcTDataset):
+        if isinstance(source, LcTDataset | TaughtDataset):
             for info in map(source.get_data_info, range(len(source))):
                 yield info['digest'], info['img_path']
