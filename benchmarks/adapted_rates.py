@@ -10,6 +10,7 @@ import argparse
 import json
 import shutil
 import time
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -46,7 +47,9 @@ FAMILIES = {
 }
 
 
-def run(family: Family, factor: float, args: argparse.Namespace, folder: Path) -> dict[str, float]:
+def run(
+    family: Family, factor: float, seed: int, args: argparse.Namespace, folder: Path
+) -> dict[str, float]:
     library = family.config.partition('::')[0]
     adapted, config = folder / 'adapted.py', folder / 'own_data.py'
     if not config.exists():
@@ -57,7 +60,11 @@ def run(family: Family, factor: float, args: argparse.Namespace, folder: Path) -
             new_config(adapted, args.camvid, config, ignore_label=11)
     settings = {f'{split}_dataloader.num_workers': 0 for split in ('train', 'val')}
     settings |= {f'{split}_dataloader.persistent_workers': False for split in ('train', 'val')}
-    settings |= {'train_cfg.val_interval': family.epochs, **(family.settings or {})}
+    settings |= {
+        'train_cfg.val_interval': family.epochs,
+        'randomness.seed': seed,
+        **(family.settings or {}),
+    }
     flags: dict[str, Any] = dict(
         batch_size=BATCH_SIZE, epochs=family.epochs, image_size=SIDES[library], cfg_options=settings
     )
@@ -79,20 +86,17 @@ def main() -> None:
     parser.add_argument('camvid', type=Path)
     parser.add_argument('--families', nargs='+', choices=FAMILIES, default=list(FAMILIES))
     parser.add_argument('--factors', nargs='+', type=float, default=[1, 1 / 3, 3])
+    parser.add_argument('--seeds', nargs='+', type=int, default=[0])
     parser.add_argument('--out-dir', type=Path, default='work_dirs/adapted_rates')
     args = parser.parse_args()
-    for name in args.families:
+    for name, factor, seed in product(args.families, args.factors, args.seeds):
         folder = args.out_dir / name.replace(' ', '_')
-        for factor in args.factors:
-            if not (path := folder / f'{factor:.2f}.json').exists():
-                path.write_text(json.dumps(run(FAMILIES[name], factor, args, folder)))
-            row = json.loads(path.read_text())
-            print(
-                '{} ×{:.2f}: {score:.1f} at {lr:.2g}, in {seconds:.0f} s'.format(
-                    name, factor, **row
-                ),
-                flush=True,
-            )
+        path = folder / f'{factor:.2f}_seed_{seed}.json'
+        if not path.exists():
+            path.write_text(json.dumps(run(FAMILIES[name], factor, seed, args, folder)))
+        row = json.loads(path.read_text())
+        figures = '{score:.1f} at {lr:.2g}, in {seconds:.0f} s'.format(**row)
+        print(f'{name} ×{factor:.2f}, seed {seed}: {figures}', flush=True)
 
 
 if __name__ == '__main__':

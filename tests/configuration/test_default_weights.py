@@ -97,7 +97,7 @@ def test_new_heads_learn_at_the_rate_for_scratch_whatever_the_backbone_starts_fr
     assert rates(scratch) == [{2e-3}] * 3
 
 
-def test_compare_has_them_only_when_asked(tmp_path):
+def test_compare_has_them_only_when_asked(tmp_path, hub):
     write_coco(tmp_path / 'data', train=2, val=2)
 
     def starts(backbones, pretrained):
