@@ -1,4 +1,4 @@
-"""Finds what is wrong with a dataset before the first step, not in the middle of an epoch."""
+"""Checks a dataset before the first step, so that no fault appears in the middle of an epoch."""
 
 import json
 from collections.abc import Mapping
@@ -14,27 +14,30 @@ from ..common.errors import MALFORMED, InputError, abbreviate, as_input_error
 from .images import DATA_ROOT_REMEDY
 from .loaders import CheckedLoader, ImageLoader
 
-#: Datasets that make their own folder.
-DOWNLOADED = ('CIFAR10', 'CIFAR100', 'MNIST')
+#: The dataset types that download themselves, so that their folder need not exist yet.
+SELF_DOWNLOADING = ('CIFAR10', 'CIFAR100', 'MNIST')
 
 
 def annotation_file(dataset_cfg: Mapping) -> Path | None:
-    """The local file that a dataset's config takes its labels from, if there is one."""
-    root, name = dataset_cfg.get('data_root') or '', dataset_cfg.get('ann_file')
+    """Return the path of a dataset config's ``ann_file``, or None if it has no local one."""
+    root = dataset_cfg.get('data_root') or ''
+    name = dataset_cfg.get('ann_file')
     if not isinstance(name, str) or not name or dataset_cfg.get('backend_args'):
         return None
     return None if '://' in root + name else Path(root, name)
 
 
 def check_paths(dataset_cfg: Mapping) -> None:
-    """Check that a dataset is where its config says."""
+    """Raise an ``InputError`` if a dataset config's local folder or annotation file is missing."""
     for source in sources(dataset_cfg):
-        path, root = annotation_file(source), str(source.get('data_root') or '')
-        local = root and '://' not in root and not source.get('backend_args')
-        needs_preparing = source.get('type') == 'LcTVOCAugDataset'  # and says how
-        downloads = str(source.get('type')).endswith(DOWNLOADED)
+        path = annotation_file(source)
+        root = str(source.get('data_root') or '')
+        is_local = root and '://' not in root and not source.get('backend_args')
+        # This dataset raises an error of its own, which says how to prepare it.
+        needs_preparing = source.get('type') == 'LcTVOCAugDataset'
+        downloads = str(source.get('type')).endswith(SELF_DOWNLOADING)
         if (
-            local
+            is_local
             and not downloads
             and not needs_preparing
             and not Path(root).is_dir()
@@ -49,7 +52,7 @@ def check_paths(dataset_cfg: Mapping) -> None:
 def check_categories(dataset_cfg: Mapping) -> None:
     """Check that a COCO file lists the config's classes, in the config's order.
 
-    mmdet numbers the labels in the file's order and names them in the config's.
+    mmdet numbers the labels in the file's order, but names them in the config's order.
     """
     for source in sources(dataset_cfg):
         path = annotation_file(source)
@@ -59,7 +62,9 @@ def check_categories(dataset_cfg: Mapping) -> None:
         with as_input_error(
             MALFORMED, f'{path} is not COCO JSON', 'Export it again, as UTF-8 without a BOM.'
         ):
-            names = [each['name'] for each in json.loads(path.read_text('utf-8'))['categories']]
+            names = [
+                category['name'] for category in json.loads(path.read_text('utf-8'))['categories']
+            ]
         if [name for name in names if name in classes] != classes:
             lacking = [name for name in classes if name not in names]
             problem = f'lacks {abbreviate(lacking)}' if lacking else 'orders them differently'
@@ -71,7 +76,12 @@ def check_categories(dataset_cfg: Mapping) -> None:
 
 
 def guard_images(dataset: Any, training: bool) -> None:
-    """Check that every image exists, and give the pipelines a :class:`CheckedLoader`."""
+    """Check that every image exists, and wrap each image loader in a :class:`CheckedLoader`.
+
+    Args:
+        dataset: A built dataset, which may wrap others. Its pipelines are changed in place.
+        training: Whether the loaders may skip a few unreadable images.
+    """
     for source in sources(dataset):
         if not isinstance(source, BaseDataset):
             continue
@@ -84,11 +94,11 @@ def guard_images(dataset: Any, training: bool) -> None:
 
 
 def check_channels(dataset: Any, channels: int) -> None:
-    """Check that the pipelines load as many bands as the model takes."""
+    """Raise an ``InputError`` if a pipeline loads colour images and ``channels`` is not 3."""
     for source in sources(dataset):
         for step in getattr(getattr(source, 'pipeline', None), 'transforms', ()):
-            kind = step.step.color_type if isinstance(step, CheckedLoader) else ''
-            if kind.startswith('color') and channels != 3:
+            color_type = step.step.color_type if isinstance(step, CheckedLoader) else ''
+            if color_type.startswith('color') and channels != 3:
                 remedy = 'grayscale' if channels == 1 else 'unchanged'
                 raise InputError(
                     f'The backbone has in_channels={channels}, and images are loaded with 3. Give '

@@ -16,7 +16,7 @@ IMAGENET_FIRST_AND_LAST = ('n01440764', 'n15075141')
 
 @DATASETS.register_module()
 class LcTClassFolders(BaseDataset):
-    """Reads ``data_root/split/CLASS/**/IMAGE``, passing over hidden and stray files.
+    """A classification dataset of ``data_root/split/CLASS/**/IMAGE``. Other files are skipped.
 
     Args:
         data_root: The folder that holds the splits.
@@ -26,7 +26,7 @@ class LcTClassFolders(BaseDataset):
         **options: ``pipeline``, ``test_mode`` and the rest of ``BaseDataset``'s arguments.
     """
 
-    #: Every path comes from a listing, so none can be missing.
+    #: Every path comes from a folder listing, so the check for missing images is skipped.
     lists_its_files = True
 
     def __init__(
@@ -37,8 +37,9 @@ class LcTClassFolders(BaseDataset):
         super().__init__(data_root=data_root, **options)
 
     def load_data_list(self) -> list[dict]:
+        """Return each image's path and class number, and set the classes in ``metainfo``."""
         present = _class_folders(self.folder)
-        # To be scored, a validation split need not have its training split beside it.
+        # A validation split can be scored even if the training split is absent.
         names = _class_folders(self.classes_folder) if self.classes_folder.is_dir() else present
         if unknown := [name for name in present if name not in names]:
             raise InputError(
@@ -53,11 +54,12 @@ class LcTClassFolders(BaseDataset):
                 f'metainfo.classes must name the {len(names)} folders in their sorted order '
                 f'({abbreviate(names)}). Correct it, or leave it out.'
             )
-        self._metainfo['classes'] = tuple(given or _readable(names))
-        others: list[Path] = []
-        images = {name: images_under(self.folder / name, passed_over=others) for name in names}
-        warn_of_passed_over(others)
-        if self.folder == self.classes_folder and (empty := [n for n in names if not images[n]]):
+        self._metainfo['classes'] = tuple(given or _display_names(names))
+        passed_over: list[Path] = []
+        images = {name: images_under(self.folder / name, passed_over=passed_over) for name in names}
+        warn_of_passed_over(passed_over)
+        empty = [name for name in names if not images[name]]
+        if empty and self.folder == self.classes_folder:
             message = f'{self.folder} has no image of {abbreviate(empty)}, which cannot be learned.'
             MMLogger.get_current_instance().warning(message)
         return [
@@ -68,6 +70,7 @@ class LcTClassFolders(BaseDataset):
 
 
 def _class_folders(split: Path) -> list[str]:
+    """Return the sorted names of a split's class folders. Raise if there are none."""
     if not split.is_dir():
         raise InputError(f'There is no folder {split}. {DATA_ROOT_REMEDY}')
     names = sorted(
@@ -78,8 +81,8 @@ def _class_folders(split: Path) -> list[str]:
     return names
 
 
-def _readable(names: list[str]) -> list[str]:
-    """ImageNet's class names in place of its WordNet ids."""
+def _display_names(names: list[str]) -> list[str]:
+    """Return ImageNet's class names if ``names`` are its WordNet ids, or else ``names``."""
     if len(names) != 1000 or (names[0], names[-1]) != IMAGENET_FIRST_AND_LAST:
         return names
     from mmpretrain.datasets.categories import IMAGENET_CATEGORIES

@@ -1,4 +1,4 @@
-"""Tells whether a dataset's images and labels are still what they were."""
+"""Hashes a dataset's samples, to detect whether its images or labels have changed."""
 
 import hashlib
 from collections.abc import Mapping
@@ -7,12 +7,15 @@ from typing import Any
 
 from ..common.config_tree import sources
 
-#: These keys tell where a sample lies, and not what it is.
-PLACES = ('img_path', 'seg_map_path', 'xml_path', 'img_id', 'sample_idx')
+#: The keys that give a sample's location, and not its content. They are not hashed.
+LOCATION_KEYS = ('img_path', 'seg_map_path', 'xml_path', 'img_id', 'sample_idx')
 
 
 def sample_digests(dataset: Any) -> list[bytes]:
-    """Return a digest of each sample's labels, mask and image. Most images count by file size."""
+    """Return a hash of each sample's labels, mask and image.
+
+    To save time, an image contributes only its file size, unless the dataset has its digest.
+    """
     return [
         _digest(source.get_data_info(index))
         for source in sources(dataset)
@@ -22,7 +25,8 @@ def sample_digests(dataset: Any) -> list[bytes]:
 
 
 def _digest(info: Mapping[str, Any]) -> bytes:
-    labels = {key: value for key, value in info.items() if key not in PLACES}
+    """Return the hash of one sample's labels, mask file and image size or digest."""
+    labels = {key: value for key, value in info.items() if key not in LOCATION_KEYS}
     digest = hashlib.sha256(repr(labels).encode())
     image, mask = (Path(info.get(key) or '') for key in ('img_path', 'seg_map_path'))
     if 'digest' not in info and image.is_file():

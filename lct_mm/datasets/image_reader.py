@@ -1,4 +1,4 @@
-"""Reads an image as a pipeline's ``LoadImageFromFile`` step says, in the frame of its labels."""
+"""Reads an image as a pipeline's ``LoadImageFromFile`` says, oriented to match its labels."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -17,7 +17,8 @@ from .decoding import IMAGE_ERRORS, all_bands, frames, has_extra_band, open_imag
 #: Height and width.
 Size = tuple[int, int]
 
-EXTRA_BAND = (
+#: The error for an image with a fourth band, which takes the image's path.
+EXTRA_BAND_ERROR = (
     '{} has a band beside its colours that is not transparency, and would be lost. '
     'Save the three bands that the model should see, or see docs/own-data.md to use all.'
 )
@@ -25,11 +26,11 @@ EXTRA_BAND = (
 
 @dataclass(frozen=True)
 class ImageReader:
-    """How one model's images are decoded. Every command takes it from the model's pipeline."""
+    """Decodes images for one model. Every command builds it from the model's pipeline."""
 
     #: As in mmcv, such as ``'color'``, ``'grayscale'`` or ``'unchanged'``.
     color_type: str = 'color'
-    #: ``'lct_mm'`` for our decoder, or one of mmcv's.
+    #: ``'lct_mm'`` for this package's decoder, or the name of an mmcv backend.
     backend: str = IMAGE_BACKEND
     #: For images of more than 8 bits, the values that become black and white.
     pixel_range: Sequence[float] | None = None
@@ -43,6 +44,7 @@ class ImageReader:
 
     @classmethod
     def from_pipeline(cls, pipeline: Sequence[Mapping[str, Any]]) -> 'ImageReader':
+        """Return the reader of a pipeline config's first image loading step, or the default."""
         steps = (step for step in pipeline if 'LoadImage' in str(step['type']))
         return cls.from_step(next(steps, dict(imdecode_backend=IMAGE_BACKEND)))
 
@@ -53,8 +55,8 @@ class ImageReader:
 
         Args:
             path: The file. With ``content``, it is only the name for error messages.
-            size: The size that the labels state. The image is upright unless only its stored
-                pixels have this size.
+            size: The height and width that the labels state. The image is turned upright, unless
+                only its stored orientation has this size.
             content: The bytes of the file.
         """
         if self.backend != IMAGE_BACKEND:
@@ -65,7 +67,7 @@ class ImageReader:
                 check_size(path, [pixels.shape[:2]], size)
                 return pixels
             if has_extra_band(image):
-                raise InputError(EXTRA_BAND.format(path))
+                raise InputError(EXTRA_BAND_ERROR.format(path))
             rendered = self._render(image, path, size)
             if self.color_type.startswith('grayscale'):
                 return np.array(rendered.convert('L'))
@@ -74,13 +76,17 @@ class ImageReader:
     def view(
         self, path: str | Path, size: Size | None = None, max_side: int | None = None
     ) -> np.ndarray:
-        """Return the image as 8-bit BGR to draw on, shrunk to ``max_side`` if it is longer."""
+        """Return the image as 8-bit BGR to draw on, shrunk so that no side exceeds ``max_side``.
+
+        ``size`` is as in :meth:`read`.
+        """
         with open_image(path) as image:
             return _to_bgr(self._render(image, path, size, max_side))
 
     def _render(
         self, image: Image.Image, path: str | Path, size: Size | None, max_side: int | None = None
     ) -> Image.Image:
+        """Return an opened image in 8 bits, oriented to match ``size``, within ``max_side``."""
         sizes = frames(image)
         check_size(path, sizes, size)
         upright = self.color_type != 'unchanged' and 'ignore_orientation' not in self.color_type
@@ -92,6 +98,7 @@ class ImageReader:
         return render(image, upright, small, self.pixel_range)
 
     def _read_with_mmcv(self, path: str | Path, content: bytes | None) -> np.ndarray:
+        """Decode a file or its ``content`` with mmcv's backend, or raise an ``InputError``."""
         cause = f'{path} is missing, truncated or not an image that {self.backend} reads'
         remedy = f"Replace it, or give LoadImageFromFile imdecode_backend='{IMAGE_BACKEND}'."
         with as_input_error((*IMAGE_ERRORS, cv2.error), cause, remedy):
@@ -103,7 +110,7 @@ class ImageReader:
 
 
 def check_size(path: str | Path, sizes: Sequence[Sequence[int]], labelled: Size | None) -> None:
-    """Check that one of an image's frames has the height and width that its labels state."""
+    """Raise an ``InputError`` if the ``labelled`` (height, width) is not among an image's sizes."""
     if labelled and labelled not in sizes:
         raise InputError(
             f'{path} is {sizes[0][1]}×{sizes[0][0]}, but its labels are for '

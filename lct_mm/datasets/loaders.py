@@ -17,9 +17,13 @@ from .images import skip_limit
 
 
 class ImageLoader(LoadImageFromFile):
-    """What ``LoadImageFromFile`` becomes, in any tool, with ``imdecode_backend='lct_mm'``."""
+    """``LoadImageFromFile`` with this package's decoder.
+
+    Any OpenMMLab tool builds this class for a step with ``imdecode_backend='lct_mm'``.
+    """
 
     def transform(self, results: dict) -> dict | None:
+        """Add the image to a sample. With ``ignore_empty``, an unreadable image gives None."""
         try:
             return load_image(self, results)
         except InputError:
@@ -29,22 +33,25 @@ class ImageLoader(LoadImageFromFile):
 
 
 class CheckedLoader:
-    """Wraps a pipeline's ``LoadImageFromFile``, to name the images that it cannot read.
+    """Wraps a pipeline's ``LoadImageFromFile``, so that errors name the unreadable image.
 
     Args:
-        step: The step, whose options and decoder apply.
+        step: The wrapped step, whose options and decoder apply.
         length: The number of samples in the dataset.
-        training: Skip a few unreadable images. A score that left any out would be wrong.
+        training: Whether to skip a few unreadable images. In evaluation each one is an error,
+            because a score that left out images would be wrong.
     """
 
     def __init__(self, step: LoadImageFromFile, length: int, training: bool) -> None:
         self.step = step
-        self.level = logging.WARNING if is_main_process() else logging.ERROR  # or it is not shown
+        # The loggers of the other ranks show only errors.
+        self.level = logging.WARNING if is_main_process() else logging.ERROR
         self.limit = skip_limit(length)
-        # In shared memory, so that the loader's worker processes keep one tally.
+        # The flags are in shared memory, so that all dataloader workers keep one count.
         self.skipped = torch.zeros(length, dtype=torch.bool).share_memory_() if training else None
 
     def __call__(self, sample: dict) -> dict | None:
+        """Add the image to a sample, or return None to skip an unreadable training image."""
         try:
             return load_image(self.step, sample)
         except InputError as error:
@@ -56,12 +63,16 @@ class CheckedLoader:
             if self.skipped.sum() > self.limit or self.skipped.all():
                 count = int(self.skipped.sum())
                 raise InputError(f'{count} training images are unusable. {error}') from error
-            return None  # the dataset draws another sample
+            return None  # The dataset then draws another sample.
 
 
 def load_image(step: LoadImageFromFile, sample: dict) -> dict:
-    """Add the image to a sample as ``step`` asks, or raise an error that names the file."""
-    path, content = sample['img_path'], None
+    """Add ``img``, ``img_shape`` and ``ori_shape`` to a sample, using the options of ``step``.
+
+    An unreadable image raises an ``InputError`` that names the file.
+    """
+    path = sample['img_path']
+    content = None
     if step.backend_args or step.file_client_args or '://' in str(path):
         try:
             if step.file_client_args:
@@ -77,9 +88,9 @@ def load_image(step: LoadImageFromFile, sample: dict) -> dict:
 
 
 def _labelled_size(sample: dict) -> tuple[int, int] | None:
-    """Return the height and width that the annotation states, or else those of its mask."""
+    """Return the (height, width) of a sample's annotation, or else of its PNG mask, or None."""
     height, width = (int(sample.get(side) or 0) for side in ('height', 'width'))
-    if height > 0 and width > 0:  # some tools write 0 or -1 for unknown
+    if height > 0 and width > 0:  # Some tools write 0 or -1 for an unknown size.
         return height, width
     if (path := sample.get('seg_map_path')) and path.endswith('.png') and Path(path).is_file():
         with open_image(path) as mask:

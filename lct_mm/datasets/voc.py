@@ -1,25 +1,31 @@
-"""PASCAL VOC's classes and colours, which both segmentation stages share."""
+"""PASCAL VOC's classes and colours, which the COCO and VOC-AUG segmentation datasets share."""
 
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from mmengine.dataset import BaseDataset
 
+#: The mask value of pixels that are neither learned nor scored.
 IGNORE = 255
 
 CLASSES = (
-    *('background', 'aeroplane', 'bicycle', 'bird', 'boat', 'bottle', 'bus', 'car', 'cat', 'chair'),
-    *('cow', 'diningtable', 'dog', 'horse', 'motorbike', 'person', 'pottedplant', 'sheep', 'sofa'),
-    *('train', 'tvmonitor'),
-)
+    'background', 'aeroplane', 'bicycle', 'bird', 'boat', 'bottle', 'bus', 'car', 'cat', 'chair',
+    'cow', 'diningtable', 'dog', 'horse', 'motorbike', 'person', 'pottedplant', 'sheep', 'sofa',
+    'train', 'tvmonitor',
+)  # fmt: skip
 
 
 def palette(count: int) -> list[list[int]]:
-    """VOC's colours: a label's bits are dealt to red, green and blue, from the top bit down."""
-    return [
-        [sum((label >> (3 * i + channel) & 1) << (7 - i) for i in range(8)) for channel in range(3)]
-        for label in range(count)
-    ]
+    """Return VOC's RGB colour for each of the first ``count`` class numbers."""
+    return [[_channel_value(label, channel) for channel in range(3)] for label in range(count)]
+
+
+def _channel_value(label: int, channel: int) -> int:
+    """Return one channel of a class's VOC colour.
+
+    The label's bits go to red, green and blue in turn, filling each channel from its top bit down.
+    """
+    return sum(((label >> (3 * bit + channel)) & 1) << (7 - bit) for bit in range(8))
 
 
 class VOCClassesDataset(BaseDataset):
@@ -32,4 +38,5 @@ class VOCClassesDataset(BaseDataset):
         self._metainfo.setdefault('palette', palette(len(self._metainfo['classes'])))
 
     def get_data_info(self, idx: int) -> dict:
+        """Return a sample's data, with the fields that mmseg's transforms expect."""
         return dict(super().get_data_info(idx), seg_fields=[], reduce_zero_label=False)

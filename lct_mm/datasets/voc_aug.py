@@ -8,27 +8,34 @@ from mmengine.registry import DATASETS
 from ..common.errors import InputError
 from .voc import VOCClassesDataset
 
-IMAGES, MASKS, AUG_MASKS = 'JPEGImages', 'SegmentationClass', 'SegmentationClassAug'
+IMAGES = 'JPEGImages'
+MASKS = 'SegmentationClass'
+#: The folder of the masks that are converted from SBD.
+AUG_MASKS = 'SegmentationClassAug'
 LISTS = 'ImageSets/Segmentation'
 
-PREPARE = (
+PREPARE_REMEDY = (
     'Make the set with `lct-mm prepare voc-aug VOC SBD`, or pass the folder of a prepared one '
     'as --data-root.'
 )
 
 
 def read_ids(path: Path) -> list[str]:
+    """Return the image ids in a split list."""
     return path.read_text('utf-8-sig').split()
 
 
 def training_ids(*lists: list[str], val: list[str]) -> list[str]:
-    """Every id listed, less VOC's validation images, most of which SBD trains on."""
+    """Return the sorted ids of all the lists, without those in ``val``.
+
+    SBD's lists include most of VOC's validation images, which must not be trained on.
+    """
     return sorted(set().union(*lists) - set(val))
 
 
 @DATASETS.register_module()
 class LcTVOCAugDataset(VOCClassesDataset):
-    """Reads what ``lct-mm prepare voc-aug`` or mmseg's converter wrote.
+    """The VOC-AUG segmentation dataset, from ``lct-mm prepare voc-aug`` or mmseg's converter.
 
     Args:
         data_root: The folder that holds ``JPEGImages``.
@@ -37,27 +44,32 @@ class LcTVOCAugDataset(VOCClassesDataset):
     """
 
     def __init__(self, data_root: str, split: str, **options: Any) -> None:
-        self.root, self.split = Path(data_root), split
+        self.root = Path(data_root)
+        self.split = split
         super().__init__(data_root=data_root, **options)
 
     def load_data_list(self) -> list[dict]:
-        ids = self._ids(self.split)
-        vocs_own = set() if self.split == 'aug' else set(ids)
+        """Return each image's path and mask path. VOC's own mask is preferred to SBD's."""
+        ids = self._read_split(self.split)
+        with_voc_mask = set() if self.split == 'aug' else set(ids)
         if self.split == 'trainaug':
-            vocs_own = set(self._ids('train'))
-            ids = training_ids(ids, val=self._ids('val'))
+            with_voc_mask = set(self._read_split('train'))
+            ids = training_ids(ids, val=self._read_split('val'))
         return [
             dict(
-                img_path=str(self.root / IMAGES / f'{id_}.jpg'),
+                img_path=str(self.root / IMAGES / f'{image_id}.jpg'),
                 seg_map_path=str(
-                    self.root / (MASKS if id_ in vocs_own else AUG_MASKS) / f'{id_}.png'
+                    self.root
+                    / (MASKS if image_id in with_voc_mask else AUG_MASKS)
+                    / f'{image_id}.png'
                 ),
             )
-            for id_ in ids
+            for image_id in ids
         ]
 
-    def _ids(self, split: str) -> list[str]:
+    def _read_split(self, split: str) -> list[str]:
+        """Return the image ids of a split, or raise an error that says how to prepare the data."""
         path = self.root / LISTS / f'{split}.txt'
         if not path.is_file():
-            raise InputError(f'{path} is missing. {PREPARE}')
+            raise InputError(f'{path} is missing. {PREPARE_REMEDY}')
         return read_ids(path)

@@ -1,4 +1,4 @@
-"""Remembers what was computed from a dataset's files, so that a later run need not read them."""
+"""Caches what was computed from a dataset's files, so that a later run need not read them again."""
 
 import hashlib
 import os
@@ -11,12 +11,19 @@ from typing import Any
 
 from platformdirs import user_cache_path
 
-#: Part of the file's name. Raise it when a step of the reading, or what is cached, changes.
-VERSION = 2
+#: Part of the cache file's name. Raise it when a reading step or a pickled class changes.
+VERSION = 3
 
 
 class Cache:
-    """Values by key, in the user's cache folder. Losing it costs only time, so it never raises."""
+    """A key-value store in the user's cache folder.
+
+    Errors of the cache file are ignored, because a lost cache costs only time.
+
+    Args:
+        root: The dataset's folder. Each dataset has its own cache files.
+        purpose: A word for what is cached, which becomes part of the file's name.
+    """
 
     def __init__(self, root: Path, purpose: str) -> None:
         name = hashlib.sha256(os.fsencode(root.resolve())).hexdigest()[:16]
@@ -27,7 +34,7 @@ class Cache:
             self.stored = dict(database.execute('SELECT key, value FROM entries'))
 
     def get(self, key: str, stamp: object = None) -> Any:
-        """Return the value that was put with an equal ``stamp``, or None."""
+        """Return the value under ``key`` if it was stored with an equal ``stamp``, or else None."""
         if content := self.stored.get(os.fsencode(key)):
             with suppress(pickle.UnpicklingError, AttributeError, ImportError, TypeError):
                 stored_stamp, value = pickle.loads(content)
@@ -35,9 +42,12 @@ class Cache:
         return None
 
     def put(self, key: str, value: Any, stamp: object = None) -> None:
-        self.stored[os.fsencode(key)] = self.added[os.fsencode(key)] = pickle.dumps((stamp, value))
+        """Store a value in memory, with a ``stamp`` of its inputs. :meth:`save` writes it."""
+        encoded_key = os.fsencode(key)
+        self.stored[encoded_key] = self.added[encoded_key] = pickle.dumps((stamp, value))
 
     def save(self) -> None:
+        """Write the values that were added since the last save to the cache file."""
         if self.added:
             with suppress(OSError, sqlite3.Error), self._database() as database, database:
                 database.executemany('REPLACE INTO entries VALUES (?, ?)', self.added.items())
@@ -45,6 +55,7 @@ class Cache:
 
     @contextmanager
     def _database(self) -> Iterator[sqlite3.Connection]:
+        """Open the cache's database, and create it if it does not exist."""
         self.path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         with closing(sqlite3.connect(self.path)) as database:
             database.execute(
@@ -54,7 +65,7 @@ class Cache:
 
 
 def file_stamp(path: Path) -> tuple[int, ...]:
-    """Return what changes whenever a file does. It is empty for a broken link."""
+    """Return a file's size and change times, or an empty tuple if it is missing or unreachable."""
     try:
         status = path.stat()
     except OSError:

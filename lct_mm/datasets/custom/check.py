@@ -7,47 +7,59 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from ...common.errors import InputError
-from ...tasks import DETECTION
 from ..formats import FORMATS
 from ..formats.file_tree import FileTree
 from ..formats.findings import Finding, Kind
 from ..formats.mask_values import MaskCode
 from ..formats.records import Sample
-from ..image_reader import EXTRA_BAND, check_size
+from ..image_reader import EXTRA_BAND_ERROR, check_size
 from .detect import Labels
 from .fingerprints import FileReader, Fingerprint
 
-#: Boxes are implausible in bulk if more than this fraction of at least so many are.
-MAX_ODD_FRACTION, MIN_BOXES = 0.5, 10
+#: The boxes are judged as a whole only if there are at least this many.
+MIN_BOXES = 10
 
-#: Boxes that would all be right as corners are taken for corners if this fraction is clipped.
-CORNERS_FRACTION = 0.1
+#: The labels are refused if more than this fraction of the boxes is implausible.
+MAX_IMPLAUSIBLE_FRACTION = 0.5
+
+#: If more than this fraction of the boxes overshoots the image, and nearly all would fit if their
+#: sizes were read as second corners, the labels probably hold corners.
+MAX_OVERSHOOT_FRACTION = 0.1
 
 T = TypeVar('T')
 
 
-class Checked(NamedTuple):
-    """The samples whose files can be used."""
+class CheckedSamples(NamedTuple):
+    """The samples whose files are usable, their images' fingerprints, and the problems found."""
 
     samples: Sequence[Sample]
     images: Mapping[Path, Fingerprint]
     findings: Sequence[Finding]
 
 
-def check(labels: Labels, files: FileTree, reader: FileReader, code: MaskCode) -> Checked:
-    """Return the usable samples, each with its size, its digest and its mask's values."""
+def check_files(
+    labels: Labels, files: FileTree, reader: FileReader, code: MaskCode
+) -> CheckedSamples:
+    """Open every image and mask, and return the usable samples.
+
+    Each sample gets its size, its digest and its mask's pixel counts, and relative coordinates
+    become pixels. An unusable sample is dropped and reported as a finding.
+    """
     images = reader.images([sample.image for sample in labels.samples])
     masks = reader.masks([sample.mask for sample in labels.samples if sample.mask], code)
-    format, samples, usable, findings = FORMATS[labels.format], [], {}, []
+    is_relative = FORMATS[labels.format].is_relative
+    samples = []
+    usable = {}
+    findings = []
     for sample in labels.samples:
         name = files.name(sample.image)
         try:
-            image = _readable(images[sample.image])
+            image = _raise_if_error(images[sample.image])
             if image.has_extra_band and not reader.takes_all_bands:
-                raise InputError(EXTRA_BAND.format(sample.image))
+                raise InputError(EXTRA_BAND_ERROR.format(sample.image))
             if sample.mask:
-                size, pixels = _readable(masks[sample.mask])
-                if size not in image.frames and _same_shape(size, image.frames[0]):
+                size, pixels = _raise_if_error(masks[sample.mask])
+                if size not in image.frames and _is_scaled_size(size, image.frames[0]):
                     size = image.frames[0]
                     findings.append(Finding(Kind.SCALED, files.name(sample.mask)))
                 sample = sample._replace(size=size, pixels=pixels)
@@ -56,18 +68,29 @@ def check(labels: Labels, files: FileTree, reader: FileReader, code: MaskCode) -
             findings.append(Finding(Kind.UNREADABLE, name, str(error)))
             continue
         sample = sample._replace(size=sample.size or image.frames[0], digest=image.digest)
-        samples.append(_in_pixels(sample) if format.is_relative else sample)
+        samples.append(_scale_to_pixels(sample) if is_relative else sample)
         usable[sample.image] = image
-    if format.task is DETECTION:
-        _check_plausible(samples, labels.format)
-        samples = [_clipped(sample, files.name(sample.image), findings) for sample in samples]
-    return Checked(samples, usable, findings)
+    return CheckedSamples(samples, usable, findings)
+
+
+def check_boxes(checked: CheckedSamples, format: str, files: FileTree) -> CheckedSamples:
+    """Return the samples with their boxes clipped to the image, and without empty boxes.
+
+    Raises an ``InputError`` if the boxes as a whole do not follow the convention of ``format``.
+    """
+    _check_boxes_plausible(checked.samples, format)
+    findings = list(checked.findings)
+    samples = [
+        _clip_boxes(sample, files.name(sample.image), findings) for sample in checked.samples
+    ]
+    return checked._replace(samples=samples, findings=findings)
 
 
 def pixel_range(images: Sequence[Fingerprint]) -> tuple[float, float] | None:
     """Return the values that become black and white in the images of more than 8 bits.
 
-    The fiftieth of the images that reach furthest at each end do not count.
+    At each end, the 2% of the images with the most extreme values are disregarded. The result is
+    None if no image has more than 8 bits.
     """
     if not (ranges := [image.value_range for image in images if image.value_range]):
         return None
@@ -79,40 +102,50 @@ def pixel_range(images: Sequence[Fingerprint]) -> tuple[float, float] | None:
     return float(black), float(white)
 
 
-def _readable(result: T | InputError) -> T:
+def _raise_if_error(result: T | InputError) -> T:
+    """Return a result of ``FileReader``, or raise it if it is an error."""
     if isinstance(result, InputError):
         raise result
     return result
 
 
-def _same_shape(one: tuple[int, int], other: tuple[int, int]) -> bool:
-    """Return True if one size is the other scaled, to within the rounding of the smaller."""
-    (height, width), large = sorted((one, other))
-    is_scaled = height < large[0] and width < large[1]
-    return is_scaled and abs(height * large[1] - width * large[0]) < sum(large)
+def _is_scaled_size(first: tuple[int, int], second: tuple[int, int]) -> bool:
+    """Return True if one size is smaller than the other with the same aspect ratio, to rounding."""
+    (height, width), large = sorted((first, second))
+    is_smaller = height < large[0] and width < large[1]
+    return is_smaller and abs(height * large[1] - width * large[0]) < sum(large)
 
 
-def _limits(sample: Sample) -> tuple[int, ...]:
+def _box_limits(sample: Sample) -> tuple[int, ...]:
+    """Return (width, height, width, height), the largest value of each coordinate of a box."""
     return (sample.size or ())[::-1] * 2
 
 
-def _in_pixels(sample: Sample) -> Sample:
-    limits = _limits(sample)
+def _scale_to_pixels(sample: Sample) -> Sample:
+    """Return a sample with its boxes and polygons scaled from fractions to pixels."""
+    limits = _box_limits(sample)
 
     def scaled(values: Sequence[float]) -> list[float]:
-        return [value * limits[at % 2] for at, value in enumerate(values)]
+        return [value * limits[index % 2] for index, value in enumerate(values)]
 
     instances = (
-        found._replace(
-            box=scaled(found.box), outline=found.outline and list(map(scaled, found.outline))
+        instance._replace(
+            box=scaled(instance.box),
+            outline=instance.outline and list(map(scaled, instance.outline)),
         )
-        for found in sample.instances
+        for instance in sample.instances
     )
     return sample._replace(instances=tuple(instances))
 
 
-def _clipped(sample: Sample, name: str, findings: list[Finding]) -> Sample:
-    limits, kept = _limits(sample), []
+def _clip_boxes(sample: Sample, name: str, findings: list[Finding]) -> Sample:
+    """Return a sample with its boxes clipped to the image, and without the empty boxes.
+
+    Each box that is dropped, or is cut by more than a pixel, is added to ``findings`` under the
+    image's ``name``.
+    """
+    limits = _box_limits(sample)
+    kept = []
     for instance in sample.instances:
         box = [min(max(edge, 0.0), side) for edge, side in zip(instance.box, limits, strict=True)]
         if box[2] <= box[0] or box[3] <= box[1]:
@@ -124,25 +157,28 @@ def _clipped(sample: Sample, name: str, findings: list[Finding]) -> Sample:
     return sample._replace(instances=tuple(kept))
 
 
-def _check_plausible(samples: Sequence[Sample], format: str) -> None:
-    """Stop if the boxes as a whole suggest another convention than their format's."""
-    rows = [(*found.box, *_limits(sample)) for sample in samples for found in sample.instances]
+def _check_boxes_plausible(samples: Sequence[Sample], format: str) -> None:
+    """Raise an ``InputError`` if many boxes suggest another convention than the format's."""
+    rows = [
+        (*instance.box, *_box_limits(sample)) for sample in samples for instance in sample.instances
+    ]
     if len(rows) < MIN_BOXES:
         return
     boxes, limits = np.hsplit(np.array(rows), 2)
-    starts, sides = boxes[:, :2], boxes[:, 2:] - boxes[:, :2]
+    starts = boxes[:, :2]
+    sides = boxes[:, 2:] - starts
     inside = boxes.clip(0, limits)
     kept_area = np.prod((inside[:, 2:] - inside[:, :2]).clip(0), axis=1)
     outside = kept_area <= 0.75 * np.prod(sides.clip(0), axis=1)
-    overshoots = (boxes[:, 2:] > limits[:, 2:] + 1).any(axis=1).mean() > CORNERS_FRACTION
+    overshoots = (boxes[:, 2:] > limits[:, 2:] + 1).any(axis=1).mean() > MAX_OVERSHOOT_FRACTION
     fits_as_corners = ((sides > starts) & (sides <= limits[:, 2:] + 1)).all(axis=1).mean() > 0.98
     if overshoots and fits_as_corners:
         cause = 'they hold two corners where a corner and a size belong'
-    elif (boxes.max(axis=1) <= 2).mean() > MAX_ODD_FRACTION:
+    elif (boxes.max(axis=1) <= 2).mean() > MAX_IMPLAUSIBLE_FRACTION:
         cause = "they are fractions of the image's sides where pixels belong"
-    elif (sides <= 0).any(axis=1).mean() > MAX_ODD_FRACTION / 2:
+    elif (sides <= 0).any(axis=1).mean() > MAX_IMPLAUSIBLE_FRACTION / 2:
         cause = 'they hold a size where the second corner belongs, or their corners are swapped'
-    elif outside.mean() > MAX_ODD_FRACTION:
+    elif outside.mean() > MAX_IMPLAUSIBLE_FRACTION:
         cause = 'the images were resized or turned after they were labelled'
     else:
         return

@@ -1,4 +1,4 @@
-"""Settles a dataset's classes, and finds the labels that do not fit them."""
+"""Chooses a dataset's classes, and finds the labels that do not fit them."""
 
 import re
 import unicodedata
@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from ...common.errors import InputError, abbreviate
 from ..formats.file_tree import FileTree
 from ..formats.findings import Finding, Kind
-from ..formats.mask_values import MaskCode, unpack
+from ..formats.mask_values import MaskCode, unpack_raw_value
 from ..formats.records import VOID, Sample, numbered_class
 from .detect import Labels
 
@@ -16,34 +16,52 @@ BACKGROUND = 'background'
 
 
 def name_numbered_classes(labels: Labels, classes: Sequence[str], paints: bool) -> Labels:
-    """Give the classes that the files only number the names that the user has given."""
-    objects = classes[1:] if paints and _is_background(classes[0]) else classes
-    names = {numbered_class(label): name for label, name in enumerate(objects)}
+    """Return the labels with placeholders such as `class 0` replaced by the user's class names.
+
+    If polygons are painted as masks (``paints``), a leading background class has no number in the
+    label files, and is skipped.
+    """
+    object_classes = classes[1:] if paints and _is_background(classes[0]) else classes
+    names = {numbered_class(label): name for label, name in enumerate(object_classes)}
     samples = [
         sample._replace(
-            instances=tuple(i._replace(name=names.get(i.name, i.name)) for i in sample.instances)
+            instances=tuple(
+                instance._replace(name=names.get(instance.name, instance.name))
+                for instance in sample.instances
+            )
         )
         for sample in labels.samples
     ]
     return labels._replace(samples=samples)
 
 
-def choose_classes(labels: Labels, samples: Sequence[Sample], learned: Sequence[str]) -> list[str]:
-    """Return the classes that the files list, or else the names in the ``learned`` splits.
+def choose_classes(
+    labels: Labels, samples: Sequence[Sample], training_splits: Sequence[str]
+) -> list[str]:
+    """Return the classes of the class lists, or else the names used in ``training_splits``.
 
-    A name that only the user's validation or test split has is probably misspelt.
+    Lists and names that occur only in the other splits are disregarded, because a name that only a
+    validation or test split has is probably misspelt.
     """
-    training = [sample for sample in samples if sample.split in learned]
+    training = [sample for sample in samples if sample.split in training_splits]
     held_out = {sample.source for sample in samples} - {sample.source for sample in training}
-    lists = [listed for listed in labels.class_lists if listed.source not in held_out - {None}]
-    for names in (listed.names for listed in lists if listed.values):
-        if len(set(names)) < len(names):
-            raise InputError(f'The classes ({abbreviate(names, 10)}) repeat a name. Correct them.')
+    held_out.discard(None)
+    lists = [listed for listed in labels.class_lists if listed.source not in held_out]
+    for listed in lists:
+        if listed.values:
+            check_unique(listed.names)
     used = {instance.name for sample in training for instance in sample.instances} - {VOID}
     return list(dict.fromkeys(name for listed in lists for name in listed.names)) or sorted(used)
 
 
+def check_unique(classes: Sequence[str]) -> None:
+    """Raise an ``InputError`` if a class name occurs twice."""
+    if len(set(classes)) < len(classes):
+        raise InputError(f'The classes ({abbreviate(classes, 10)}) repeat a name. Correct them.')
+
+
 def with_background(classes: Sequence[str]) -> list[str]:
+    """Return the classes with the background first. It is added if the classes lack it."""
     first = next(filter(_is_background, classes), BACKGROUND)
     return [first, *(name for name in classes if name != first)]
 
@@ -51,7 +69,13 @@ def with_background(classes: Sequence[str]) -> list[str]:
 def class_findings(
     samples: Sequence[Sample], classes: Sequence[str], code: MaskCode, paints: bool, files: FileTree
 ) -> Iterator[Finding]:
-    known, reported = {*classes, VOID}, set()
+    """Yield the findings about labels and class names.
+
+    These are unknown classes (once for each split), ignored objects, objects without an outline
+    where polygons are painted, mask values out of range, and pairs of nearly equal class names.
+    """
+    known = {*classes, VOID}
+    reported = set()
     for sample in samples:
         name = files.name(sample.image)
         for instance in sample.instances:
@@ -65,21 +89,22 @@ def class_findings(
                 yield Finding(Kind.IGNORED, name, instance.name)
             if paints and not instance.outline:
                 yield Finding(Kind.NO_OUTLINE, name, instance.name)
-        if sample.mask and (odd := [unpack(raw) for raw in sample.pixels if raw not in code.table]):
+        unknown = [unpack_raw_value(raw) for raw in sample.pixels if raw not in code.table]
+        if sample.mask and unknown:
             yield Finding(
-                Kind.OUT_OF_RANGE, files.name(sample.mask), abbreviate(odd), split=sample.split
+                Kind.OUT_OF_RANGE, files.name(sample.mask), abbreviate(unknown), split=sample.split
             )
     spellings: dict[str, str] = {}
     for name in classes:
-        if (other := spellings.setdefault(_spelling(name), name)) != name:
-            yield Finding(Kind.ALIKE, '', f'{other!r} and {name!r}')
+        if (earlier := spellings.setdefault(_comparable_spelling(name), name)) != name:
+            yield Finding(Kind.ALIKE, '', f'{earlier!r} and {name!r}')
 
 
 def _is_background(name: str) -> bool:
     return name.strip('_').lower() == BACKGROUND
 
 
-def _spelling(name: str) -> str:
-    """Return the same text for names that differ in case, spacing, width, a point or a plural."""
+def _comparable_spelling(name: str) -> str:
+    """Return a name without case, spacing, character width, a final `.0` or a plural `s`."""
     plain = re.sub(r'[\s_\0]|\.0*$', '', unicodedata.normalize('NFKC', name).casefold())
     return plain.removesuffix('s')

@@ -12,32 +12,56 @@ from ..formats.records import Sample
 from ..voc import IGNORE
 
 
-def regions(item: Sample, numbers: Mapping[str, int]) -> list[tuple]:
-    """Each label with its outline. A bare box has None for a label."""
-    return [
-        (IGNORE if each.ignored else numbers.get(each.name, IGNORE), each.outline)
-        if each.outline
-        else (None, [shapes.rectangle(each.box)])
-        for each in item.instances
-    ]
+def regions(sample: Sample, class_ids: Mapping[str, int]) -> list[tuple]:
+    """Return a (class number, outline) pair for each object of a sample, for :func:`paint`.
+
+    An ignored object or an unknown class gets 255. An object with only a box gets None, and its
+    box as the outline.
+    """
+    pairs: list[tuple] = []
+    for instance in sample.instances:
+        if instance.outline:
+            label = IGNORE if instance.ignored else class_ids.get(instance.name, IGNORE)
+            pairs.append((label, instance.outline))
+        else:
+            pairs.append((None, [shapes.rectangle(instance.box)]))
+    return pairs
 
 
 def paint(outlines: Sequence[tuple], size: tuple[int, int], image: Path | str) -> np.ndarray:
-    """A later shape covers an earlier one, but a facade does not cover its own windows."""
-    mask = np.zeros(size, np.uint8, order='F')  # column-major, like what pycocotools decodes
+    """Paint the pairs from :func:`regions` as a mask of class numbers, on a background of 0.
+
+    Plain boxes are painted first, as ignored pixels. A later shape covers an earlier one, unless
+    the earlier one lies mostly inside it: a facade does not cover its windows. ``image`` is the
+    name for error messages.
+    """
+    mask = np.zeros(size, np.uint8, order='F')  # pycocotools also decodes to column-major order.
     with as_input_error(MALFORMED, f'A mask of {image} cannot be painted', 'Correct its labels.'):
-        for box in (outline for label, outline in outlines if label is None):
-            mask[shapes.to_mask(box, *size)] = IGNORE
-        labels = [label for label, _ in outlines if label is not None]
-        runs = [shapes.to_runs(each, *size) for label, each in outlines if label is not None]
-        for at in _order(runs) if runs else ():
-            mask[shapes.to_mask(runs[at], *size)] = labels[at]
+        labels = []
+        runs = []
+        for label, outline in outlines:
+            if label is None:
+                mask[shapes.to_mask(outline, *size)] = IGNORE
+            else:
+                labels.append(label)
+                runs.append(shapes.to_runs(outline, *size))
+        for index in _painting_order(runs):
+            mask[shapes.to_mask(runs[index], *size)] = labels[index]
     return np.ascontiguousarray(mask)
 
 
-def _order(runs: list[dict]) -> list[int]:
-    """A shape that lies mostly inside a larger one comes after it."""
-    areas = np.array([coco_mask.area(each) for each in runs], int)
-    fractions = coco_mask.iou(runs, runs, [True] * len(runs))  # of the row, inside the column
-    nested = ((fractions > 0.5) & (areas[:, None] < areas)).any(axis=1)
-    return sorted(range(len(runs)), key=lambda at: (nested[at], -areas[at] * nested[at]))
+def _painting_order(runs: list[dict]) -> list[int]:
+    """Return the indices of run-length encoded shapes in the order in which to paint them.
+
+    Shapes that lie mostly inside a larger one come last, from the largest to the smallest. The
+    others keep their order.
+    """
+    if not runs:
+        return []
+    areas = np.array([coco_mask.area(shape) for shape in runs], int)
+    # With `iscrowd` set, entry (i, j) is the fraction of shape i that lies inside shape j.
+    fractions = coco_mask.iou(runs, runs, [True] * len(runs))
+    is_nested = ((fractions > 0.5) & (areas[:, None] < areas)).any(axis=1)
+    outer = np.flatnonzero(~is_nested).tolist()
+    nested = np.flatnonzero(is_nested).tolist()
+    return outer + sorted(nested, key=lambda index: -areas[index])

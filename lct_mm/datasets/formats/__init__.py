@@ -1,4 +1,8 @@
-"""Readers of label formats, one a file. A new reader needs only its row in ``FORMATS``."""
+"""Readers of label formats, one in each module.
+
+A new reader needs a row in ``FORMATS``. To be detected without ``--format``, it also needs a place
+in a ``search_order`` of ``custom/task_rules.py``.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -18,13 +22,17 @@ from . import (
 )
 from .file_tree import FileTree
 from .options import ReadOptions
-from .records import Reading
+from .records import LabelRecords
 
 
 class Format(NamedTuple):
+    """A label format and its reader."""
+
+    #: The format's name in messages.
     description: str
+    #: The task that the format is made for.
     task: Task
-    read: Callable[[FileTree, ReadOptions], Reading]
+    read: Callable[[FileTree, ReadOptions], LabelRecords]
     #: Whether each image has a label file of its own.
     has_many_files: bool = True
     #: Whether coordinates are fractions of the image's sides.
@@ -33,6 +41,7 @@ class Format(NamedTuple):
 
 _yolo = partial(Format, task=DETECTION, is_relative=True)
 
+#: The formats, by the name that ``--format`` takes.
 FORMATS = {
     'coco': Format('COCO JSON', DETECTION, coco_json.read, has_many_files=False),
     'voc': Format('VOC XML', DETECTION, voc_xml.read),
@@ -46,21 +55,14 @@ FORMATS = {
     'jpeg_masks': Format('images with JPEG masks', SEGMENTATION, mask_folders.read_lossy),
     'csv': Format('a CSV table of classes', CLASSIFICATION, class_table.read, has_many_files=False),
     'folders': Format(
-        'one folder of images for each class', CLASSIFICATION, class_folders.read, False
+        'one folder of images for each class',
+        CLASSIFICATION,
+        class_folders.read,
+        has_many_files=False,
     ),
 }
 
-_SHAPES = ('coco', 'voc', 'cvat', 'labelme', 'yolo')
 
-#: What is tried for each task, group by group, until a group has labels. A segmenter also learns
-#: from polygons.
-SEARCH_ORDER: dict[Task, list[tuple[str, ...]]] = {
-    CLASSIFICATION: [('csv', 'folders')],
-    DETECTION: [_SHAPES],
-    SEGMENTATION: [('cityscapes', 'masks'), _SHAPES, ('jpeg_masks',)],
-}
-
-
-def formats_for(task: Task) -> list[str]:
-    tasks = (task, DETECTION) if task is SEGMENTATION else (task,)
+def formats_for(*tasks: Task) -> list[str]:
+    """Return the names of the formats that are made for any of these tasks."""
     return [name for name, format in FORMATS.items() if format.task in tasks]

@@ -1,4 +1,4 @@
-"""One folder of images for each class, with or without folders for the splits."""
+"""Reads one folder of images for each class, with or without folders for the splits."""
 
 import re
 from collections import defaultdict
@@ -10,38 +10,48 @@ from . import class_table
 from .file_tree import FileTree
 from .mask_folders import MASK_ENDING
 from .options import ReadOptions
-from .records import Instance, Reading, Sample, class_name
+from .records import Instance, LabelRecords, Sample, normalize_class_name
 from .split_names import split_folders, split_name
 
+#: The parts of a path, relative to the dataset's folder.
 Parts = tuple[str, ...]
 
-#: Names that tell of the parts of a project, and hardly of classes.
-NO_CLASS = re.compile(
+#: Folder names that are usual in a project, and unlikely to be class names.
+UNLIKELY_CLASS_NAME = re.compile(
     r'(data_?sets?|data|images?|imgs?|masks?|labels?|annotations?|examples?|samples?|docs?|src'
     r'|assets|results?|outputs?|figures?|screenshots?)'
 )
 
 
-def read(files: FileTree, options: ReadOptions) -> Reading:
-    children: dict[Parts, set[str]] = defaultdict(set)
+def read(files: FileTree, options: ReadOptions) -> LabelRecords:
+    """Yield a sample for each image in a class folder, with the folder's name as its class.
+
+    Nothing is yielded for fewer than two classes, unless the options name the classes. If the
+    folders may not be classes at all, an ``InputError`` asks the user to confirm the format.
+    """
+    subfolders: dict[Parts, set[str]] = defaultdict(set)
     for folder in {files.parts(image)[:-1] for image in files.images}:
         for depth, name in enumerate(folder):
-            children[folder[:depth]].add(name)
-    given = {Path(path).parts for paths in (options.splits or {}).values() for path in paths}
-    parents = files.recorded or set(_class_parents((), dict(children), given))
-    samples, class_folders = [], set()
+            subfolders[folder[:depth]].add(name)
+    flag_paths = {Path(path).parts for paths in (options.splits or {}).values() for path in paths}
+    parents = files.recorded or set(_find_class_parents((), dict(subfolders), flag_paths))
+    samples = []
+    class_folders = set()
     for image in files.images:
         folders = files.parts(image)[:-1]
-        depth = max((n for n in range(len(folders) + 1) if folders[:n] in parents), default=-1)
-        if 0 <= depth < len(folders) and folders[: depth + 1] not in given:
-            label = (Instance(class_name(folders[depth])),)
+        depth = max(
+            (length for length in range(len(folders) + 1) if folders[:length] in parents),
+            default=-1,
+        )
+        if 0 <= depth < len(folders) and folders[: depth + 1] not in flag_paths:
+            label = (Instance(normalize_class_name(folders[depth])),)
             samples.append(Sample(image, files.root.joinpath(*folders[:depth]), label))
             class_folders.add(folders[: depth + 1])
     if len({folder[-1] for folder in class_folders}) < 2 and not options.classes:
         return
-    doubts = _doubts(files, samples, sorted(class_folders), children)
-    doubt = None if options.format or () in given else next(doubts, None)
-    # Beside a table of classes, the question is which of the two to read.
+    doubts = _layout_doubts(files, samples, sorted(class_folders), subfolders)
+    doubt = None if options.format or () in flag_paths else next(doubts, None)
+    # If a table of classes exists too, the caller asks which of the two formats to read.
     if doubt and not any(isinstance(entry, Sample) for entry in class_table.read(files, options)):
         raise InputError(
             f'{doubt}. If that is right, pass --format folders. If not, correct --data or '
@@ -50,27 +60,40 @@ def read(files: FileTree, options: ReadOptions) -> Reading:
     yield from samples
 
 
-def _class_parents(
-    parent: Parts, children: dict[Parts, set[str]], given: set[Parts]
+def _find_class_parents(
+    parent: Parts, subfolders: dict[Parts, set[str]], flag_paths: set[Parts]
 ) -> Iterator[Parts]:
-    """Yield the folders whose subfolders are classes. A class may be called `train` too."""
-    folders = [(*parent, name) for name in sorted(children.get(parent, ()))]
-    nested = [folder for folder in folders if folder in children]
-    named = {} if () in given else split_folders(folders)
-    splits = [folder for folder in folders if folder in named or folder in given]
-    others = {folder[-1] for folder in folders if folder not in splits}
-    if len(folders) == len(nested) == 1:  # an archive's own folder
-        yield from _class_parents(folders[0], children, given)
+    """Yield the folders, at or below ``parent``, whose subfolders are the classes.
+
+    The search descends through split folders and through a single wrapping folder. A class may
+    itself be called `train`, so a folder's name alone does not make it a split.
+
+    Args:
+        parent: The folder to start from.
+        subfolders: The names of each folder's subfolders that contain images.
+        flag_paths: The paths that the user gave to ``--train``, ``--val``, ``--test`` or
+            ``--skip``.
+    """
+    folders = [(*parent, name) for name in sorted(subfolders.get(parent, ()))]
+    nested = [folder for folder in folders if folder in subfolders]
+    split_of_folder = {} if () in flag_paths else split_folders(folders)
+    splits = [folder for folder in folders if folder in split_of_folder or folder in flag_paths]
+    other_names = {folder[-1] for folder in folders if folder not in splits}
+    if len(folders) == len(nested) == 1:  # An unpacked archive often adds one wrapping folder.
+        yield from _find_class_parents(folders[0], subfolders, flag_paths)
     elif splits and (
-        not others
+        not other_names
         or len(splits) > 1
-        or given & set(splits)
-        or _is_train(splits[0], named, children)
+        or flag_paths & set(splits)
+        or _is_training_folder(splits[0], split_of_folder, subfolders)
     ):
-        yield from (found for folder in nested for found in _class_parents(folder, children, given))
-    elif splits and splits[0] in nested and children[splits[0]] <= others:
-        yield from (parent, splits[0])  # a `test` folder that repeats the classes beside it
-    elif splits and named[splits[0]] != 'train':
+        for folder in nested:
+            yield from _find_class_parents(folder, subfolders, flag_paths)
+    elif splits and splits[0] in nested and subfolders[splits[0]] <= other_names:
+        # A folder such as `test` lies beside the class folders and repeats their names.
+        yield parent
+        yield splits[0]
+    elif splits and split_of_folder[splits[0]] != 'train':
         raise InputError(
             f'The folder {"/".join(splits[0])} may be a split. If so, name it with --val, --test '
             'or --skip. If it is a class, pass `--train .`'
@@ -79,17 +102,20 @@ def _class_parents(
         yield parent
 
 
-def _is_train(folder: Parts, named: dict[Parts, str], children: dict[Parts, set[str]]) -> bool:
-    return named[folder] == 'train' and folder in children
+def _is_training_folder(
+    folder: Parts, split_of_folder: dict[Parts, str], subfolders: dict[Parts, set[str]]
+) -> bool:
+    """Return True if a split folder is named as the training split and has subfolders."""
+    return split_of_folder[folder] == 'train' and folder in subfolders
 
 
-def _doubts(
-    files: FileTree, samples: list[Sample], folders: list[Parts], children: dict[Parts, set[str]]
+def _layout_doubts(
+    files: FileTree, samples: list[Sample], folders: list[Parts], subfolders: dict[Parts, set[str]]
 ) -> Iterator[str]:
-    """Yield each sign that the folders are not classes, or their files not all photos."""
+    """Yield a sentence for each sign that the folders are not classes, or that they hold masks."""
     for folder in folders:
-        inner = sorted(name for name in children.get(folder, ()) if not split_name(name))
-        if len(inner) > 1 or NO_CLASS.fullmatch(folder[-1].lower()):
+        inner = sorted(name for name in subfolders.get(folder, ()) if not split_name(name))
+        if len(inner) > 1 or UNLIKELY_CLASS_NAME.fullmatch(folder[-1].lower()):
             holds = f', though it holds the folders {abbreviate(inner)}' if len(inner) > 1 else ''
             yield f'{"/".join(folder)} would be a class{holds}'
     by_stem: dict[Path, list[Path]] = defaultdict(list)

@@ -1,15 +1,15 @@
-"""What is found wrong with a dataset, as records. Their sentences are made only for printing."""
+"""Records of the problems that are found in a dataset, and their wording for the report."""
 
 from collections.abc import Iterable
 from enum import Enum
 from typing import NamedTuple
 
 from ...common.errors import abbreviate
-from ..listing import PASSED_OVER
+from ..listing import PASSED_OVER_MESSAGE
 
 
 class Kind(Enum):
-    """Each value follows a count, and says what happens."""
+    """The kinds of problem. Each value is the report's sentence, which follows a count."""
 
     MISSING = 'images are missing'
     UNREADABLE = 'images or masks cannot be used'
@@ -27,7 +27,7 @@ class Kind(Enum):
     BACKGROUND = 'images have no label file, and count as showing no object'
     UNLABELLED = 'images have no labels, and are left out'
     ORPHAN = 'label files or lists are left out, because their images are missing'
-    OTHER_FILE = PASSED_OVER
+    OTHER_FILE = PASSED_OVER_MESSAGE
     NO_SPLIT = 'images are in no split, and are left out'
     LEAKED = 'images are in two splits, and are left out of training'
     TRAINED_ON = 'images were trained on, and are not scored'
@@ -37,13 +37,16 @@ class Kind(Enum):
 
 
 class Finding(NamedTuple):
+    """One problem in a dataset."""
+
     kind: Kind
-    #: The file, from the dataset's folder.
+    #: The affected file, relative to the dataset's folder.
     file: str
-    #: The object or the value in it, or why it cannot be used.
+    #: The affected object or value in the file, or the reason why the file cannot be used.
     detail: str = ''
-    #: The label file that names it.
+    #: The label file that refers to the affected file.
     source: str = ''
+    #: The split that is affected, if it is known.
     split: str | None = None
 
     def __str__(self) -> str:
@@ -54,7 +57,7 @@ class Finding(NamedTuple):
 
 
 def describe(findings: Iterable[Finding], limit: int = 3) -> list[str]:
-    """Return one sentence for each kind of finding, with its first few files."""
+    """Return one sentence for each kind of finding, with a count and up to ``limit`` examples."""
     by_kind: dict[Kind, list[Finding]] = {kind: [] for kind in Kind}
     for finding in findings:
         by_kind[finding.kind].append(finding)

@@ -1,4 +1,4 @@
-"""Images with one mask each, in a folder of their own or beside them as NAME_mask.png."""
+"""Reads images with one mask each, in a mask folder or beside the image as NAME_mask.png."""
 
 import re
 from pathlib import Path
@@ -10,11 +10,11 @@ from .file_tree import FileTree
 from .findings import Finding, Kind
 from .image_index import OTHER_PICTURES, PHOTO_FOLDER, ImageIndex
 from .options import ReadOptions
-from .records import Reading, Sample
+from .records import LabelRecords, Sample
 from .split_names import split_name
 
-LOSSLESS = ('.png', '.tif', '.tiff', '.bmp', '.gif')
-LOSSY = ('.jpg', '.jpeg', '.webp')
+LOSSLESS_SUFFIXES = ('.png', '.tif', '.tiff', '.bmp', '.gif')
+LOSSY_SUFFIXES = ('.jpg', '.jpeg', '.webp')
 MASK_FOLDER = re.compile(
     r'mask|annot|(?<!un)label(?!l?ed)|segmentationclass|seg_?map|ground.?truth|manual'
     r'|(?<![a-z])(gts?|ann|seg|segmentations?)(?![a-z])(?!.*/)|\b(gt|ann_dir)\b'
@@ -27,13 +27,21 @@ PHOTO_ENDING = re.compile(r'[_.-](image|img|rgb|sat|training|test)$', re.IGNOREC
 PHOTO_START = re.compile(r'^(image|img)[_.-]?(?=\d)', re.IGNORECASE)
 
 
-def read_lossy(files: FileTree, options: ReadOptions) -> Reading:
-    """Photos have these formats too, so files without images prove nothing."""
-    found = list(read(files, options, LOSSY))
-    yield from found if any(isinstance(entry, Sample) for entry in found) else ()
+def read_lossy(files: FileTree, options: ReadOptions) -> LabelRecords:
+    """Read masks in JPEG or WebP, but yield nothing unless at least one has an image.
+
+    Photos have these formats too, so an unpaired file is no evidence of a missing image.
+    """
+    found = list(read(files, options, LOSSY_SUFFIXES))
+    if any(isinstance(entry, Sample) for entry in found):
+        yield from found
 
 
-def read(files: FileTree, _: ReadOptions, suffixes: tuple[str, ...] = LOSSLESS) -> Reading:
+def read(
+    files: FileTree, _: ReadOptions, suffixes: tuple[str, ...] = LOSSLESS_SUFFIXES
+) -> LabelRecords:
+    """Pair masks with images by name, and yield the samples, findings and class list."""
+
     def folders(path: Path) -> str:
         return '/'.join(files.parts(path)[:-1]).lower()
 
@@ -45,35 +53,47 @@ def read(files: FileTree, _: ReadOptions, suffixes: tuple[str, ...] = LOSSLESS) 
     def is_other_picture(path: Path) -> bool:
         return bool(OTHER_PICTURES.search(folders(path)) or LABEL_FILE.search(path.stem))
 
-    masks = files.labels(*suffixes)
+    masks = files.label_files(*suffixes)
     if not files.patterns:
         masks = [mask for mask in masks if looks_like_mask(mask) and not is_other_picture(mask)]
-    others = sorted({image for image in files.images if not is_other_picture(image)} - set(masks))
-    # Masks that are not chosen are no photos, unless nothing else is left.
-    photos = [image for image in others if not looks_like_mask(image)] or others
+    non_masks = sorted(
+        {image for image in files.images if not is_other_picture(image)} - set(masks)
+    )
+    # A mask that `--labels` did not select must not be taken for a photo, unless no photo is left.
+    photos = [image for image in non_masks if not looks_like_mask(image)] or non_masks
     index = ImageIndex(files.root, photos, PHOTO_ENDING, PHOTO_START)
     pairs: dict[Path, Path] = {}
     for mask in masks:
         stems = (mask.stem, MASK_ENDING.sub('', mask.stem), MASK_START.sub('', mask.stem))
         image = next(filter(None, (index.find(stem, mask) for stem in stems)), None)
-        if image and (other := pairs.setdefault(image, mask)) != mask:
-            flags = ' or '.join(_flag_for(path, files) for path in (other, mask))
+        if image and pairs.setdefault(image, mask) != mask:
+            first_mask = pairs[image]
+            flags = ' or '.join(_labels_flag_for(path, files) for path in (first_mask, mask))
             raise InputError(
-                f'{other} and {mask} are both masks of {image.name}. Choose with {flags}.'
+                f'{first_mask} and {mask} are both masks of {image.name}. Choose with {flags}.'
             )
     yield from (Sample(image, mask, mask=mask) for image, mask in pairs.items())
 
-    # A folder without any pair holds another kind of mask, unless it is named as a split.
-    paired, used_folders = set(pairs.values()), {mask.parent for mask in pairs.values()}
-    for mask in (mask for mask in masks if mask not in paired):
-        is_lost = mask.parent in used_folders or any(map(split_name, files.parts(mask)[:-1]))
-        yield files.missing(mask.stem, mask) if is_lost else Finding(Kind.ORPHAN, files.name(mask))
+    # If no mask in a folder has an image, the folder holds another kind of mask, and its images do
+    # not count as missing. A folder that is named as a split is the exception.
+    paired = set(pairs.values())
+    used_folders = {mask.parent for mask in paired}
+    for mask in masks:
+        if mask in paired:
+            continue
+        if mask.parent in used_folders or any(map(split_name, files.parts(mask)[:-1])):
+            yield files.missing_image(mask.stem, mask)
+        else:
+            yield Finding(Kind.ORPHAN, files.name(mask))
     if pairs and (listed := read_class_list(files)):
         yield listed
 
 
-def _flag_for(mask: Path, files: FileTree) -> str:
-    """Return the flag that chooses the masks like this one, in every split."""
-    folders = ['*' if (n := split_name(p)) and not n.rest else p for p in files.parts(mask)[:-1]]
+def _labels_flag_for(mask: Path, files: FileTree) -> str:
+    """Return the ``--labels`` flag that selects the masks like this one, in every split."""
+    folders = []
+    for folder in files.parts(mask)[:-1]:
+        named = split_name(folder)
+        folders.append('*' if named and not named.rest else folder)
     ending = found[0] if (found := MASK_ENDING.search(mask.stem)) else ''
     return f"--labels '{'/'.join([*folders, f'*{ending}{mask.suffix}'])}'"

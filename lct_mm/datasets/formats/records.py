@@ -1,4 +1,4 @@
-"""What a label reader yields, whatever the format, and the checks of single values."""
+"""The records that every label reader yields, and parsers for single values of a label file."""
 
 import math
 import unicodedata
@@ -14,27 +14,33 @@ VOID = '__ignore__'
 
 
 class Instance(NamedTuple):
+    """One labelled object, or the class of a whole image."""
+
+    #: The class name.
     name: str
-    #: Left, top, right and bottom. The class of a whole image has none.
+    #: Left, top, right and bottom. It is empty for the class of a whole image.
     box: Sequence[float] = ()
-    #: COCO's polygons or run lengths.
+    #: The object's shape as COCO polygons or a COCO run-length encoding, if it has one.
     outline: Any = None
-    #: A crowd, or marked as difficult.
+    #: Whether the object is a crowd or is marked as difficult, and so is not learned or scored.
     ignored: bool = False
 
 
 class Sample(NamedTuple):
+    """One image with its labels."""
+
     image: Path
     #: The label file, or the folder that holds the class folders. A background image has none.
     source: Path | None = None
     instances: tuple[Instance, ...] = ()
-    #: Height and width. After the checks it is the frame that the labels lie in.
+    #: Height and width. After the checks, this is the size to which the labels refer.
     size: tuple[int, int] | None = None
     mask: Path | None = None
-    #: The split that a field of the label file gives. In a manifest, the split that it is in.
+    #: The split that a field of the label file gives. In a manifest, it is the final split.
     split: str | None = None
-    #: After the checks: the digest of the image, and how often each raw value is in the mask.
+    #: The digest of the image file. The checks fill it in.
     digest: str = ''
+    #: The number of pixels with each raw value in the mask. The checks fill it in.
     pixels: Mapping[int, int] = {}
 
 
@@ -42,39 +48,48 @@ class ClassList(NamedTuple):
     """The classes that a file lists, in order."""
 
     names: Sequence[str]
+    #: The file that lists the classes.
     source: Path | None = None
-    #: For masks: each class's number or (red, green, blue), and the numbers that are ignored.
+    #: Each class's number in the labels, or its (red, green, blue) in the masks.
     values: Sequence | None = None
+    #: The mask values that are ignored.
     void: Sequence[int] = ()
-    #: True where the files only number the classes, so that `--classes` can name them.
+    #: Whether the names are placeholders for class numbers, which `--classes` can replace.
     is_numbered: bool = False
 
 
-Reading = Iterator[Sample | ClassList | Finding]
+#: What a label reader yields, in any order.
+LabelRecords = Iterator[Sample | ClassList | Finding]
 
 
 def numbered_class(index: int) -> str:
+    """Return the placeholder name of a class that has only a number."""
     return f'class {index}'
 
 
-def class_name(text: object) -> str:
-    """Return a name in one spelling. macOS and Linux store an accent differently."""
+def normalize_class_name(text: object) -> str:
+    """Return a name stripped and in Unicode NFC. macOS and Linux store accents differently."""
     return unicodedata.normalize('NFC', str(text).strip())
 
 
-def stated_name(text: object, source: Path) -> str:
-    if text is None or not (name := class_name(text)):
+def parse_class_name(text: object, source: Path) -> str:
+    """Return a normalised class name from the file ``source``. An empty name is an error."""
+    if text is None or not (name := normalize_class_name(text)):
         raise InputError(f'{source} has a class or an object without a name. Give it one.')
     return name
 
 
-def stated_size(height: Any, width: Any, source: Path) -> tuple[int, int] | None:
-    """Return None for nothing, 0 or -1, which tools write for a size that they do not know."""
-    rows, columns = (round(number(side or 0, source)) for side in (height, width))
+def parse_size(height: Any, width: Any, source: Path) -> tuple[int, int] | None:
+    """Return the (height, width) that the file ``source`` states, or None if it is unknown.
+
+    Tools write nothing, 0 or -1 for a size that they do not know.
+    """
+    rows, columns = (round(parse_number(side or 0, source)) for side in (height, width))
     return (rows, columns) if rows > 0 and columns > 0 else None
 
 
-def number(value: Any, source: Path) -> float:
+def parse_number(value: Any, source: Path) -> float:
+    """Return a value as a finite float, or raise an ``InputError`` that names ``source``."""
     try:
         if math.isfinite(result := float(value)):
             return result

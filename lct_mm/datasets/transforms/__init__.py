@@ -1,26 +1,35 @@
-"""Faster forms of the libraries' slowest augmentations, which draw from the same distributions."""
+"""Faster versions of mmdet's and mmseg's slowest augmentations, with the same distributions."""
 
 from importlib import import_module
 from typing import Any
 
 from ...common.config_tree import sources
 
-#: By library, the module with a `Fast` subclass of each of its transforms named here.
+#: For each library, a module of this package and the transforms that have a `Fast` subclass in it.
 REPLACED = {
     'mmdet': ('.detection', ('MinIoURandomCrop', 'PhotoMetricDistortion')),
     'mmseg': ('.segmentation', ('RandomCrop', 'PhotoMetricDistortion')),
 }
 
-#: Only this fast form gives the very same pixels under one seed. The other crop draws other
-#: random numbers, and the colour transforms round differently.
-EXACT = 'RandomCrop'
+#: The only transform that `same_pixels` replaces. The fast detection crop draws different random
+#: numbers, and the fast colour transforms may round differently.
+EXACT_TRANSFORM = 'RandomCrop'
 
 
 def speed_up_pipelines(dataset: Any, same_pixels: bool = False) -> None:
-    """Put the fast forms into a built dataset. Its config stays one that any tool can run."""
-    for each in {id(each): each for each in (dataset, *sources(dataset))}.values():
-        for step in getattr(getattr(each, 'pipeline', None), 'transforms', ()):
-            kind = type(step)
-            module, names = REPLACED.get(kind.__module__.partition('.')[0], ('', ()))
-            if kind.__name__ in names and (kind.__name__ == EXACT or not same_pixels):
-                step.__class__ = getattr(import_module(module, __name__), f'Fast{kind.__name__}')
+    """Replace slow transforms in a built dataset's pipelines with their fast versions, in place.
+
+    The config is not changed, so any OpenMMLab tool can still run it.
+
+    Args:
+        dataset: A built dataset, which may wrap others.
+        same_pixels: Replace only the transforms whose output stays identical for the same seed.
+    """
+    datasets = {id(member): member for member in (dataset, *sources(dataset))}
+    for member in datasets.values():
+        for step in getattr(getattr(member, 'pipeline', None), 'transforms', ()):
+            name = type(step).__name__
+            library = type(step).__module__.partition('.')[0]
+            module, replaceable = REPLACED.get(library, ('', ()))
+            if name in replaceable and (name == EXACT_TRANSFORM or not same_pixels):
+                step.__class__ = getattr(import_module(module, __name__), f'Fast{name}')

@@ -1,4 +1,4 @@
-"""SSD's crop and colour augmentation."""
+"""Fast versions of mmdet's crop and colour augmentation for SSD."""
 
 import cv2
 import numpy as np
@@ -7,15 +7,16 @@ from mmdet.structures.bbox import autocast_box_type
 
 from ...upstream.transforms import draw_crop_mode, draw_distortion
 
-#: mmdet draws a new minimum overlap after so many patches.
+#: mmdet draws a new minimum IoU after this many rejected patches.
 TRIES = 50
 
 
 class FastMinIoURandomCrop(MinIoURandomCrop):
-    """Tries all the patches of one minimum overlap at once."""
+    """mmdet's ``MinIoURandomCrop``, testing all candidate patches for one minimum IoU at once."""
 
     @autocast_box_type()
     def transform(self, results: dict) -> dict:
+        """Crop a sample's image, boxes and masks to a random patch, or leave it unchanged."""
         boxes = results['gt_bboxes'].numpy()
         found = None
         while found is None:
@@ -43,36 +44,45 @@ class FastMinIoURandomCrop(MinIoURandomCrop):
     def _first_patch(
         self, boxes: np.ndarray, shape: tuple[int, int], min_iou: float
     ) -> tuple[np.ndarray, np.ndarray] | None:
-        """The first patch that qualifies, and which boxes have their centre in it."""
-        size, (first, second) = np.array(shape[::-1]), np.random.random((2, TRIES, 2))
-        sides = size * (self.min_crop_size + (1 - self.min_crop_size) * first)
-        corners = size - sides + (1 - size + sides) * second  # as mmdet's, between the room and 1
+        """Draw random patches, and return the first valid one, or None if there is none.
+
+        The patch is (left, top, right, bottom). It comes with a boolean array that marks the boxes
+        whose centres lie inside it.
+        """
+        size = np.array(shape[::-1])
+        side_draws, corner_draws = np.random.random((2, TRIES, 2))
+        sides = size * (self.min_crop_size + (1 - self.min_crop_size) * side_draws)
+        # As in mmdet, a corner is uniform between the free room (size - sides) and 1.
+        corners = size - sides + (1 - size + sides) * corner_draws
         patches = np.concatenate([corners, corners + sides], axis=1).astype(int)
         low, high = patches[:, None, :2], patches[:, None, 2:]
         aspect = sides[:, 1] / sides[:, 0]
-        good = (aspect >= 0.5) & (aspect <= 2) & (high != low).all(axis=(1, 2))
+        valid = (aspect >= 0.5) & (aspect <= 2) & (high != low).all(axis=(1, 2))
         centres = (boxes[:, :2] + boxes[:, 2:]) / 2
         inside = ((centres > low) & (centres < high)).all(axis=2)  # (tries, boxes)
         if len(boxes):
-            common = np.maximum(np.minimum(high, boxes[:, 2:]) - np.maximum(low, boxes[:, :2]), 0)
-            overlap = _area(common)
+            overlap_sides = np.maximum(
+                np.minimum(high, boxes[:, 2:]) - np.maximum(low, boxes[:, :2]), 0
+            )
+            overlap = _area(overlap_sides)
             union = _area(high - low) + _area(boxes[:, 2:] - boxes[:, :2]) - overlap
-            good &= (overlap >= min_iou * union).all(axis=1) & inside.any(axis=1)
-        return (patches[good.argmax()], inside[good.argmax()]) if good.any() else None
+            valid &= (overlap >= min_iou * union).all(axis=1) & inside.any(axis=1)
+        return (patches[valid.argmax()], inside[valid.argmax()]) if valid.any() else None
 
 
 class FastPhotoMetricDistortion(PhotoMetricDistortion):
-    """The same pixels, in fewer passes over the image."""
+    """mmdet's ``PhotoMetricDistortion``, in fewer passes over the image. Rounding may differ."""
 
     def transform(self, results: dict) -> dict:
-        early, *flags, delta, alpha, saturation, hue, order = draw_distortion(self)
+        """Randomly change the image's brightness, contrast, saturation, hue and channel order."""
+        contrast_first, *flags, delta, alpha, saturation, hue, order = draw_distortion(self)
         brightens, contrasts, saturates, turns_hue, swaps = flags
         image = results['img'].astype(np.float32, order='C')
         if brightens:
             image += delta
-        if contrasts and early:
+        if contrasts and contrast_first:
             image *= alpha
-        # The way to HSV and back changes only pixels that are darker than black.
+        # Converting to HSV and back changes only negative pixels, so it is skipped if possible.
         if saturates or turns_hue or (brightens and delta < 0):
             hues, saturations, values = cv2.split(cv2.cvtColor(image, cv2.COLOR_BGR2HSV, dst=image))
             if saturates:
@@ -81,10 +91,13 @@ class FastPhotoMetricDistortion(PhotoMetricDistortion):
                     np.minimum(saturations, 1, out=saturations)
             if turns_hue:
                 hues += hue
-                hues += np.float32(360) * (hues < 0) if hue < 0 else np.float32(-360) * (hues > 360)
+                if hue < 0:  # The hue wraps around at 0 and 360 degrees.
+                    hues += np.float32(360) * (hues < 0)
+                else:
+                    hues += np.float32(-360) * (hues > 360)
             cv2.merge([hues, saturations, values], dst=image)
             cv2.cvtColor(image, cv2.COLOR_HSV2BGR, dst=image)
-        if contrasts and not early:
+        if contrasts and not contrast_first:
             image *= alpha
         if swaps:
             channels = cv2.split(image)
@@ -94,4 +107,5 @@ class FastPhotoMetricDistortion(PhotoMetricDistortion):
 
 
 def _area(sides: np.ndarray) -> np.ndarray:
+    """Return the areas of (width, height) pairs along the last axis."""
     return sides[..., 0] * sides[..., 1]

@@ -8,9 +8,10 @@ from mmengine.registry import TRANSFORMS
 
 @TRANSFORMS.register_module()
 class LcTRandomShrink(BaseTransform):
-    """Shrinks an image along each axis, and puts it at a random place in its own frame.
+    """Randomly shrinks an image along each axis, and places it at random on a canvas of its size.
 
-    The frame is filled by repeating the image's edges. Unlike a crop, this hides nothing.
+    The rest of the canvas is filled by repeating the image's edges. Unlike a crop, this keeps the
+    whole image in view.
 
     Args:
         min_scale: The smallest fraction of its length that a side keeps.
@@ -20,11 +21,12 @@ class LcTRandomShrink(BaseTransform):
         self.min_scale = min_scale
 
     def transform(self, results: dict) -> dict:
+        """Replace ``img`` with a shrunk and shifted version of the same shape."""
         image = results['img']
-        frame = np.array(image.shape[:2])
-        size = np.ceil(frame * np.random.uniform(self.min_scale, 1, 2)).astype(int)
-        top, left = np.random.randint(frame - size + 1).tolist()
-        bottom, right = (frame - size - (top, left)).tolist()
+        canvas = np.array(image.shape[:2])
+        size = np.ceil(canvas * np.random.uniform(self.min_scale, 1, 2)).astype(int)
+        top, left = np.random.randint(canvas - size + 1).tolist()
+        bottom, right = (canvas - size - (top, left)).tolist()
         small = cv2.resize(image, size[::-1].tolist(), interpolation=cv2.INTER_LINEAR)
         results['img'] = cv2.copyMakeBorder(small, top, bottom, left, right, cv2.BORDER_REPLICATE)
         return results
