@@ -1,4 +1,4 @@
-"""What differs between classification, detection and segmentation, beyond what a config says."""
+"""Describes how classification, detection and segmentation differ, beyond what configs say."""
 
 from collections.abc import Mapping
 
@@ -8,12 +8,16 @@ from .classification import Classification
 from .detection import Detection
 from .segmentation import Segmentation
 
-CLASSIFICATION, DETECTION, SEGMENTATION = Classification(), Detection(), Segmentation()
-#: By library.
+CLASSIFICATION = Classification()
+DETECTION = Detection()
+SEGMENTATION = Segmentation()
+
+#: The tasks, keyed by the name of their OpenMMLab library.
 TASKS: dict[str, Task] = {task.library: task for task in (CLASSIFICATION, DETECTION, SEGMENTATION)}
 
 
 def get_task(cfg: Mapping) -> Task:
+    """Return the task of a config, from its ``default_scope``. Raise if the scope is unknown."""
     scope = cfg.get('default_scope')
     if scope not in TASKS:
         raise InputError(
