@@ -20,15 +20,24 @@ from . import safetensors_file, shipped
 from .metadata import check_meta
 from .public import is_public, read_public_weights
 
-_remembered: ContextVar[dict[tuple, dict] | None] = ContextVar('remembered', default=None)
+#: Inside ``reading_once``, the last checkpoint that was read, keyed by its file's identity, size
+#: and modification time. Outside it is None.
+_cache: ContextVar[dict[tuple, dict] | None] = ContextVar('checkpoint_cache', default=None)
 
 
 class DamagedCheckpointError(InputError):
-    """The file is cut short, or never was a checkpoint."""
+    """Raised for a file that is truncated or is not a checkpoint."""
 
 
 def read_checkpoint(source: str | Path) -> dict[str, Any]:
-    """Read a file, URL or named weights into a dict whose ``'state_dict'`` holds the weights."""
+    """Read a checkpoint without running any code from it.
+
+    Args:
+        source: A path, an HTTP(S) URL, or the name of shipped or public weights.
+
+    Returns:
+        A dict whose ``'state_dict'`` holds the weights, without any ``module.`` prefix.
+    """
     if source in SHIPPED_WEIGHTS:
         return _read_file(Path(shipped.weights(str(source))), source)
     if is_public(source):
@@ -45,49 +54,54 @@ def read_checkpoint(source: str | Path) -> dict[str, Any]:
             f'There is no checkpoint file {source}. Give the path of a .pth or .safetensors file, '
             f'or one of {", ".join(SHIPPED_WEIGHTS)}.'
         )
-    if (remembered := _remembered.get()) is None:
+    cache = _cache.get()
+    if cache is None:
         return _read_file(path, source)
     status = path.stat()
     version = status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
-    if version not in remembered:
-        remembered.clear()
-        remembered[version] = _read_file(path, source)
-    return remembered[version]
+    if version not in cache:
+        cache.clear()
+        cache[version] = _read_file(path, source)
+    return cache[version]
 
 
 @contextmanager
 def reading_once() -> Iterator[None]:
-    """Inside the block, keep the last checkpoint file that was read, for the next reader.
+    """Cache the most recently read checkpoint file inside the block.
 
-    A command finds, checks and then loads its checkpoint, each in a place of its own. A reader
-    that changes what it gets must call :func:`forget_checkpoint`.
+    A command finds, checks and loads its checkpoint in separate functions, and each of them reads
+    it. All get the same dict, so a function that changes it must call :func:`forget_checkpoint`.
     """
-    token = _remembered.set({} if (outer := _remembered.get()) is None else outer)
+    outer_cache = _cache.get()
+    token = _cache.set({} if outer_cache is None else outer_cache)
     try:
         yield
     finally:
-        _remembered.reset(token)
+        _cache.reset(token)
 
 
 def forget_checkpoint() -> None:
-    """Make the next reader read its file anew."""
-    (_remembered.get() or {}).clear()
+    """Clear the cache of :func:`reading_once`, so that the next read opens the file again."""
+    if cache := _cache.get():
+        cache.clear()
 
 
 def is_weights_name(source: object) -> bool:
+    """Return True if ``source`` is the name of shipped or public weights, not a path or URL."""
     return source in SHIPPED_WEIGHTS or is_public(source)
 
 
 def absolute_source(checkpoint: str) -> str:
-    """A path, URL or name that does not depend on the working directory."""
+    """Return a checkpoint's path made absolute. A URL or a name of weights is returned as it is."""
     if '://' in checkpoint or is_weights_name(checkpoint):
         return checkpoint
     return str(Path(checkpoint).expanduser().absolute())
 
 
 def write_checkpoint(checkpoint: Mapping[str, Any], path: Path) -> None:
+    """Write a checkpoint atomically, as safetensors if the suffix says so, or else for PyTorch."""
     forget_checkpoint()
-    # Writing by itself, PyTorch would report a full disk as a RuntimeError.
+    # The file is first built in memory, because torch.save reports a full disk as a RuntimeError.
     content = BytesIO()
     if path.suffix == safetensors_file.SUFFIX:
         content.write(safetensors_file.to_bytes(checkpoint))
@@ -98,7 +112,8 @@ def write_checkpoint(checkpoint: Mapping[str, Any], path: Path) -> None:
 
 
 def _read_url(url: str) -> dict[str, Any]:
-    # Named by the whole URL, since many checkpoints share a file name.
+    """Read a checkpoint from torch.hub's cache, downloading it if it is missing or damaged."""
+    # The cached file is named by a hash of the whole URL, since many checkpoints share a name.
     suffix = safetensors_file.SUFFIX if safetensors_file.SUFFIX in url else '.pth'
     name = hashlib.sha256(url.encode()).hexdigest()[:16] + suffix
     cached = Path(torch.hub.get_dir(), 'checkpoints', name)
@@ -112,17 +127,21 @@ def _read_url(url: str) -> dict[str, Any]:
     try:
         return _read_file(cached, url)
     except InputError:
-        cached.unlink()  # it is the file that has just been downloaded
+        cached.unlink()  # An unusable download must not stay in the cache.
         raise
 
 
 def _read_file(path: Path, source: str | Path) -> dict[str, Any]:
+    """Load and validate a checkpoint file or a bare state dict, and return it as a checkpoint.
+
+    ``source`` is the name by which error messages refer to the file.
+    """
     load = safetensors_file.load if path.suffix == safetensors_file.SUFFIX else safe_load.load
     try:
         content = load(path)
     except (InputError, PermissionError, MemoryError):
         raise
-    except Exception as error:  # the unpickler fails in many ways, depending on where it is cut
+    except Exception as error:  # The type of the error depends on where a file is truncated.
         if refused := re.search(r'GLOBAL ([\w.]+)', str(error)):
             raise InputError(
                 f'{source} was refused: opening it would run {refused[1]}. If you trust the file, '

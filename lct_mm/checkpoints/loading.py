@@ -1,4 +1,4 @@
-"""Loads a checkpoint into a module, whole or not at all. mmengine would only warn."""
+"""Loads a checkpoint into a module, and raises an error on a mismatch where mmengine only warns."""
 
 from pathlib import Path
 from typing import Any
@@ -12,9 +12,13 @@ State = dict[str, Tensor]
 
 
 def load_model(model: nn.Module, checkpoint: dict[str, Any], source: str | Path) -> None:
-    """Load a checkpoint of exactly this model."""
-    state = _converted(model, checkpoint['state_dict'], source)
-    # The normalisation is the config's business, though some checkpoints carry a copy.
+    """Load a checkpoint of exactly this model. Raise, and load nothing, if it does not fit.
+
+    Besides the tensors, the backbone's settings, the input normalisation and the anchor sizes are
+    compared with those that the checkpoint records. ``source`` names the checkpoint in messages.
+    """
+    state = _convert_state(model, checkpoint['state_dict'], source)
+    # The config sets the normalisation, so the copy that some checkpoints hold is not a mismatch.
     if problem := _describe_mismatch(model, state, ignored=('data_preprocessor.',)):
         raise InputError(
             f"{source} does not fit the config's model: {problem}. "
@@ -23,67 +27,97 @@ def load_model(model: nn.Module, checkpoint: dict[str, Any], source: str | Path)
     metadata.check_backbone(getattr(model, 'backbone', None), checkpoint, source, as_is=True)
     metadata.check_normalization(model, checkpoint, source)
     metadata.check_anchors(model, checkpoint, source)
-    _load(model, state)
+    _load_matching(model, state)
 
 
 def load_backbone(
     backbone: nn.Module, checkpoint: dict[str, Any], source: str | Path, prefix: str | None = None
 ) -> int:
-    """Load all of a backbone, from its own checkpoint or a whole model's. Counts the tensors."""
+    """Load every tensor of a backbone. Raise, and load nothing, if the checkpoint does not fit.
+
+    Args:
+        backbone: The backbone to load into.
+        checkpoint: A checkpoint of the backbone alone, or of a whole model.
+        source: The checkpoint's name in messages.
+        prefix: The prefix of the backbone's keys in the checkpoint. By default it is
+            ``'backbone.'`` if any key starts with that.
+
+    Returns:
+        The number of tensors that were loaded.
+    """
     state = checkpoint['state_dict']
     if prefix:
-        state = _under(prefix.removeprefix('module.').rstrip('.') + '.', state)
+        state = _strip_prefix(prefix.removeprefix('module.').rstrip('.') + '.', state)
         if not state:
             raise InputError(f'{source} has nothing under {prefix!r}. Leave the prefix out.')
     else:
-        state = _under('backbone.', state) or state
-    state = _converted(backbone, state, source) | _adapted_stem(backbone, state)
-    if problem := _describe_mismatch(
-        backbone, state, ignored=getattr(backbone, 'unbuilt_prefixes', ())
-    ):
+        state = _strip_prefix('backbone.', state) or state
+    state = _convert_state(backbone, state, source) | _adapt_stem_weight(backbone, state)
+    unbuilt_prefixes = getattr(backbone, 'unbuilt_prefixes', ())
+    if problem := _describe_mismatch(backbone, state, ignored=unbuilt_prefixes):
         raise InputError(
             f'{source} does not fit this {type(backbone).__name__}: {problem}. '
             'Give a checkpoint of the same backbone and size (arch).'
         )
     metadata.check_backbone(backbone, checkpoint, source, as_is=False)
-    return _load(backbone, state)
+    return _load_matching(backbone, state)
 
 
 def transfer(model: nn.Module, checkpoint: dict[str, Any], source: str | Path) -> str:
-    """Load the whole backbone and whatever else fits. Returns a sentence on what that was."""
+    """Load the whole backbone for fine-tuning, and each other tensor whose name and shape fit.
+
+    Returns:
+        A sentence for the log, which says how much of each part of the model was loaded.
+    """
     backbone = model.get_submodule('backbone')
-    if not _adapted_stem(backbone, _under('backbone.', checkpoint['state_dict'])):
+    state = checkpoint['state_dict']
+    # With another number of input channels, the checkpoint's normalisation cannot apply.
+    if not _adapt_stem_weight(backbone, _strip_prefix('backbone.', state)):
         metadata.check_normalization(model, checkpoint, source)
     count = load_backbone(backbone, checkpoint, source)
     report = [f'Loaded the whole backbone ({count} tensors) from {source}']
     for name, part in model.named_children():
-        if name != 'backbone' and (total := len(part.state_dict())):
-            loaded = _load(part, _under(f'{name}.', checkpoint['state_dict']))
-            amount = {0: 'new', total: 'loaded'}.get(loaded, f'{loaded} of {total} tensors loaded')
-            report.append(f'{name}: {amount}')
+        if name == 'backbone':
+            continue
+        total = len(part.state_dict())
+        if not total:
+            continue
+        loaded = _load_matching(part, _strip_prefix(f'{name}.', state))
+        if loaded == 0:
+            report.append(f'{name}: new')
+        elif loaded == total:
+            report.append(f'{name}: loaded')
+        else:
+            report.append(f'{name}: {loaded} of {total} tensors loaded')
     return '; '.join(report) + '.'
 
 
-def _adapted_stem(backbone: nn.Module, state: State) -> State:
-    """Fit a first convolution that was trained on RGB to another number of input channels.
+def _adapt_stem_weight(backbone: nn.Module, state: State) -> State:
+    """Fit the weight of a first convolution that was trained on RGB to other input channels.
 
-    One band gets the sum of the colours' weights. More bands get the three in turn, scaled so
-    that a grey image gives about the same output as before.
+    A single channel gets the sum of the three colours' weights. Several channels get the three in
+    turn, scaled so that a grey image gives about the same output as before.
+
+    Returns:
+        A state dict with only the new weight, or an empty one if no change is needed.
     """
     for name, conv in backbone.named_modules():
         if not isinstance(conv, nn.Conv2d):
             continue
-        weight, channels = state.get(key := f'{name}.weight'), conv.in_channels
+        key = f'{name}.weight'
+        weight = state.get(key)
+        channels = conv.in_channels
         if not isinstance(weight, Tensor) or weight.shape[1:2] != (3,) or channels == 3:
             break
         if channels == 1:
             return {key: weight.float().sum(dim=1, keepdim=True)}
-        return {key: weight.float()[:, [band % 3 for band in range(channels)]] * 3 / channels}
+        colours = [channel % 3 for channel in range(channels)]
+        return {key: weight.float()[:, colours] * 3 / channels}
     return {}
 
 
-def _converted(module: nn.Module, state: State, source: str | Path) -> State:
-    """``state`` after each layer that has a ``convert_state`` has fitted its own tensors."""
+def _convert_state(module: nn.Module, state: State, source: str | Path) -> State:
+    """Return ``state`` with the tensors that each layer's ``convert_state`` adds or replaces."""
     for name, layer in module.named_modules():
         if convert := getattr(layer, 'convert_state', None):
             state = state | convert(state, f'{name}.' if name else '', source)
@@ -91,32 +125,43 @@ def _converted(module: nn.Module, state: State, source: str | Path) -> State:
 
 
 def _describe_mismatch(module: nn.Module, state: State, ignored: tuple[str, ...]) -> str | None:
-    """How ``state`` differs from the module's, if it does."""
-    own = module.state_dict()
-    if own.keys().isdisjoint(state):
+    """Return a phrase on how ``state`` differs from the module's state dict, or None if it fits.
+
+    Extra keys are allowed if they start with one of the ``ignored`` prefixes.
+    """
+    expected = module.state_dict()
+    if expected.keys().isdisjoint(state):
         return f'it is another kind of model, with tensors such as {next(iter(state))}'
-    if wrong := [key for key in own if key in state and not _same_shape(state[key], own[key])]:
-        given, wanted = (tuple(getattr(each[wrong[0]], 'shape', ())) for each in (state, own))
+    wrong = [key for key in expected if key in state and not _same_shape(state[key], expected[key])]
+    if wrong:
+        given = tuple(getattr(state[wrong[0]], 'shape', ()))
+        wanted = tuple(getattr(expected[wrong[0]], 'shape', ()))
         return f'{len(wrong)} tensors differ in shape, such as {wrong[0]}: {given}, not {wanted}'
-    if missing := [k for k in own if k not in state and not k.endswith('num_batches_tracked')]:
+    missing = [
+        key for key in expected if key not in state and not key.endswith('num_batches_tracked')
+    ]
+    if missing:
         return f'it lacks {abbreviate(missing, 1)}'
-    if extra := [key for key in state if key not in own and not key.startswith(ignored)]:
+    if extra := [key for key in state if key not in expected and not key.startswith(ignored)]:
         return f'it also holds {abbreviate(extra, 1)}'
     return None
 
 
-def _load(module: nn.Module, state: State) -> int:
-    """Load the tensors that fit, and count them."""
-    own = module.state_dict()  # which carries the layers' versions
-    fitting = {key: state[key] for key in own if _same_shape(state.get(key), own[key])}
-    own.update(fitting)
-    module.load_state_dict(own)
-    return len(fitting)
+def _load_matching(module: nn.Module, state: State) -> int:
+    """Load the tensors whose name and shape match the module's, and return their number."""
+    # The module's own state dict is updated and loaded, because it carries the layers' versions.
+    current = module.state_dict()
+    matching = {key: state[key] for key in current if _same_shape(state.get(key), current[key])}
+    current.update(matching)
+    module.load_state_dict(current)
+    return len(matching)
 
 
 def _same_shape(given: object, wanted: Tensor) -> bool:
+    """Return True if ``given`` is a tensor with the shape of ``wanted``."""
     return isinstance(given, Tensor) and given.shape == wanted.shape
 
 
-def _under(prefix: str, state: State) -> State:
+def _strip_prefix(prefix: str, state: State) -> State:
+    """Return only the entries whose key starts with ``prefix``, with that prefix removed."""
     return {key.removeprefix(prefix): state[key] for key in state if key.startswith(prefix)}

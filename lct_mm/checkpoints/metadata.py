@@ -1,4 +1,4 @@
-"""What a checkpoint says about its model that the tensors' shapes cannot."""
+"""Records and checks the facts about a model that the shapes of its tensors do not show."""
 
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -12,13 +12,14 @@ from ..common.errors import MALFORMED, InputError, as_input_error
 from ..upstream.load_state_dict import KEY
 from ..upstream.preprocessors import converts_to_rgb
 
-#: The newest format that we read and write. It stands in a checkpoint's ``meta[KEY]``.
+#: The newest checkpoint format that we read and write. It is stored in ``meta[KEY]``.
 FORMAT_VERSION = 2
 
-#: Weights are useless under other values of these, though every tensor would fit.
-BINDING = ('num_heads', 'activation', 'ffn_dilation')
-#: Weights carry over to other values of these, but score differently until they are tuned.
-ADJUSTABLE = ('attention', 'window_sizes', 'output_stride', 'assignment')
+#: The backbone settings that must match the checkpoint's. With other values every tensor would
+#: still fit, but the weights would be useless.
+REQUIRED_SETTINGS = ('num_heads', 'activation', 'ffn_dilation')
+#: The backbone settings that may differ. The weights then score differently until fine-tuned.
+ADJUSTABLE_SETTINGS = ('attention', 'window_sizes', 'output_stride', 'assignment')
 
 
 #: The types of the metadata's fields. Each field may also be missing.
@@ -34,7 +35,7 @@ FIELD_TYPES: dict[str, Any] = {
 
 
 def describe_model(model: nn.Module) -> dict[str, Any]:
-    """The metadata of a whole model, in plain types."""
+    """Return the metadata to save with a model: backbone settings, normalisation and anchors."""
     return {
         'format_version': FORMAT_VERSION,
         'backbone': getattr(getattr(model, 'backbone', None), 'settings', None),
@@ -44,7 +45,7 @@ def describe_model(model: nn.Module) -> dict[str, Any]:
 
 
 def check_meta(checkpoint: Mapping[str, Any], source: str | Path) -> None:
-    """Refuse a checkpoint whose ``meta`` has another structure than the readers below expect."""
+    """Raise if a checkpoint's metadata has a newer format, or a field of the wrong type."""
     with as_input_error(MALFORMED, f'The metadata of {source} is damaged', 'Copy the file again.'):
         metadata = read_metadata(checkpoint, source)
         for name, expected in FIELD_TYPES.items():
@@ -55,7 +56,10 @@ def check_meta(checkpoint: Mapping[str, Any], source: str | Path) -> None:
 
 
 def read_metadata(checkpoint: Mapping[str, Any], source: str | Path) -> dict[str, Any]:
-    """A checkpoint's metadata. It is empty if another program wrote the file."""
+    """Return this package's metadata in a checkpoint, which is empty if another program wrote it.
+
+    Raises an error, which names ``source``, if the format is newer than this release can read.
+    """
     metadata = checkpoint.get('meta', {}).get(KEY, {})
     if metadata.get('format_version', FORMAT_VERSION) > FORMAT_VERSION:
         raise InputError(
@@ -68,18 +72,29 @@ def read_metadata(checkpoint: Mapping[str, Any], source: str | Path) -> dict[str
 def check_backbone(
     backbone: nn.Module | None, checkpoint: Mapping[str, Any], source: str | Path, as_is: bool
 ) -> None:
-    """Refuse settings that spoil the weights. If they are used ``as_is``, warn of the others."""
-    theirs = read_metadata(checkpoint, source).get('backbone')
-    ours = getattr(backbone, 'settings', None)
-    if not theirs or not ours:
+    """Compare a backbone's settings with those that the checkpoint was trained with.
+
+    A difference in ``REQUIRED_SETTINGS`` raises an error.
+
+    Args:
+        backbone: The backbone. It is checked only if it and the checkpoint both have settings.
+        checkpoint: The checkpoint.
+        source: The checkpoint's name in messages.
+        as_is: Whether the weights will be used without fine-tuning. A difference in
+            ``ADJUSTABLE_SETTINGS`` then gives a warning.
+    """
+    recorded = read_metadata(checkpoint, source).get('backbone')
+    current = getattr(backbone, 'settings', None)
+    if not recorded or not current:
         return
-    for name in (*BINDING, *ADJUSTABLE):
-        if name not in theirs or name not in ours or theirs[name] == ours[name]:
+    for name in (*REQUIRED_SETTINGS, *ADJUSTABLE_SETTINGS):
+        if name not in recorded or name not in current or recorded[name] == current[name]:
             continue
         change = (
-            f'{source} was trained with {name} {theirs[name]}, and the config has {ours[name]}.'
+            f'{source} was trained with {name} {recorded[name]}, '
+            f'and the config has {current[name]}.'
         )
-        if name in BINDING:
+        if name in REQUIRED_SETTINGS:
             raise InputError(f'{change} Make the config match.')
         if as_is:
             MMLogger.get_current_instance().warning(f'{change} The results may differ.')
@@ -88,44 +103,60 @@ def check_backbone(
 def check_normalization(
     model: nn.Module, checkpoint: Mapping[str, Any], source: str | Path
 ) -> None:
-    theirs, ours = read_metadata(checkpoint, source).get('normalization'), normalization(model)
-    if theirs and theirs != ours:
+    """Raise if the checkpoint records another input normalisation than the model has."""
+    recorded = read_metadata(checkpoint, source).get('normalization')
+    current = normalization(model)
+    if recorded and recorded != current:
         raise InputError(
-            f'{source} expects its input normalised as {theirs}, and the config has {ours}. '
+            f'{source} expects its input normalised as {recorded}, and the config has {current}. '
             'Make model.data_preprocessor match.'
         )
 
 
 def check_anchors(model: nn.Module, checkpoint: Mapping[str, Any], source: str | Path) -> None:
-    theirs, ours = read_metadata(checkpoint, source).get('anchor_sizes'), _anchor_sizes(model)
-    if theirs and theirs != ours:
+    """Raise if the checkpoint records other anchor sizes than the model has."""
+    recorded = read_metadata(checkpoint, source).get('anchor_sizes')
+    current = _anchor_sizes(model)
+    if recorded and recorded != current:
         raise InputError(
-            f'{source} was trained with anchors of sizes {theirs}, and the config has {ours}. '
+            f'{source} was trained with anchors of sizes {recorded}, and the config has {current}. '
             'Use the config that was saved beside it, or give its work directory alone.'
         )
 
 
 def _anchor_sizes(model: nn.Module) -> list[float] | None:
+    """Return the base sizes of a detector's anchors, or None for a model that has none."""
     anchors = getattr(getattr(model, 'bbox_head', None), 'prior_generator', None)
     return np.ravel(getattr(anchors, 'base_sizes', ())).astype(float).tolist() or None
 
 
 def normalization(model: nn.Module) -> dict[str, Any]:
+    """Return how the model's data preprocessor normalises its input.
+
+    ``rgb`` says whether it converts BGR to RGB. ``mean`` and ``std`` are lists that are rounded to
+    three decimals, or None if it does not normalise.
+    """
     preprocessor = getattr(model, 'data_preprocessor', None)
-    found: dict[str, Any] = {'rgb': converts_to_rgb(preprocessor)}
+    settings: dict[str, Any] = {'rgb': converts_to_rgb(preprocessor)}
     for name in ('mean', 'std'):
-        values = getattr(preprocessor, name, None)
-        found[name] = None if values is None else [round(v, 3) for v in values.flatten().tolist()]
-    return found
+        tensor = getattr(preprocessor, name, None)
+        if tensor is None:
+            settings[name] = None
+        else:
+            settings[name] = [round(value, 3) for value in tensor.flatten().tolist()]
+    return settings
 
 
 def dataset_meta(checkpoint: Mapping[str, Any]) -> dict[str, Any]:
-    """The ``classes`` and ``palette`` that a checkpoint was trained on, as far as it tells."""
+    """Return the ``classes`` and ``palette`` that a checkpoint records, or an empty dict."""
     return checkpoint.get('meta', {}).get('dataset_meta') or {}
 
 
 def remove_config_text(checkpoint: dict[str, Any]) -> None:
-    """mmengine stores the config as Python, and its tools run what they find there."""
+    """Remove the config's text from a checkpoint, in place.
+
+    mmengine stores the config as Python source, and its tools execute the source that they find.
+    """
     for name in ('cfg', 'config'):
         checkpoint.get('meta', {}).pop(name, None)
     checkpoint.get('message_hub', {}).get('runtime_info', {}).pop('cfg', None)

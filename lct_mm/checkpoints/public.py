@@ -1,4 +1,4 @@
-"""Other authors' ImageNet weights, fetched from the model hub and renamed for our backbones."""
+"""Fetches other authors' ImageNet weights from the model hub, and converts their keys."""
 
 import re
 from collections.abc import Callable
@@ -16,6 +16,7 @@ from . import safetensors_file
 
 State = dict[str, Tensor]
 
+#: The regex substitutions, in order, that turn timm's Swin keys into FocusSwin's.
 SWIN_RENAMES = (
     (r'^patch_embed\.proj', 'stem.projection'),
     (r'^patch_embed', 'stem'),
@@ -34,11 +35,15 @@ def is_public(source: object) -> bool:
 
 def read_public_weights(name: str) -> dict[str, Any]:
     """Download the weights of that name, and return them as a checkpoint of a backbone."""
+    normalization = None
     try:
-        state, normalization = _read_timm(name) if name.startswith(TIMM) else (_read(name), None)
+        if name.startswith(TIMM):
+            state, normalization = _read_timm(name)
+        else:
+            state = _read_converted(name)
     except (InputError, MemoryError):
         raise
-    except Exception as error:  # each release of the hub's client has errors of its own
+    except Exception as error:  # Each release of the hub's client raises different errors.
         raise InputError(
             f'The weights {name} cannot be fetched from the model hub ({summarize(error)}). '
             "Check the network, delete a damaged copy from the hub's cache, or pass --from-scratch."
@@ -47,7 +52,8 @@ def read_public_weights(name: str) -> dict[str, Any]:
     return dict(state_dict=state, meta={KEY: dict(normalization=normalization)})
 
 
-def _read(name: str) -> State:
+def _read_converted(name: str) -> State:
+    """Download one of ``PUBLIC_WEIGHTS``, and return its state dict with converted keys."""
     from huggingface_hub import hf_hub_download
 
     repository, convert = PUBLIC_WEIGHTS[name]
@@ -65,10 +71,14 @@ def _read_timm(name: str) -> tuple[State, dict[str, Any]]:
     return pyramid.state_dict(prefix='model.'), normalization
 
 
-def _from_swin(theirs: State) -> State:
-    """FocusSwin has no relative position bias, and its position convolutions start at zero."""
-    ours = {}
-    for key, tensor in theirs.items():
+def _from_swin(timm_state: State) -> State:
+    """Convert the state dict of timm's Swin to that of ``FocusSwin``.
+
+    The classifier and the relative position biases are dropped, since FocusSwin has neither. Its
+    position convolutions, which Swin lacks, start at zero.
+    """
+    state = {}
+    for key, tensor in timm_state.items():
         if re.search(r'^(head|norm)\.|relative_position|attn_mask', key):
             continue
         for pattern, replacement in SWIN_RENAMES:
@@ -78,28 +88,33 @@ def _from_swin(theirs: State) -> State:
             tensor = tensor.unflatten(-1, (2, 2, -1)).transpose(-1, -3).flatten(-3)
         if key.endswith('.swin.norm1.weight'):
             block = key.removesuffix('.swin.norm1.weight')
-            ours[f'{block}.position.weight'] = torch.zeros(len(tensor), 1, 3, 3)
-            ours[f'{block}.position.bias'] = torch.zeros(len(tensor))
-        ours[key] = tensor
-    return ours
+            state[f'{block}.position.weight'] = torch.zeros(len(tensor), 1, 3, 3)
+            state[f'{block}.position.bias'] = torch.zeros(len(tensor))
+        state[key] = tensor
+    return state
 
 
-def _from_mobilenet(theirs: State) -> State:
-    ends = dict(conv_stem='conv1.conv', bn1='conv1.bn', conv_head='conv2.conv', bn2='conv2.bn')
-    ours = {}
-    for key, tensor in theirs.items():
+def _from_mobilenet(timm_state: State) -> State:
+    """Convert the state dict of timm's MobileNetV2 to mmpretrain's, without the classifier."""
+    outer_layers = dict(
+        conv_stem='conv1.conv', bn1='conv1.bn', conv_head='conv2.conv', bn2='conv2.bn'
+    )
+    state = {}
+    for key, tensor in timm_state.items():
         layer, _, field = key.rpartition('.')
-        if layer in ends:
-            ours[f'{ends[layer]}.{field}'] = tensor
+        if layer in outer_layers:
+            state[f'{outer_layers[layer]}.{field}'] = tensor
         elif layer.startswith('blocks.'):
             _, stage, block, part = layer.split('.')
+            # The first stage has no expanding convolution.
             convs = ('conv_dw', 'conv_pw') if stage == '0' else ('conv_pw', 'conv_dw', 'conv_pwl')
-            place = f'{convs.index(part)}.conv' if part in convs else f'{int(part[-1]) - 1}.bn'
-            ours[f'layer{int(stage) + 1}.{block}.conv.{place}.{field}'] = tensor
-    return ours
+            # timm names its norms bn1, bn2 and bn3. mmpretrain numbers each pair from 0.
+            new_part = f'{convs.index(part)}.conv' if part in convs else f'{int(part[-1]) - 1}.bn'
+            state[f'layer{int(stage) + 1}.{block}.conv.{new_part}.{field}'] = tensor
+    return state
 
 
-#: Each name's repository on the hub, and the conversion of its tensors.
+#: For each name, the repository on the hub and the function that converts its state dict.
 PUBLIC_WEIGHTS: dict[str, tuple[str, Callable[[State], State]]] = {
     'swin_tiny': ('timm/swin_tiny_patch4_window7_224.ms_in1k', _from_swin),
     'mobilenet_v2': ('timm/mobilenetv2_100.ra_in1k', _from_mobilenet),
