@@ -5,34 +5,39 @@ from mmengine import Config
 from ..common.errors import InputError
 from .editor import ConfigEditor
 
-#: The schedulers' settings that are rates, not factors.
+#: The schedulers' settings that are absolute learning rates, not factors.
 ABSOLUTE_RATES = ('eta_min', 'eta_max', 'min_value')
 
+# The paths of these settings in a config.
 OPTIMIZER = ('optim_wrapper', 'optimizer')
 LR = (*OPTIMIZER, 'lr')
 CUSTOM_RULES = ('optim_wrapper', 'paramwise_cfg', 'custom_keys')
 
 
 def scale_lr(lr: float, from_batch: float, to_batch: float, optimizer: str = '') -> float:
-    """Return the learning rate at another total batch size.
+    """Return the learning rate for a total batch of ``to_batch``, given ``lr`` at ``from_batch``.
 
-    It follows the batch linearly, as published recipes do. Where a batch size is chosen freely,
-    name the ``optimizer``: Adam's then follows the square root.
+    By default it scales linearly, as in published recipes. Where the batch size is chosen freely,
+    pass the type of the ``optimizer``: for Adam and AdamW it then scales with the square root.
     """
     return lr * (to_batch / from_batch) ** (0.5 if 'Adam' in optimizer else 1)
 
 
 def set_lr(editor: ConfigEditor, lr: float, reason: str) -> None:
     """Set the peak learning rate. The schedule's floors and ceilings keep their ratio to it."""
-    if not (old := editor.get(LR)):
+    old_lr = editor.get(LR)
+    if not old_lr:
         raise InputError('This config has no single learning rate. Set it with --cfg-options.')
     editor.set(LR, lr, reason)
-    if (ratio := editor.get(LR) / old) == 1:
+    # The value is read back, because the editor does not change a learning rate that is fixed.
+    ratio = editor.get(LR) / old_lr
+    if ratio == 1:
         return
     for path, scheduler in list(editor.nodes(('param_scheduler',))):
-        of_rate = 'Momentum' not in scheduler.get('type', '')
+        if 'Momentum' in scheduler.get('type', '') or scheduler.get('param_name', 'lr') != 'lr':
+            continue
         for key in ABSOLUTE_RATES:
-            if scheduler.get(key) and of_rate and scheduler.get('param_name', 'lr') == 'lr':
+            if scheduler.get(key):
                 scaled = rounded(scheduler[key] * ratio)
                 editor.set((*path, key), scaled, 'it keeps its ratio to the learning rate')
 
@@ -52,4 +57,5 @@ def recipe_batch(cfg: Config) -> int | None:
 
 
 def rounded(lr: float) -> float:
+    """Return a learning rate rounded to three significant digits."""
     return float(f'{lr:.3g}')

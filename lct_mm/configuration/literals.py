@@ -1,18 +1,21 @@
-"""Values as the Python of a config. Users' text stays text."""
+"""Writes values as the Python source of a config. A user's string never becomes code."""
 
 import ast
+import math
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from keyword import iskeyword
 from typing import Any
 
-WIDTH, INDENT = 100, '    '
+#: Longer lines are wrapped.
+WIDTH = 100
+INDENT = '    '
 
 
 @dataclass(frozen=True)
 class Expression:
-    """Python of our own, to be written as it is."""
+    """Python source from this package, which is written as it is, without quotes."""
 
     text: str
 
@@ -21,19 +24,27 @@ class Expression:
 
 
 def assignment(name: str, value: Any) -> str:
-    return _wrapped(f'{name} = ', value, '')
+    """Return the source of ``name = value``, wrapped over several lines if it is long."""
+    return _wrap(f'{name} = ', value, '')
 
 
 def literal(value: Any) -> str:
-    if parts := _parts(value):
+    """Return the Python source of a value, on one line.
+
+    A class becomes its import path, a path becomes a string, and an array becomes a list.
+    """
+    if parts := _split_container(value):
         opening, items, closing = parts
-        lone = ',' if closing == ')' and opening == '(' and len(items) == 1 else ''
-        return opening + ', '.join(label + literal(item) for label, item in items) + lone + closing
+        inside = ', '.join(label + literal(item) for label, item in items)
+        if isinstance(value, tuple) and len(items) == 1:
+            inside += ','
+        return opening + inside + closing
     if isinstance(value, str):
-        return repr(value).replace('{', r'\x7b')  # mmengine expands {{ ... }} anywhere in a file
-    if isinstance(value, float) and not -float('inf') < value < float('inf'):
+        # Braces are escaped, because mmengine expands {{ ... }} anywhere in a file.
+        return repr(value).replace('{', r'\x7b')
+    if isinstance(value, float) and not math.isfinite(value):
         return f"float('{value}')"
-    if isinstance(value, type):  # mmengine takes a type's import path too
+    if isinstance(value, type):  # mmengine accepts an import path in place of a class.
         return repr(f'{value.__module__}.{value.__name__}')
     if isinstance(value, os.PathLike):
         return literal(os.fspath(value))
@@ -41,43 +52,53 @@ def literal(value: Any) -> str:
 
 
 def parse_assignments(text: str) -> dict[str, Any]:
-    """Read a dumped config without running it. Raises ValueError for anything but literals."""
+    """Return the top-level assignments of a dumped config, without running it.
 
-    class DictCalls(ast.NodeTransformer):
-        def visit_Call(self, node: ast.Call) -> ast.AST:
-            self.generic_visit(node)
-            if getattr(node.func, 'id', None) != 'dict':
-                return node
-            keys: list[Any] = [ast.Constant(each.arg) for each in node.keywords]
-            return node.args[0] if node.args else ast.Dict(keys, [e.value for e in node.keywords])
-
-    statements = DictCalls().visit(ast.parse(text)).body
+    Raises ValueError if a value holds anything but literals and calls of ``dict``.
+    """
+    statements = _DictCallsToLiterals().visit(ast.parse(text)).body
     return {
-        ast.unparse(each.targets[0]): ast.literal_eval(each.value)
-        for each in statements
-        if isinstance(each, ast.Assign)
+        ast.unparse(statement.targets[0]): ast.literal_eval(statement.value)
+        for statement in statements
+        if isinstance(statement, ast.Assign)
     }
 
 
-def _is_name(key: Any) -> bool:
-    # Python would normalise a name that is not ASCII.
+class _DictCallsToLiterals(ast.NodeTransformer):
+    """Rewrites ``dict(a=1)`` as ``{'a': 1}``, which ``ast.literal_eval`` accepts."""
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        self.generic_visit(node)
+        if getattr(node.func, 'id', None) != 'dict':
+            return node
+        if node.args:
+            return node.args[0]
+        keys: list[Any] = [ast.Constant(keyword.arg) for keyword in node.keywords]
+        return ast.Dict(keys, [keyword.value for keyword in node.keywords])
+
+
+def _is_keyword_argument(key: Any) -> bool:
+    """Return True if a dict's key can be written as a keyword argument of ``dict(...)``."""
+    # Python would normalise a name that is not ASCII, and so change the key.
     return isinstance(key, str) and key.isascii() and key.isidentifier() and not iskeyword(key)
 
 
-def _wrapped(label: str, value: Any, indent: str) -> str:
-    line, parts = indent + label + literal(value), _parts(value)
+def _wrap(label: str, value: Any, indent: str) -> str:
+    """Return the indented source of ``label`` and ``value``, with a long container wrapped."""
+    line = indent + label + literal(value)
+    parts = _split_container(value)
     if len(line) < WIDTH or not parts:
         return line
     opening, items, closing = parts
-    if not isinstance(value, Mapping) and not any(_parts(item) for _, item in items):
-        return '\n'.join(
-            [indent + label + opening, *_filled(items, indent + INDENT), indent + closing]
-        )
-    inner = [_wrapped(name, item, indent + INDENT) + ',' for name, item in items]
+    if isinstance(value, Mapping) or any(_split_container(item) for _, item in items):
+        inner = [_wrap(item_label, item, indent + INDENT) + ',' for item_label, item in items]
+    else:
+        inner = _fill_lines(items, indent + INDENT)
     return '\n'.join([indent + label + opening, *inner, indent + closing])
 
 
-def _filled(items: list[tuple[str, Any]], indent: str) -> list[str]:
+def _fill_lines(items: list[tuple[str, Any]], indent: str) -> list[str]:
+    """Return the lines of a flat list's items, with as many items on each line as fit."""
     lines: list[str] = []
     for _, item in items:
         text = f'{literal(item)},'
@@ -88,10 +109,13 @@ def _filled(items: list[tuple[str, Any]], indent: str) -> list[str]:
     return lines
 
 
-def _parts(value: Any) -> tuple[str, list[tuple[str, Any]], str] | None:
-    """A container's brackets, and its items with what precedes each."""
+def _split_container(value: Any) -> tuple[str, list[tuple[str, Any]], str] | None:
+    """Return a container's opening bracket, items and closing bracket, or None for other values.
+
+    Each item is a pair of the text that precedes it, such as ``'key='``, and its value.
+    """
     if isinstance(value, Mapping):
-        if all(map(_is_name, value)):
+        if all(map(_is_keyword_argument, value)):
             return 'dict(', [(f'{key}=', item) for key, item in value.items()], ')'
         return '{', [(f'{literal(key)}: ', item) for key, item in value.items()], '}'
     if isinstance(value, list | tuple):

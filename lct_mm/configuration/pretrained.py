@@ -1,4 +1,4 @@
-"""Finds and removes the weights that a config names. ``start.py`` chooses among them."""
+"""Finds and removes the pretrained weights that a config names. ``start.py`` chooses among them."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,45 +15,63 @@ from .editor import ConfigEditor
 from .reading import WORK_DIRS, paper_config, read_config, uses_lct_runner
 from .saved import find_saved_config, read_work_dir
 
+OUR_BACKBONE_TYPES = {backbone_type for backbone_type, _ in BACKBONES.values()}
+
 #: The settings that freeze a part, with the values that let it learn.
 UNFROZEN = dict(requires_grad=True, norm_eval=False, frozen_stages=-1)
 
-#: In these settings a config may differ from the shipped detector that it starts from.
+#: The settings in which a config may differ from a shipped detector, and still use its weights.
 FREE_SETTINGS = ('num_classes', 'init_cfg', 'batch_augments')
 
 
 def has_pretrained_weights(cfg: Config) -> bool:
-    """Whether the model loads any weights by itself."""
+    """Return True if a part of the model loads weights when it is initialised.
+
+    The config's ``load_from`` and ``starts_from`` do not count.
+    """
     return bool(named_checkpoints(cfg) or _automatic_weights(cfg))
 
 
 def starting_weights(cfg: Config) -> str | None:
-    """What a new run of this config starts from: a file, a URL, a name or an earlier stage."""
+    """Return what a new run of this config starts from, or None for random weights.
+
+    The result is a path, a URL, a name of weights, or the config of an earlier training stage.
+    """
     named = cfg.get('load_from') or next(iter(named_checkpoints(cfg)), None)
     return named or cfg.get('starts_from') or _automatic_weights(cfg)
 
 
 def default_weights(backbone: Mapping | None) -> str | None:
-    """The name of the ImageNet weights that fit this config of a backbone, if any do."""
+    """Return the name of the ImageNet weights that fit a backbone's config.
+
+    Returns None if the backbone is not one of ours, or if no weights fit its settings.
+    """
     settings = {key: value for key, value in (backbone or {}).items() if key != '_scope_'}
-    kind = settings.pop('type', None)
-    name = str(getattr(kind, '__name__', kind)).rpartition('.')[2]
-    if name not in {each for each, _ in BACKBONES.values()}:
+    stated_type = settings.pop('type', None)
+    # The type is a class or a name, and the name may have a scope prefix.
+    class_name = str(getattr(stated_type, '__name__', stated_type)).rpartition('.')[2]
+    if class_name not in OUR_BACKBONE_TYPES:
         return None
     with torch.device('meta'):
-        return getattr(models, name)(**settings).default_weights
+        return getattr(models, class_name)(**settings).default_weights
 
 
 def named_checkpoints(cfg: Config) -> list[str]:
-    """Those that parts of the model load by themselves, other than by default."""
-    sources = (
-        node.get('checkpoint') if node.get('type') == 'Pretrained' else node.get('pretrained')
-        for node in walk(cfg.get('model'))
-    )
-    return [str(each) for each in sources if each and each != AUTO]
+    """Return the checkpoints that the model's ``init_cfg`` and ``pretrained`` settings name.
+
+    ``'auto'``, which stands for a backbone's default weights, is left out.
+    """
+    checkpoints = []
+    for node in walk(cfg.get('model')):
+        key = 'checkpoint' if node.get('type') == 'Pretrained' else 'pretrained'
+        source = node.get(key)
+        if source and source != AUTO:
+            checkpoints.append(str(source))
+    return checkpoints
 
 
 def _automatic_weights(cfg: Config) -> str | None:
+    """Return the name of the weights that ``checkpoint='auto'`` in the model stands for, if any."""
     for node in walk(cfg.get('model')):
         if any(step.get('checkpoint') == AUTO for step in walk(node.get('init_cfg'))):
             return default_weights(node)
@@ -61,18 +79,26 @@ def _automatic_weights(cfg: Config) -> str | None:
 
 
 def has_our_backbone(cfg: Config) -> bool:
-    kind = str((cfg.model.get('backbone') or {}).get('type')).rpartition('.')[2]
-    return kind in ('LcTTimmBackbone', *(name for name, _ in BACKBONES.values()))
+    """Return True if the backbone's type comes from this package, including the timm wrapper."""
+    backbone_type = str((cfg.model.get('backbone') or {}).get('type')).rpartition('.')[2]
+    return backbone_type == 'LcTTimmBackbone' or backbone_type in OUR_BACKBONE_TYPES
 
 
 def can_normalize(cfg: Config) -> bool:
-    """Return True if the pipeline leaves normalisation to the model, where we can set it."""
+    """Return True if the training pipeline has no ``Normalize`` step.
+
+    The model's data preprocessor then does the normalisation, where we can set it.
+    """
     steps = walk(cfg.get('train_dataloader'))
     return not any(str(step.get('type')).rpartition('.')[2] == 'Normalize' for step in steps)
 
 
 def shipped_model(cfg: Config) -> str | None:
-    """Return the name of the shipped classifier or detector that has this config's model."""
+    """Return the name of the shipped classifier or detector that fits this config's model, if any.
+
+    The config must inherit from a shipped one. A classifier is recognised by its data
+    preprocessor. A detector must equal the shipped one, except in ``FREE_SETTINGS``.
+    """
     name = default_weights(cfg.model.get('backbone'))
     if not (name and uses_lct_runner(cfg)):
         return None
@@ -89,26 +115,36 @@ def shipped_model(cfg: Config) -> str | None:
 
 
 def remove_checkpoints(editor: ConfigEditor, part: KeyPath, reason: str) -> None:
-    """Keep a part of a model's config from loading weights by itself."""
+    """Clear each ``pretrained`` setting and ``Pretrained`` initialiser at or below ``part``."""
     for path, node in list(editor.nodes(part)):
         if node.get('pretrained'):
             editor.set((*path, 'pretrained'), None, reason)
-        if any(step.get('type') == 'Pretrained' for step in walk(node.get('init_cfg'))):
+        if _loads_checkpoint(node.get('init_cfg')):
             editor.set((*path, 'init_cfg'), None, reason)
 
 
+def _loads_checkpoint(init_cfg: object) -> bool:
+    """Return True if an ``init_cfg`` has an initialiser of the type ``Pretrained``."""
+    return any(initializer.get('type') == 'Pretrained' for initializer in walk(init_cfg))
+
+
 def unfreeze(editor: ConfigEditor, part: KeyPath, reason: str) -> None:
+    """Switch off each setting at or below ``part`` that freezes weights or norm statistics."""
     for path, node in list(editor.nodes(part)):
-        for key in [key for key in UNFROZEN if key in node]:
-            editor.set((*path, key), UNFROZEN[key], reason)
+        for key, value in UNFROZEN.items():
+            if key in node:
+                editor.set((*path, key), value, reason)
 
 
 def remove_weights(editor: ConfigEditor, reason: str, skip: str | None = None) -> None:
-    """Let every part of the model but ``skip`` start random, and learn."""
+    """Make the model start from random weights, and unfreeze it.
+
+    ``skip`` is the key of a part of the model, such as ``'backbone'``, that is left as it is.
+    """
     for path in (('load_from',), ('starts_from',), ('model', 'pretrained')):
         if editor.get(path):
             editor.set(path, None, reason)
-    if any(step.get('type') == 'Pretrained' for step in walk(editor.get(('model', 'init_cfg')))):
+    if _loads_checkpoint(editor.get(('model', 'init_cfg'))):
         editor.set(('model', 'init_cfg'), None, reason)
     for name in [name for name in editor.cfg.model if name != skip]:
         remove_checkpoints(editor, ('model', name), reason)
@@ -116,7 +152,11 @@ def remove_weights(editor: ConfigEditor, reason: str, skip: str | None = None) -
 
 
 def previous_stage_checkpoint(cfg: Config) -> Path | None:
-    """The last checkpoint of the run that the config's ``starts_from`` names, if it needs one."""
+    """Return the final checkpoint of the training stage that the config's ``starts_from`` names.
+
+    Returns None if there is no such stage, or if the model names a checkpoint of its own. Raises
+    an error if the stage has not been trained to its end.
+    """
     stage = cfg.get('starts_from')
     if not stage or named_checkpoints(cfg):
         return None
@@ -124,7 +164,8 @@ def previous_stage_checkpoint(cfg: Config) -> Path | None:
     checkpoints = read_work_dir(folder)[1] if find_saved_config(folder) else None
     if checkpoints and (final := checkpoints.final()):
         return final
-    state, flag = ('has not finished', ' --resume') if checkpoints else ('has not been trained', '')
+    state = 'has not finished' if checkpoints else 'has not been trained'
+    flag = ' --resume' if checkpoints else ''
     raise InputError(
         f'This config starts from {stage}, which {state} in {folder}. Run '
         f'`lct-mm train {stage}{flag}` first, or pass --pretrained CHECKPOINT or --from-scratch.'

@@ -13,33 +13,45 @@ from ..upstream.registries import find_registered
 
 
 def to_registry_names(cfg: Config) -> Config:
-    """An equal config that can be edited, inherited from and saved like any other."""
-    # Such configs leave `default_scope` empty, since they look nothing up.
-    scope = cfg.get('default_scope') or _package(cfg.get('model', {}).get('type'))
+    """Return an equivalent config in which registry names replace the classes and functions.
+
+    Unlike a pure-Python config, the result can be edited and saved like any other.
+    """
+    # A pure-Python config needs no registry, so it may leave `default_scope` empty.
+    scope = cfg.get('default_scope') or _package_of(cfg.get('model', {}).get('type'))
+    # The names that the file imports appear as top-level keys, and are dropped.
     imported = (type, ModuleType, FunctionType)
-    values = {key: _plain(cfg[key], scope) for key in cfg if not isinstance(cfg[key], imported)}
+    values = {
+        key: _replace_types(cfg[key], scope) for key in cfg if not isinstance(cfg[key], imported)
+    }
     return Config(dict(values, default_scope=scope), cfg_text=cfg.text, filename=cfg.filename)
 
 
-def _plain(node: Any, scope: str | None) -> Any:
+def _replace_types(node: Any, scope: str | None) -> Any:
+    """Return a copy of a config's value, with each class or function replaced by its name."""
     if isinstance(node, Mapping):
-        return {key: _plain(node[key], scope) for key in node}
+        return {key: _replace_types(node[key], scope) for key in node}
     if isinstance(node, list | tuple):
-        return (tuple if isinstance(node, tuple) else list)(_plain(each, scope) for each in node)
-    return _name(node, scope) if isinstance(node, type | FunctionType) else node
+        children = [_replace_types(child, scope) for child in node]
+        return tuple(children) if isinstance(node, tuple) else children
+    return _registered_name(node, scope) if isinstance(node, type | FunctionType) else node
 
 
-def _name(kind: Any, scope: str | None) -> str:
-    """The name under which a library has registered a type, or else its import path."""
-    for library in dict.fromkeys(filter(None, (scope, _package(kind)))):
+def _registered_name(target: Any, scope: str | None) -> str:
+    """Return the name under which a class or function is registered, or else its import path.
+
+    The name has a prefix, as in ``mmdet.FPN``, if its library is not the config's ``scope``.
+    """
+    name = target.__name__
+    for library in dict.fromkeys((scope, _package_of(target))):
         if library not in LIBRARIES:
             continue
-        registries = vars(import_module(f'{library}.registry')).values()
-        for registry in (each for each in registries if isinstance(each, Registry)):
-            if find_registered(registry, kind.__name__) is kind:
-                return kind.__name__ if library == scope else f'{library}.{kind.__name__}'
-    return f'{kind.__module__}.{kind.__name__}'
+        for registry in vars(import_module(f'{library}.registry')).values():
+            if isinstance(registry, Registry) and find_registered(registry, name) is target:
+                return name if library == scope else f'{library}.{name}'
+    return f'{target.__module__}.{name}'
 
 
-def _package(kind: Any) -> str | None:
-    return kind.__module__.partition('.')[0] if isinstance(kind, type | FunctionType) else None
+def _package_of(value: Any) -> str | None:
+    """Return the top-level package that defines a class or function, or None for other values."""
+    return value.__module__.partition('.')[0] if isinstance(value, type | FunctionType) else None

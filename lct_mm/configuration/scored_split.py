@@ -1,4 +1,4 @@
-"""Which split `test` scores."""
+"""Chooses the split that `lct-mm test` scores."""
 
 import copy
 
@@ -9,25 +9,29 @@ from ..common.errors import InputError
 
 
 def choose_split(cfg: Config, split: str | None) -> None:
-    """Point the test loader at ``'val'``, ``'test'`` or ``'all'``, or leave it as it is."""
+    """Make the config's test loader read the ``'val'``, ``'test'`` or ``'all'`` split, in place.
+
+    With None, the loader stays as it is. Raises an error if the config has no way to read
+    ``'test'`` or ``'all'``.
+    """
     if split not in (None, 'val', 'test', 'all'):
         raise InputError(f'There is no split {split!r}. Give val, test or all.')
     loader = cfg.get('test_dataloader')
     datasets = list(sources(loader['dataset'])) if loader else []
-    kinds = {each.get('type') for each in datasets}
-    validation = (cfg.get('val_dataloader') or {}).get('dataset')
-    if kinds == {'LcTDataset'}:
-        for each in datasets:
-            each['split'] = split or each['split']
+    dataset_types = {dataset.get('type') for dataset in datasets}
+    val_dataset = (cfg.get('val_dataloader') or {}).get('dataset')
+    if dataset_types == {'LcTDataset'}:
+        for dataset in datasets:
+            dataset['split'] = split or dataset['split']
     elif split == 'all':
         raise InputError('--split all is for a config that `lct-mm new` wrote. Leave it out.')
-    elif split and kinds == {'LcTClassFolders'}:
-        for each in datasets:
-            each['split'] = split
-    elif split == 'val' and validation:
+    elif split and dataset_types == {'LcTClassFolders'}:
+        for dataset in datasets:
+            dataset['split'] = split
+    elif split == 'val' and val_dataset:
         cfg.test_dataloader = copy.deepcopy(cfg.val_dataloader)
         cfg.test_evaluator = copy.deepcopy(cfg.val_evaluator)
-    elif split == 'test' and not (validation and loader and loader['dataset'] != validation):
+    elif split == 'test' and not (val_dataset and loader and loader['dataset'] != val_dataset):
         raise InputError(
             'The model names no test set beside its validation set. Leave out --split, or give a '
             'config whose test_dataloader reads one.'

@@ -9,13 +9,13 @@ from ..upstream import LIBRARIES
 
 
 def shipped_folder() -> Path:
-    """The folder that holds ``configs`` and ``model-index.yml``."""
+    """Return the folder that holds ``configs`` and ``model-index.yml``."""
     package = Path(__file__).resolve().parents[1]
     return package / '.mim' if (package / '.mim' / 'configs').is_dir() else package.parent
 
 
 def shipped_configs() -> dict[str, Path]:
-    """Every complete config, by bare name."""
+    """Return the path of each shipped config outside ``_base_``, keyed by its name."""
     folder = shipped_folder() / 'configs'
     return {
         path.stem: path
@@ -25,7 +25,7 @@ def shipped_configs() -> dict[str, Path]:
 
 
 def library_configs() -> dict[str, Path]:
-    """The folder of each installed library's own configs."""
+    """Return the folder of each installed library's own configs, keyed by the library's name."""
     specs = {library: find_spec(library) for library in LIBRARIES}
     return {
         library: Path(spec.origin).resolve().parent / '.mim' / 'configs'
@@ -35,18 +35,33 @@ def library_configs() -> dict[str, Path]:
 
 
 def config(name: str) -> str:
-    """The path of a shipped config, such as ``'ssdlite_lct_tiny_coco'``, or of ``library::path``.
+    """Return the path of a shipped config, or of a config from an installed OpenMMLab library.
 
-    A config in any folder inherits from it with ``_base_ = __import__('lct_mm').config(name)``.
-    mmengine evaluates that line on its own, so an ``import`` statement above it would not help.
+    Args:
+        name: A shipped config's name, with or without ``.py``, such as
+            ``'ssdlite_lct_tiny_coco'``. It may also be ``library::path``, such as
+            ``'mmdet::retinanet/retinanet_r50_fpn_1x_coco.py'``.
+
+    Returns:
+        The absolute path of the file.
+
+    Raises:
+        InputError: If there is no such config. For a shipped name, the message lists the nearest.
+
+    Example:
+        A config in any folder inherits from a shipped one with this line::
+
+            _base_ = __import__('lct_mm').config('ssdlite_lct_tiny_coco')
+
+        mmengine evaluates that line on its own, so an ``import`` statement above it would not help.
     """
-    library, _, inside = name.partition('::')
-    if inside:
+    library, _, relative_path = name.partition('::')
+    if relative_path:
         folder = library_configs().get(library)
-        if not (folder and (folder / inside).is_file()):
+        if not (folder and (folder / relative_path).is_file()):
             where = folder or f'a library: {", ".join(LIBRARIES)}'
             raise InputError(f'There is no config file {name}. Give one from {where}.')
-        return str(folder / inside)
+        return str(folder / relative_path)
     configs = shipped_configs()
     path = configs.get(name.removesuffix('.py'))
     if path is None:

@@ -1,6 +1,7 @@
-"""The settings by which our configs ask for more than the libraries do. See docs/training.md.
+"""The settings by which a config asks for more than the libraries do. See docs/training.md.
 
-Releases up to 0.3 applied them to every config, unstated. Their files get them as they are read.
+Releases up to 0.3 applied them to every config, without stating them. A config that those releases
+wrote or saved therefore gets these settings when it is read.
 """
 
 from collections.abc import Iterator, Mapping
@@ -12,18 +13,20 @@ from ..common.config_tree import walk
 from ..common.defaults import IMAGE_BACKEND
 from .origins import OLD_TITLE, SAVED_HEADER, config_files
 
-#: Each setting's value in our configs, and what it does.
+#: For each setting, its value in the shipped configs and a description of its effect.
 OUR_SETTINGS = {
     'precision': ('auto', 'bf16 where that is faster'),
     'fast_training': (True, 'faster losses and kernels, which differ in rounding'),
     'short_run_corrections': (True, 'a short run gets a shorter warm-up and fresh statistics'),
 }
 
-#: What a config without them means. A saved config states these, and so is never taken for old.
+#: The values that apply if a config does not state these settings, so that it runs as in the
+#: libraries. A saved config always states them, which tells it from one of an earlier release.
 AS_WRITTEN = dict(fast_training=False, short_run_corrections=False)
 
 
 def is_loading_step(step: Mapping) -> bool:
+    """Return True if a pipeline step is ``LoadImageFromFile``, in any library's scope."""
     return str(step.get('type')).rpartition('.')[2] == 'LoadImageFromFile'
 
 
@@ -33,7 +36,10 @@ def loading_steps(part: Any) -> Iterator[Any]:
 
 
 def upgrade_old_config(cfg: Config) -> None:
-    """State what an earlier release did with a config that it wrote or saved."""
+    """Add ``OUR_SETTINGS`` and our image decoder to a config from a release up to 0.3, in place.
+
+    Values that the config states are kept, and any other config is left as it is.
+    """
     texts = [text.lstrip() for text in config_files(cfg).values()]
     was_written = any(text.startswith(OLD_TITLE) for text in texts)
     was_saved = 'fast_training' not in cfg and any(text.startswith(SAVED_HEADER) for text in texts)
@@ -46,7 +52,12 @@ def upgrade_old_config(cfg: Config) -> None:
 
 
 def inherit_reader(cfg: Config, earlier: Any) -> None:
-    """Give the steps that name no decoder our decoder, if a step in ``earlier`` has it."""
+    """Copy this package's image decoder, with its options, from an earlier config, in place.
+
+    Args:
+        cfg: The config. Only its loading steps that name no decoder are changed.
+        earlier: A pipeline or other part of a config. Nothing changes unless it uses our decoder.
+    """
     for source in loading_steps(earlier):
         backend = source.get('imdecode_backend')
         if backend == IMAGE_BACKEND or isinstance(backend, Mapping):
@@ -56,7 +67,10 @@ def inherit_reader(cfg: Config, earlier: Any) -> None:
 
 
 def inherit_settings(cfg: Config, saved: Config) -> None:
-    """Let a resumed run keep the settings that it had and that its config does not state."""
+    """Copy ``OUR_SETTINGS`` and the image decoder from a resumed run's ``saved`` config.
+
+    ``cfg`` is changed in place, and only where it does not state the setting itself.
+    """
     for name in OUR_SETTINGS:
         if name not in cfg and saved.get(name):
             cfg[name] = saved[name]

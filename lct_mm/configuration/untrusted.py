@@ -1,4 +1,4 @@
-"""Decides what the description of a model in a stranger's checkpoint may ask to have built.
+"""Decides whether the model that an untrusted checkpoint describes is safe to build.
 
 mmengine imports any unknown type name as a module, mmcv passes the type of an NMS to ``eval``,
 and many types open a file or URL that a setting names. So everything here is an allow-list: the
@@ -17,7 +17,9 @@ from ..tasks import TASKS
 from ..upstream import LIBRARIES, installed
 from ..upstream.registries import find_registered
 
-WORD = re.compile(r'[\w+ -]*', re.ASCII)
+#: The text that a setting may hold. Without dots, slashes and colons, it is no path or URL.
+PLAIN_TEXT = re.compile(r'[\w+ -]*', re.ASCII)
+#: The registries in which the types of a model's parts are looked up.
 MODEL_REGISTRIES = ('MODELS', 'TASK_UTILS', 'BATCH_AUGMENTS')
 #: Types that are looked up in `mmcv.ops`, and not in a registry.
 MMCV_OPS = ('nms', 'soft_nms', 'RoIAlign', 'RoIPool', 'SimpleRoIAlign')
@@ -52,7 +54,7 @@ TEXT_SETTINGS = frozenset(
 
 
 def check_spec(spec: Mapping[str, Any], source: str | Path) -> None:
-    """Refuse a checkpoint's description of its model and pipeline unless it is safe to build."""
+    """Raise unless the model and pipeline in a checkpoint's spec are safe to build."""
     if fault := next(_spec_faults(spec), None):
         raise InputError(
             f'{source} cannot be opened alone: {fault}. If you trust its config, give that before '
@@ -61,20 +63,26 @@ def check_spec(spec: Mapping[str, Any], source: str | Path) -> None:
 
 
 def _spec_faults(spec: Mapping[str, Any]) -> Iterator[str]:
+    """Yield each reason to refuse a spec, as a phrase for an error message."""
     match spec:
         case {'library': str(library), 'model': {} as model, 'pipeline': [*steps]} if (
             library in TASKS
         ):
             if not installed(library):
                 yield f'it needs {library}, which is not installed'
-            yield from _faults('model', model, library, MODEL_REGISTRIES)
-            yield from _faults('pipeline', steps, library, ('TRANSFORMS',))
+            yield from _setting_faults('model', model, library, MODEL_REGISTRIES)
+            yield from _setting_faults('pipeline', steps, library, ('TRANSFORMS',))
         case _:
             yield 'its description of the model is damaged'
 
 
-def _faults(setting: Any, value: Any, scope: str, registries: tuple[str, ...]) -> Iterator[str]:
-    """Yield each reason to refuse ``value`` as the value of ``setting``."""
+def _setting_faults(
+    setting: Any, value: Any, scope: str, registries: tuple[str, ...]
+) -> Iterator[str]:
+    """Yield each reason to refuse ``value``, or anything nested in it, as the value of ``setting``.
+
+    Types are looked up in the ``registries`` of the library ``scope``.
+    """
     if setting in TYPE_SETTINGS:
         yield from _type_faults(value, scope, registries)
     elif isinstance(value, Mapping):
@@ -84,43 +92,50 @@ def _faults(setting: Any, value: Any, scope: str, registries: tuple[str, ...]) -
             return
         # The parts of a type such as `mmdet.FPN` are built in that type's library.
         library = str(value.get('type')).partition('.')[0]
+        child_scope = library if library in LIBRARIES else scope
         for key, child in value.items():
             if (value.get('type'), key) == ('LcTTimmBackbone', 'model_name'):
-                continue  # it takes only a name in timm's registry, and downloads nothing for it
-            yield from _faults(key, child, library if library in LIBRARIES else scope, registries)
+                # This backbone accepts only a name in timm's registry, and downloads nothing.
+                continue
+            yield from _setting_faults(key, child, child_scope, registries)
     elif isinstance(value, list | tuple):
         for child in value:
-            yield from _faults(setting, child, scope, registries)
+            yield from _setting_faults(setting, child, scope, registries)
     elif isinstance(value, str):
-        if setting not in TEXT_SETTINGS or not WORD.fullmatch(value):
+        if setting not in TEXT_SETTINGS or not PLAIN_TEXT.fullmatch(value):
             yield f'its setting {_quoted(setting)} holds {_quoted(value)}, which could name a file'
     elif not (value is None or isinstance(value, int | float)):
         yield f'it holds {_quoted(value)}, which is no plain setting'
 
 
 def _type_faults(name: Any, scope: str, registries: tuple[str, ...]) -> Iterator[str]:
+    """Yield each reason to refuse a type: it is not allowed, or a default could name a file."""
     if name in MMCV_OPS:
         return
-    kind = _find_type(name, scope, registries) if isinstance(name, str) else None
-    if kind is None or not KNOWN_MODULES.match(kind.__module__):
+    found_type = _find_type(name, scope, registries) if isinstance(name, str) else None
+    if found_type is None or not KNOWN_MODULES.match(found_type.__module__):
         yield f'it names {_quoted(name)}, which is no known model or transform'
         return
     # A default can name a file too, such as the language model that GLIP's head downloads.
-    for setting, parameter in inspect.signature(kind).parameters.items():
+    for setting, parameter in inspect.signature(found_type).parameters.items():
         if isinstance(parameter.default, str) and setting not in TEXT_SETTINGS:
-            yield from _faults(setting, parameter.default, scope, registries)
+            yield from _setting_faults(setting, parameter.default, scope, registries)
 
 
 def _find_type(name: str, scope: str, registries: tuple[str, ...]) -> Any:
+    """Return the class that is registered as ``name``, or None. The name is never imported."""
     library, _, name = name.rpartition('.')
     library = library or scope
     if library not in LIBRARIES or not installed(library):
         return None
     module = import_module(f'{library}.registry')
-    found = (find_registered(getattr(module, registry, None), name) for registry in registries)
-    kind = next(filter(None, found), None)
-    return getattr(kind, 'func', kind)  # mmpretrain registers torchvision's transforms as partials
+    for registry in registries:
+        if found := find_registered(getattr(module, registry, None), name):
+            # mmpretrain registers torchvision's transforms as `functools.partial` objects.
+            return getattr(found, 'func', found)
+    return None
 
 
 def _quoted(value: Any) -> str:
+    """Return a value's ``repr``, cut to a length that suits an error message."""
     return repr(value)[:60]
