@@ -1,1 +1,1 @@
-"""Writes configs: for another backbone, and for a user's data."""
+"""Writes configs that adapt an existing config to another backbone or to a user's dataset."""

@@ -39,21 +39,41 @@ def new_config(
     report: Callable[[Manifest, Path | None], None] = lambda *_: None,
     **flags: Any,
 ) -> str:
-    """Write ``out``, a contact sheet and the split record. Returns the recipe in words.
+    """Check a dataset, and write a config that trains on it. This is ``lct-mm new``.
 
-    ``flags`` are the command's flags for reading the dataset. ``report`` gets the manifest and
-    the sheet, also if the data is then refused.
+    A contact sheet (a picture of some images with their labels) and the split record are written
+    beside the config.
+
+    Args:
+        config: The base config: a path, a shipped config's name, or ``library::path``.
+        data: The dataset's folder.
+        out: The ``.py`` file to write.
+        pretrained: A checkpoint to start from, instead of the default weights.
+        from_scratch: Start from random weights.
+        image_size: The side of the training input, in pixels. By default it follows the images.
+        augment: The kinds of augmentation that keep the labels correct, as for ``--augment``.
+        overwrite: Replace ``out`` if it exists.
+        progress: Shows the progress of reading the files.
+        report: Called with the manifest and the contact sheet's path (None without images). It is
+            called before the dataset is judged, so a refused dataset is reported too.
+        **flags: The command's flags that say how to read the dataset.
+
+    Returns:
+        A description of the training recipe, for printing.
     """
     out = check_output_path(Path(out), ('.py',), overwrite)
     editor = ConfigEditor(config)
     editor.check_destination(out)
-    task, root = get_task(editor.cfg), Path(data).expanduser()
+    task = get_task(editor.cfg)
+    root = Path(data).expanduser()
     options = ReadOptions(**parse_flags(root, task, **flags))
-    record = SplitRecord.read(record_path := out.with_name(out.stem + RECORD))
-    reader = FileReader(root, progress, build_image_reader(editor.cfg).color_type == 'unchanged')
+    record_path = out.with_name(out.stem + RECORD)
+    record = SplitRecord.read(record_path)
+    takes_all_bands = build_image_reader(editor.cfg).color_type == 'unchanged'
+    reader = FileReader(root, progress, takes_all_bands)
     manifest = read_manifest(Request(root, task, options, 'new'), record, reader)
 
-    # After a refusal there is a sheet and no config, and the next try replaces that sheet.
+    # The sheet is replaced without asking, because a refused attempt leaves a sheet and no config.
     sheet = out.with_name(out.stem + SHEET) if manifest.samples else None
     if sheet:
         draw_contact_sheet(manifest, sheet)
@@ -61,14 +81,14 @@ def new_config(
     for split in ('train', 'val'):
         manifest.check_usable(split, options.skip_faulty)
     if not manifest.of('train') or not manifest.of('val'):
-        anew = f', or delete {record_path} to split them anew' if record.entries else ''
+        alternative = f', or delete {record_path} to split them anew' if record.entries else ''
         raise InputError(
-            f'There are too few distinct images to train and validate. Add more{anew}.'
+            f'There are too few distinct images to train and validate. Add more{alternative}.'
         )
     _check_learnable(manifest, options)
 
     arguments = dict(data_root=str(root.absolute()), **_dataset_arguments(manifest, options))
-    # mmengine fills in the config's folder, so the two files can move together.
+    # mmengine replaces fileDirname by the config's folder, so both files can be moved together.
     arguments['split_file'] = Expression(f'"{{{{ fileDirname }}}}/" + {literal(record_path.name)}')
     recipe = fit_to_data(
         editor,
@@ -85,32 +105,41 @@ def new_config(
 
 
 def _dataset_arguments(manifest: Manifest, options: ReadOptions) -> dict[str, Any]:
-    """Return the arguments with which ``LcTDataset`` reads the dataset in the same way."""
-    values = list(manifest.code.values)
-    is_usual = values == default_values(len(values), options.ignore_label)
-    arguments = asdict(options) | dict(
-        format=manifest.format, classes=None, as_masks=manifest.paints
+    """Return the arguments with which ``LcTDataset`` reads the dataset as ``new`` has read it.
+
+    Arguments that are None or False are left out.
+    """
+    mask_values = list(manifest.code.values)
+    are_default = mask_values == default_values(len(mask_values), options.ignore_label)
+    arguments = asdict(options)
+    arguments.update(
+        format=manifest.format,
+        classes=None,
+        as_masks=manifest.paints,
+        mask_values=None if are_default else mask_values,
+        mask_threshold=manifest.code.threshold,
     )
-    arguments |= dict(
-        mask_values=None if is_usual else values, mask_threshold=manifest.code.threshold
-    )
-    return {name: v for name, v in arguments.items() if v is not None and v is not False}
+    return {
+        name: value for name, value in arguments.items() if value is not None and value is not False
+    }
 
 
 def _check_learnable(manifest: Manifest, options: ReadOptions) -> None:
+    """Raise if the training labels hold nothing to learn, or if polygons come with mask flags."""
     samples = manifest.of('train')
-    if (
-        manifest.paints
-        and (options.ignore_label, options.mask_values, options.mask_threshold) != (None,) * 3
-    ):
+    mask_flags = (options.ignore_label, options.mask_values, options.mask_threshold)
+    if manifest.paints and any(flag is not None for flag in mask_flags):
         raise InputError('The flags for masks are not for polygons. Leave them out.')
-    in_masks = {manifest.code.table[raw] for sample in samples for raw in sample.pixels} - {IGNORE}
-    if len(in_masks) == 1:
+    mask_labels = {manifest.code.table[value] for sample in samples for value in sample.pixels}
+    mask_labels.discard(IGNORE)
+    if len(mask_labels) == 1:
+        only_class = manifest.classes[mask_labels.pop()]
         raise InputError(
-            f'The training masks hold only {manifest.classes[in_masks.pop()]!r}. Save the classes '
+            f'The training masks hold only {only_class!r}. Save the classes '
             'as pixel values, not as transparency, and check --mask-values.'
         )
-    if in_masks or any(not found.ignored for sample in samples for found in sample.instances):
+    instances = (instance for sample in samples for instance in sample.instances)
+    if mask_labels or any(not instance.ignored for instance in instances):
         return
     if any(finding.kind is Kind.IGNORED for finding in manifest.findings):
         raise InputError(

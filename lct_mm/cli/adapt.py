@@ -1,4 +1,4 @@
-"""Write a config that is any mmpretrain, mmdet or mmseg config with one of our backbones."""
+"""Write a config that puts one of our backbones into any mmpretrain, mmdet or mmseg config."""
 
 from argparse import ArgumentParser, Namespace
 
@@ -13,6 +13,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    """Write the adapted config, and print each change with its reason."""
     from ..adapt.backbone.swap import adapt_config
 
     print(*adapt_config(**vars(args)), sep='\n')

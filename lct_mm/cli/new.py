@@ -1,5 +1,6 @@
 """Check a dataset of your own, and write a config that trains on it."""
 
+import math
 import shlex
 from argparse import ArgumentParser, Namespace
 from collections import Counter
@@ -13,7 +14,8 @@ from .printing import print_table, progress_bar
 if TYPE_CHECKING:
     from ..datasets.custom.manifest import Manifest
 
-LISTED = 10
+#: The most examples that are printed for each kind of finding.
+MAX_EXAMPLES = 10
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -25,79 +27,94 @@ def add_arguments(parser: ArgumentParser) -> None:
         '--image-size',
         type=arguments.side,
         metavar='SIDE',
-        help="to train on (default: it follows the images, up to the config's own)",
+        help="the training input's side in pixels (default: chosen from the images, and at most "
+        "the config's own size)",
     )
     parser.add_argument(
         '--augment',
         nargs='+',
         choices=('flip', 'colour', 'crop', 'all'),
-        help='the augmentation that leaves your labels true, which for everyday photos is all',
+        help='the augmentation that keeps your labels correct; for everyday photos, use all',
     )
     parser.add_argument(
-        '--classes', nargs='+', metavar='NAME', help='the names in order, or a .txt file of them'
+        '--classes',
+        nargs='+',
+        metavar='NAME',
+        help='the class names in order, or a .txt file that lists them',
     )
     arguments.add_dataset_arguments(parser)
 
 
 def run(args: Namespace) -> None:
+    """Write the config, and print its recipe and the command that trains it."""
     from ..apis.new import new_config
 
-    recipe = new_config(**vars(args), progress=progress_bar, report=_report)
+    recipe = new_config(**vars(args), progress=progress_bar, report=_print_dataset_summary)
     print(f'Wrote {args.out}: {recipe}.\nTrain it with: lct-mm train {shlex.quote(str(args.out))}')
 
 
-def _report(manifest: 'Manifest', sheet: Path | None) -> None:
+def _print_dataset_summary(manifest: 'Manifest', sheet: Path | None) -> None:
+    """Print the dataset's format, splits, image sizes, classes and findings."""
     from ..adapt.dataset.input_size import median_sides
     from ..datasets.formats import FORMATS
     from ..datasets.formats.findings import describe
 
     train, val = (len(manifest.of(split)) for split in ('train', 'val'))
-    kind = FORMATS[manifest.format].description
-    print(f'Found {kind}: {train:,} training and {val:,} validation images.')
+    label_format = FORMATS[manifest.format].description
+    print(f'Found {label_format}: {train:,} training and {val:,} validation images.')
     splits = [split for split, origins in manifest.origins.items() if origins]
     for split in splits:
         print(
             f'  {split:<5} {len(manifest.of(split)):>7,} from {abbreviate(manifest.origins[split])}'
         )
     if sizes := [sample.size for sample in manifest.samples if sample.size]:
-        ends = (pick(sizes, key=lambda size: size[0] * size[1]) for pick in (min, max))
-        span = ' to '.join(dict.fromkeys(f'{width}×{height}' for height, width in ends))
-        print('Sizes: {}; the median sides are {} and {}.'.format(span, *median_sides(manifest)))
+        extremes = (min(sizes, key=math.prod), max(sizes, key=math.prod))
+        size_range = ' to '.join(dict.fromkeys(f'{width}×{height}' for height, width in extremes))
+        short, long = median_sides(manifest)
+        print(f'Sizes: {size_range}; the median sides are {short} and {long}.')
     if manifest.pixel_range:
-        print(
-            'In images of more than 8 bits, {:g} is black and {:g} white.'.format(
-                *manifest.pixel_range
-            )
-        )
+        black, white = manifest.pixel_range
+        print(f'In images of more than 8 bits, {black:g} is black and {white:g} white.')
     if manifest.classes:
         print()
         print_table(_class_rows(manifest, splits))
-    for sentence in describe(manifest.findings, LISTED):
+    for sentence in describe(manifest.findings, MAX_EXAMPLES):
         print(f'\n{sentence}')
     if sheet:
         print(f'\nWrote {sheet}. Check that its labels lie on their objects.')
 
 
 def _class_rows(manifest: 'Manifest', splits: list[str]) -> list[dict[str, str]]:
-    """Return each class's images in each split, with its instances or its pixels."""
-    names, images, amounts = dict(enumerate(manifest.classes)), Counter[tuple](), Counter[tuple]()
+    """Return a table row for each class, with its number of images in each split.
+
+    The row also counts the class's pixels if the labels are masks, or its instances if boxes.
+    """
+    class_names = dict(enumerate(manifest.classes))
+    # Both counters are keyed by (split, class name).
+    image_counts: Counter[tuple] = Counter()
+    label_counts: Counter[tuple] = Counter()
     for sample in manifest.samples:
-        found: Counter[str | None] = Counter(i.name for i in sample.instances if not i.ignored)
-        for raw, count in sample.pixels.items():
-            found[names.get(manifest.code.table.get(raw, -1))] += count
-        images.update((sample.split, name) for name in found)
-        amounts.update({(sample.split, name): count for name, count in found.items()})
-    columns = dict(images=images)
+        in_sample: Counter[str | None] = Counter(
+            instance.name for instance in sample.instances if not instance.ignored
+        )
+        for pixel_value, count in sample.pixels.items():
+            label = manifest.code.table.get(pixel_value, -1)
+            in_sample[class_names.get(label)] += count
+        for name, count in in_sample.items():
+            image_counts[sample.split, name] += 1
+            label_counts[sample.split, name] += count
+
+    columns = dict(images=image_counts)
     if any(sample.mask for sample in manifest.samples):
-        columns['pixels'] = amounts
+        columns['pixels'] = label_counts
     elif any(instance.box for sample in manifest.samples for instance in sample.instances):
-        columns['instances'] = amounts
-    return [
-        {'#': str(label), 'class': name}
-        | {
-            f'{s} {title}': f'{counts[s, name]:,}'
-            for s in splits
-            for title, counts in columns.items()
-        }
-        for label, name in names.items()
-    ]
+        columns['instances'] = label_counts
+
+    rows = []
+    for label, name in class_names.items():
+        row = {'#': str(label), 'class': name}
+        for split in splits:
+            for title, counts in columns.items():
+                row[f'{split} {title}'] = f'{counts[split, name]:,}'
+        rows.append(row)
+    return rows

@@ -1,1 +1,1 @@
-"""Swapping the backbone of a config."""
+"""Swaps the backbone of a config, for ``lct-mm adapt`` and ``--backbone``."""

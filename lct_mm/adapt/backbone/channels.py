@@ -1,4 +1,4 @@
-"""Passes the new backbone's channels down, through the necks to the heads."""
+"""Updates the input channels of the necks and heads to match a new backbone."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -10,86 +10,127 @@ from .shapes import FeatureMap, neck_outputs, without_weights
 REASON = 'the channels that it is now given'
 
 
-def rewire(editor: ConfigEditor, old: Sequence[FeatureMap], new: Sequence[FeatureMap]) -> None:
-    """Rewrite each part for its new input, until some neck gives what it always gave."""
+def update_channels(
+    editor: ConfigEditor, old_maps: Sequence[FeatureMap], new_maps: Sequence[FeatureMap]
+) -> None:
+    """Update the input channels of each neck in turn, and then of the heads.
+
+    The update stops at the first neck whose output is unchanged or cannot be measured.
+
+    Args:
+        editor: The editor of the config.
+        old_maps: The outputs of the old backbone.
+        new_maps: The outputs of the new backbone.
+    """
     neck = editor.get(('model', 'neck'))
-    necks: list[KeyPath] = [('model', 'neck')] if neck else []
-    if neck and not isinstance(neck, Mapping):
-        necks = [('model', 'neck', index) for index in range(len(neck))]
-    if old[-1].stride is None:
-        new = _pool(editor, old, new)
-    for path in necks:
-        before = neck_outputs(without_weights(editor.get(path)), old)
-        _rewrite(editor, path, old, new)
-        after = neck_outputs(without_weights(editor.get(path)), new)
-        if before is None or after is None or before == after:
+    neck_paths: list[KeyPath]
+    if not neck:
+        neck_paths = []
+    elif isinstance(neck, Mapping):
+        neck_paths = [('model', 'neck')]
+    else:
+        neck_paths = [('model', 'neck', index) for index in range(len(neck))]
+    if old_maps[-1].stride is None:
+        new_maps = _restore_pooling(editor, old_maps, new_maps)
+    for path in neck_paths:
+        old_outputs = neck_outputs(without_weights(editor.get(path)), old_maps)
+        _update_part(editor, path, old_maps, new_maps)
+        new_outputs = neck_outputs(without_weights(editor.get(path)), new_maps)
+        if old_outputs is None or new_outputs is None or old_outputs == new_outputs:
             return
-        old, new = before, after
+        old_maps, new_maps = old_outputs, new_outputs
     for name in list(editor.cfg.model):
         if name.endswith('head'):
-            _rewrite(editor, ('model', name), old, new)
+            _update_part(editor, ('model', name), old_maps, new_maps)
 
 
-def drop_expansion(editor: ConfigEditor, last: FeatureMap) -> None:
-    """Take away LcT's classifier neck, for a backbone that ends in such a layer of its own."""
+def use_plain_pooling_neck(editor: ConfigEditor, last_map: FeatureMap) -> None:
+    """Replace an ``LcTPoolingNeck`` by global average pooling, and update the head's channels.
+
+    That neck expands the channels, which other authors' backbones do in their own last layer.
+    """
     if 'LcTPoolingNeck' in str(editor.get(('model', 'neck'))):
         editor.set(('model', 'neck'), dict(type='GlobalAveragePooling'), 'as it was published')
-        editor.set(('model', 'head', 'in_channels'), last.channels, REASON)
+        editor.set(('model', 'head', 'in_channels'), last_map.channels, REASON)
 
 
-def _pool(
-    editor: ConfigEditor, old: Sequence[FeatureMap], new: Sequence[FeatureMap]
+def _restore_pooling(
+    editor: ConfigEditor, old_maps: Sequence[FeatureMap], new_maps: Sequence[FeatureMap]
 ) -> list[FeatureMap]:
-    """Take over what a classifier's backbone did beyond making maps."""
+    """Move the pooling, and any classifier, that the old backbone held into the neck and head.
+
+    Returns:
+        The new backbone's outputs after pooling.
+    """
+    pooled = [FeatureMap(feature_map.channels, None) for feature_map in new_maps]
     if neck := editor.get(('model', 'neck')):
         if 'Pooling' in str(neck):
-            return [FeatureMap(each.channels, None) for each in new]
+            return pooled
     else:
         reason = 'the old backbone pooled its own map'
         editor.set(('model', 'neck'), dict(type='GlobalAveragePooling'), reason)
     head = editor.get(('model', 'head'), {})
+    # These heads have no linear layer, so the old backbone's outputs were the class scores.
     if head.get('type') in ('ClsHead', 'MultiLabelClsHead'):
         linear = dict(
             type=head['type'].replace('ClsHead', 'LinearClsHead'),
-            num_classes=old[-1].channels,
-            in_channels=new[-1].channels,
+            num_classes=old_maps[-1].channels,
+            in_channels=new_maps[-1].channels,
         )
         editor.set(('model', 'head'), {**head, **linear}, 'the old backbone held the classifier')
-    return [FeatureMap(each.channels, None) for each in new]
+    return pooled
 
 
-def _rewrite(
-    editor: ConfigEditor, part: KeyPath, old: Sequence[FeatureMap], new: Sequence[FeatureMap]
+def _update_part(
+    editor: ConfigEditor,
+    part: KeyPath,
+    old_maps: Sequence[FeatureMap],
+    new_maps: Sequence[FeatureMap],
 ) -> None:
-    before, after = ([each.channels for each in maps] for maps in (old, new))
+    """Update the channel settings of one neck or head, whose inputs change to ``new_maps``."""
+    old_channels = [feature_map.channels for feature_map in old_maps]
+    new_channels = [feature_map.channels for feature_map in new_maps]
     nodes = list(editor.nodes(part))
-    # In mmseg, exactly the dicts with an `in_index` read the maps.
-    for path, node in [each for each in nodes if 'in_index' in each[1]] or nodes:
-        for key, value in list(node.items()):
+    # In mmseg, only the dicts with an `in_index` read the feature maps.
+    indexed_nodes = [(path, node) for path, node in nodes if 'in_index' in node]
+    for path, node in indexed_nodes or nodes:
+        for key, old_value in list(node.items()):
+            value: Any
             if key == 'in_channels' and 'in_index' in node:
-                index = node['in_index']
-                value = after[index] if isinstance(index, int) else [after[i] for i in index]
-            elif _names_an_input(path, key):
-                value = _translated(value, before, after)
-            elif key == 'out_channels' and node.get('type') == 'SSDNeck':  # it passes them through
-                value = [*after, *value[len(after) :]]
+                if isinstance(node['in_index'], int):
+                    value = new_channels[node['in_index']]
+                else:
+                    value = [new_channels[index] for index in node['in_index']]
+            elif _is_input_channels_key(path, key):
+                value = _map_channels(old_value, old_channels, new_channels)
+            elif key == 'out_channels' and node.get('type') == 'SSDNeck':
+                # SSDNeck passes its inputs through, and appends its extra levels.
+                value = [*new_channels, *old_value[len(new_channels) :]]
             else:
                 continue
-            kind = type(node[key])
-            editor.set((*path, key), kind(value) if kind in (list, tuple) else value, REASON)
+            old_type = type(node[key])
+            if old_type in (list, tuple):
+                value = old_type(value)
+            editor.set((*path, key), value, REASON)
 
 
-def _names_an_input(path: KeyPath, key: str) -> bool:
-    extracts = str(path[-1]).endswith('roi_extractor') and key == 'out_channels'
-    return extracts or 'in_channel' in key
+def _is_input_channels_key(path: KeyPath, key: str) -> bool:
+    """Return True if a setting of the dict at ``path`` must equal the channels of its input."""
+    # An RoI extractor keeps the channels of its input, and calls them `out_channels`.
+    is_extractor_output = str(path[-1]).endswith('roi_extractor') and key == 'out_channels'
+    return is_extractor_output or 'in_channel' in key
 
 
-def _translated(value: Any, before: list[int], after: list[int]) -> Any:
-    """By position where the value lists all the maps, and otherwise by the number itself."""
+def _map_channels(value: Any, old_channels: list[int], new_channels: list[int]) -> Any:
+    """Return a channel setting with the old channel counts replaced by the new ones.
+
+    A list of all the old counts, forwards or backwards, is replaced by position. Otherwise each
+    number is looked up among the old counts, and is kept if it is not one of them.
+    """
     if not isinstance(value, list | tuple):
-        return dict(zip(before, after, strict=True)).get(value, value)
-    if list(value) == before:
-        return after
-    if list(value) == before[::-1]:
-        return after[::-1]
-    return [_translated(each, before, after) for each in value]
+        return dict(zip(old_channels, new_channels, strict=True)).get(value, value)
+    if list(value) == old_channels:
+        return new_channels
+    if list(value) == old_channels[::-1]:
+        return new_channels[::-1]
+    return [_map_channels(count, old_channels, new_channels) for count in value]

@@ -19,11 +19,11 @@ from ...configuration.start import Start, apply_weights, choose_start
 from ...models import arguments
 from ...tasks import get_task
 from .. import dry_run
-from ..runtime import state_runtime
+from ..runtime import add_runtime_settings
 from . import channels, initialization, optimizer, shapes, suitability
 from .stages import backbone_config
 
-BY_HAND = 'See docs/adapt.md for swapping it by hand.'
+MANUAL_SWAP_HINT = 'See docs/adapt.md for swapping it by hand.'
 
 
 def adapt_config(
@@ -36,18 +36,40 @@ def adapt_config(
     keep_optimizer: bool = False,
     overwrite: bool = False,
 ) -> list[Change]:
-    """Write a config that inherits from ``config`` and uses ``backbone``. Returns the changes.
+    """Write a config that inherits from ``config`` and uses another backbone.
+
+    This is ``lct-mm adapt``. The new backbone's feature maps keep the old strides, and the necks,
+    heads, input normalisation and optimiser are updated to match. The file is written only after
+    the new model has been built and has run on a dummy image. docs/adapt.md lists the changes.
 
     Args:
-        config: A path, a shipped config's name, or such as ``'mmdet::retinanet/NAME.py'``.
-        backbone: Such as ``'lct_base'``, ``'focus_lct_tiny'`` or ``'timm:resnet18'``.
-        out: The ``.py`` file to write, once the new model has been built and run.
-        pretrained: A checkpoint, of any task, for the new backbone, in place of ImageNet weights.
+        config: The base config: a path, a shipped config's name, or a library's config, such as
+            ``'mmdet::retinanet/retinanet_r50_fpn_1x_coco.py'``.
+        backbone: The new backbone's name, such as ``'lct_base'``, ``'focus_lct_tiny'`` or
+            ``'timm:resnet18'``.
+        out: The ``.py`` file to write.
+        pretrained: A checkpoint for the new backbone, instead of its ImageNet weights. It may come
+            from a model of any task.
         from_scratch: Start the new backbone from random weights.
-        keep_optimizer: Keep the config's optimiser and learning rate, not the paper's AdamW.
+        keep_optimizer: Keep the config's optimiser and learning rate, instead of using the
+            paper's AdamW.
         overwrite: Replace ``out`` if it exists.
+
+    Returns:
+        The changes, in the order in which they were made. Each has the setting's ``path``, its
+        ``old`` and ``new`` values and a ``reason``, and prints as the command shows it.
+
+    Raises:
+        InputError: If the backbone cannot be swapped, the new model does not run, or ``out``
+            exists and ``overwrite`` is False.
+
+    Example:
+        >>> base = 'mmpretrain::resnet/resnet50_8xb32_in1k.py'
+        >>> for change in lct_mm.adapt_config(base, 'lct_small', 'my_config.py'):
+        ...     print(change)
     """
-    check_output_path(out := Path(out), ('.py',), overwrite)
+    out = Path(out)
+    check_output_path(out, ('.py',), overwrite)
     editor = swap_backbone(
         config, backbone, str(pretrained) if pretrained else None, keep_optimizer, from_scratch
     )
@@ -62,7 +84,13 @@ def swap_backbone(
     keep_optimizer: bool = False,
     from_scratch: bool = False,
 ) -> ConfigEditor:
-    """The config with the new backbone, known to build and run."""
+    """Swap a config's backbone in memory, and check that the model runs and its weights load.
+
+    The arguments are those of :func:`adapt_config`, but ``config`` may also be a ``Config``.
+
+    Returns:
+        An editor that holds the new config and the list of changes.
+    """
     editor = ConfigEditor(config)
     start = choose_start(
         editor.cfg, 'adapt', pretrained=pretrained, from_scratch=from_scratch, backbone=backbone
@@ -77,56 +105,79 @@ def swap_backbone(
 
 
 def swap_model(editor: ConfigEditor, backbone: str, start: Start) -> list[shapes.FeatureMap]:
-    """Change the model and what it starts from. Returns the old backbone's maps."""
+    """Put the backbone into the config, with its weights, normalisation and matching channels.
+
+    Args:
+        editor: The editor of the config.
+        backbone: The new backbone's name.
+        start: The starting weights, from ``choose_start``.
+
+    Returns:
+        The shapes of the old backbone's outputs.
+    """
     if not backbone.startswith(TIMM):
         arguments.one_of('The backbone', backbone, [*BACKBONES, *PEERS])
-    recipe = paper_config(get_task(editor.cfg)).model
+    paper_model = paper_config(get_task(editor.cfg)).model
     init_default_scope(editor.cfg.default_scope)
+
     suitability.check_model(editor.cfg.model)
     old_cfg = shapes.without_weights(editor.cfg.model.backbone)
-    with library_errors("The config's own backbone cannot be measured", BY_HAND):
-        old = shapes.build_on_meta_device(old_cfg)
-        suitability.check_backbone(old_cfg, old)
-        old_maps = shapes.backbone_outputs(old_cfg, old)
+    with library_errors("The config's own backbone cannot be measured", MANUAL_SWAP_HINT):
+        old_backbone = shapes.build_on_meta_device(old_cfg)
+        suitability.check_not_plain_vit(old_cfg, old_backbone)
+        old_maps = shapes.backbone_outputs(old_cfg, old_backbone)
     if not old_maps:
-        raise suitability.backbone_is_method(old_cfg, 'does not return a sequence of maps')
+        raise suitability.backbone_is_method_error(old_cfg, 'does not return a sequence of maps')
 
-    new_cfg = backbone_config(backbone, old_cfg, old_maps, recipe.backbone)
-    pretrained = start.weights
-    metadata = read_metadata(read_checkpoint(pretrained), pretrained) if pretrained else {}
-    new_cfg |= initialization.inherited_settings(old_cfg, old, new_cfg['type'], bool(pretrained))
-    new_shape = shapes.without_weights(new_cfg)
-    new_maps = shapes.backbone_outputs(new_shape, shapes.build_on_meta_device(new_shape)) or []
-    state_runtime(editor)
+    new_cfg = backbone_config(backbone, old_cfg, old_maps, paper_model.backbone)
+    weights = start.weights
+    pretrained = bool(weights)
+    metadata = read_metadata(read_checkpoint(weights), weights) if weights else {}
+    new_cfg |= initialization.inherited_settings(old_cfg, old_backbone, new_cfg['type'], pretrained)
+    cfg_to_measure = shapes.without_weights(new_cfg)
+    new_backbone = shapes.build_on_meta_device(cfg_to_measure)
+    new_maps = shapes.backbone_outputs(cfg_to_measure, new_backbone) or []
+
+    add_runtime_settings(editor)
     initialization.remove_old_weights(editor)
     initialization.replace_compiled_norms(editor)
-    strides = tuple(each.stride for each in new_maps)
+    strides = tuple(feature_map.stride for feature_map in new_maps)
     reason = f'its maps have the strides that the old ones had, {strides}'
-    reason += '' if pretrained else '; it starts random, and is not frozen'
+    if not pretrained:
+        reason += '; it starts random, and is not frozen'
     editor.set(('model', 'backbone'), new_cfg, reason)
     apply_weights(editor, start)
-    with library_errors("The config's neck cannot be measured", BY_HAND):
-        channels.rewire(editor, old_maps, new_maps)
+    with library_errors("The config's neck cannot be measured", MANUAL_SWAP_HINT):
+        channels.update_channels(editor, old_maps, new_maps)
     if backbone not in BACKBONES:
-        channels.drop_expansion(editor, new_maps[-1])
-    initialization.normalize(
-        editor, recipe.data_preprocessor, metadata.get('normalization'), bool(pretrained)
+        channels.use_plain_pooling_neck(editor, new_maps[-1])
+    initialization.set_normalization(
+        editor, paper_model.data_preprocessor, metadata.get('normalization'), pretrained
     )
     return old_maps
 
 
 def dry_run_model(editor: ConfigEditor) -> tuple[nn.Module, int]:
-    """The model as its file will give it, and the side of an image that it has run on."""
-    with library_errors('The swapped model does not run', BY_HAND):
+    """Build the model from the config as it will be written, and run it on a dummy image.
+
+    Returns:
+        The model, and the side of the image on which it ran.
+    """
+    with library_errors('The swapped model does not run', MANUAL_SWAP_HINT):
         model = build_inference_model(dry_run.reduce_for_dry_run(editor.reread()))
         return model, dry_run.predict(editor.cfg, model)
 
 
 def swap_optimizer(editor: ConfigEditor, model: nn.Module, start: Start, keep: bool) -> None:
-    if not editor.get(optimizer.WRAPPER):  # a config for testing only
+    """Adapt the optimiser to the new backbone in ``model``, and check that it builds.
+
+    The per-parameter rules are always rewritten. Unless ``keep`` is True, the optimiser is also
+    replaced by the paper's AdamW, at the learning rate of ``start``.
+    """
+    if not editor.get(optimizer.WRAPPER):  # A config that only tests has no optimiser.
         return
-    optimizer.rewrite_rules(editor, model, bool(start.weights))
+    optimizer.rewrite_paramwise_rules(editor, model, bool(start.weights))
     if not keep:
         optimizer.use_adamw(editor, start)
-    with library_errors("The config's optimiser does not suit the new backbone", BY_HAND):
-        dry_run.build_optimizer(editor.reread(), model)
+    with library_errors("The config's optimiser does not suit the new backbone", MANUAL_SWAP_HINT):
+        dry_run.check_optimizer_builds(editor.reread(), model)

@@ -1,4 +1,4 @@
-"""Chooses the maps of one of timm's models."""
+"""Chooses which feature maps of a timm model to use."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,13 +8,18 @@ from ...upstream.timm_registry import create_pyramid
 
 
 def timm_config(name: str, strides: Sequence[int]) -> dict[str, Any]:
-    """The config of a backbone that gives, for each stride, the model's last map of that stride."""
+    """Return the config of a timm backbone that outputs its last feature map at each stride."""
     pyramid: Any = create_pyramid(name)
-    places = {each['reduction']: place for place, each in enumerate(pyramid.feature_info.info)}
-    if len(set(strides)) < len(strides) or not places.keys() >= set(strides) or len(places) < 3:
+    index_of_stride = {
+        feature['reduction']: index for index, feature in enumerate(pyramid.feature_info.info)
+    }
+    repeats_a_stride = len(set(strides)) < len(strides)
+    lacks_a_stride = any(stride not in index_of_stride for stride in strides)
+    is_pyramid = len(index_of_stride) >= 3
+    if repeats_a_stride or lacks_a_stride or not is_pyramid:
         raise InputError(
-            f"timm's {name} has maps of strides {list(places)}, and this config needs a pyramid "
-            f'with {list(strides)}. Choose another.'
+            f"timm's {name} has maps of strides {list(index_of_stride)}, and this config needs a "
+            f'pyramid with {list(strides)}. Choose another.'
         )
-    indices = tuple(places[stride] for stride in strides)
+    indices = tuple(index_of_stride[stride] for stride in strides)
     return dict(type='LcTTimmBackbone', model_name=name, out_indices=indices)

@@ -1,1 +1,1 @@
-"""Fitting a config to a user's dataset."""
+"""Fits a config to a user's dataset, for ``lct-mm new``."""

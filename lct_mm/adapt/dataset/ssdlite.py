@@ -1,4 +1,4 @@
-"""Makes the paper's SSDLite learn fast from trained weights, in a short run on a user's dataset."""
+"""Tunes the paper's SSDLite for a short run from pretrained weights on a user's dataset."""
 
 from ...configuration.editor import ConfigEditor
 from ...configuration.reading import paper_config, uses_lct_runner
@@ -23,7 +23,10 @@ def is_lct_ssdlite(editor: ConfigEditor) -> bool:
 
 
 def use_short_run_settings(editor: ConfigEditor) -> None:
-    """Change each setting that still has the paper's value. A value of the user's stays."""
+    """Apply ``SHORT_RUN_SETTINGS``, and keep the anchors from shrinking with the input.
+
+    Only a setting that still has the paper's value is changed, so the user's own values are kept.
+    """
     paper = paper_config(DETECTION).model
     for (part, name), value, reason in SHORT_RUN_SETTINGS:
         if editor.get(('model', part, name)) == paper[part].get(name):
