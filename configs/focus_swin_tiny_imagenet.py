@@ -1,4 +1,5 @@
-# Swin-T's classifier and stochastic depth, under LcT's recipe. The focus-group paper gives none.
+# Swin-T's classifier and stochastic depth. The training recipe is LcT's, because the focus-group
+# paper gives none.
 _base_ = 'lct_tiny_imagenet.py'
 
 model = dict(

@@ -13,7 +13,8 @@ train_pipeline = [
 test_pipeline = [
     dict(type='LoadImageFromFile', imdecode_backend='lct_mm'),
     dict(type='Resize', scale=(320, 320), keep_ratio=False),
-    dict(type='LoadAnnotations', with_bbox=True),  # after Resize: scored in the image's own pixels
+    # The boxes are loaded after Resize, so that they are scored in the original image's pixels.
+    dict(type='LoadAnnotations', with_bbox=True),
     dict(
         type='PackDetInputs',
         meta_keys=('img_id', 'img_path', 'ori_shape', 'img_shape', 'scale_factor'),

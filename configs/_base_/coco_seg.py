@@ -1,4 +1,4 @@
-# COCO 2017 with VOC's classes. All but the source of the masks is as for VOC.
+# COCO 2017 with VOC's classes. It differs from the VOC config only in where the masks come from.
 _base_ = 'vocaug.py'
 
 train_pipeline, test_pipeline = _base_.train_pipeline, _base_.test_pipeline
@@ -6,7 +6,7 @@ train_pipeline[1] = test_pipeline[2] = dict(type='LcTLoadCocoMask')
 
 train_dataloader = dict(
     sampler=dict(type='DefaultSampler'),
-    drop_last=True,  # DeepLabV3's BatchNorm cannot take a last batch of one
+    drop_last=True,  # DeepLabV3's BatchNorm cannot train on a last batch of one image.
     dataset=dict(
         _delete_=True,
         type='LcTCocoSegDataset',

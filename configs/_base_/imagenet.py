@@ -13,7 +13,8 @@ test_pipeline = [
 ]
 
 train_dataloader = dict(
-    batch_size=100,  # about 15 GB for Base in fp32; seven passes make the paper's 700
+    # This takes about 15 GB for LcT-Base in fp32. Seven accumulated passes give the paper's 700.
+    batch_size=100,
     num_workers=8,
     persistent_workers=True,
     sampler=dict(type='DefaultSampler', shuffle=True),

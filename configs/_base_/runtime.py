@@ -1,10 +1,11 @@
 custom_imports = dict(imports=['lct_mm'], allow_failed_imports=False)
 runner_type = 'LcTRunner'
 
-# The recipe's total batch, auto_scale_lr.base_batch_size, is shared out among the processes.
+# The recipe's total batch, auto_scale_lr.base_batch_size, is divided among the processes.
 share_batch = True
 
-# docs/training.md explains these three. A config without them runs as in its library's own tools.
+# docs/training.md explains these three settings. A config without them runs as it does in its
+# library's own tools.
 precision = 'auto'
 fast_training = True
 short_run_corrections = True

@@ -5,4 +5,4 @@ default_hooks = dict(visualization=dict(type='DetVisualizationHook'))
 visualizer = dict(
     type='DetLocalVisualizer', name='visualizer', vis_backends=[dict(type='LocalVisBackend')]
 )
-sync_bn = 'torch'  # on several GPUs, BatchNorm still sees the whole batch
+sync_bn = 'torch'  # On several GPUs, BatchNorm still sees the whole batch.

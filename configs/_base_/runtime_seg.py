@@ -10,4 +10,4 @@ visualizer = dict(
     vis_backends=[dict(type='LocalVisBackend')],
     alpha=0.6,
 )
-sync_bn = 'torch'  # on several GPUs, BatchNorm still sees the whole batch
+sync_bn = 'torch'  # On several GPUs, BatchNorm still sees the whole batch.

@@ -1,4 +1,4 @@
-# The paper's Table 2: the COCO stage's schedule, by iteration and at a lower rate.
+# The paper's Table 2: the COCO stage's schedule, by iteration and at a lower learning rate.
 _base_ = ['schedule_deeplabv3_coco.py', 'runtime_seg.py']
 
 train_cfg = dict(_delete_=True, type='IterBasedTrainLoop', max_iters=40_000, val_interval=2000)

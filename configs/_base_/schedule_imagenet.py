@@ -17,7 +17,8 @@ param_scheduler = [
 ]
 auto_scale_lr = dict(enable=False, base_batch_size=700)
 
-# The decay rises to the paper's 0.9999 over 40,000 steps, so a short run's average is usable too.
+# The EMA's decay rises to the paper's 0.9999 over 40,000 steps, so that the averaged weights of a
+# short run are usable too.
 custom_hooks = [
     dict(
         type='EMAHook',

@@ -11,7 +11,8 @@ train_pipeline = [
 test_pipeline = [
     dict(type='LoadImageFromFile', imdecode_backend='lct_mm'),
     dict(type='Resize', scale=(512, 512), keep_ratio=False),
-    dict(type='LoadAnnotations'),  # after Resize: scored at the label's own size
+    # The mask is loaded after Resize, so that it is scored at its original size.
+    dict(type='LoadAnnotations'),
     dict(type='PackSegInputs'),
 ]
 

@@ -1,6 +1,6 @@
 # The demo's first segmentation stage: generated shapes in COCO's layout.
 _base_ = '../deeplabv3_lct_tiny_coco.py'
-_base_.model.backbone.pop('init_cfg')  # it trains from scratch
+_base_.model.backbone.pop('init_cfg')  # The backbone trains from scratch.
 
 head = dict(num_classes=4)
 model = dict(data_preprocessor=dict(size=(192, 192)), decode_head=head, auxiliary_head=head)

@@ -1,4 +1,5 @@
-# The demo's second segmentation stage: the first one, on shapes in VOC's layout at a lower rate.
+# The demo's second segmentation stage. It continues from the first stage, on shapes in VOC's layout
+# and at a lower learning rate.
 _base_ = 'deeplabv3_lct_tiny_shapes_coco.py'
 
 starts_from = 'deeplabv3_lct_tiny_shapes_coco'

@@ -1,6 +1,6 @@
 # The demo's detector: three generated shapes at 160×160.
 _base_ = '../ssdlite_lct_tiny_coco.py'
-_base_.model.backbone.pop('init_cfg')  # it trains from scratch
+_base_.model.backbone.pop('init_cfg')  # The backbone trains from scratch.
 
 model = dict(
     bbox_head=dict(

@@ -1,4 +1,5 @@
-# CamVid under a head on all four stages, which suits backbones that have only output stride 32.
+# CamVid with SegFormer's head, which reads all four stages. It therefore also suits backbones that
+# have only output stride 32.
 _base_ = 'deeplabv3_lct_tiny_camvid.py'
 
 model = dict(

@@ -1,6 +1,6 @@
 # A small dataset in VOC's XML format, from scratch: BCCD's three kinds of blood cell.
 _base_ = '../ssdlite_lct_tiny_coco.py'
-_base_.model.backbone.pop('init_cfg')  # it trains from scratch
+_base_.model.backbone.pop('init_cfg')  # The backbone trains from scratch.
 
 model = dict(bbox_head=dict(num_classes=3))
 
@@ -26,7 +26,7 @@ val_evaluator = dict(ann_file=None)
 test_dataloader = val_dataloader
 test_evaluator = val_evaluator
 
-# COCO's 600 steps of warm-up would outlast this run.
+# The COCO config's warm-up of 600 steps would be longer than this whole run.
 train_cfg = dict(max_epochs=20, val_interval=5)
 optim_wrapper = dict(optimizer=dict(lr=2e-3))
 param_scheduler = [

@@ -3,7 +3,8 @@
 _base_ = '../ssdlite_lct_tiny_coco.py'
 
 model = dict(
-    # Each batch gets a side from 160 to 320, which costs less and prepares for any input size.
+    # Each batch is resized to a side from 160 to 320. That is cheaper than a fixed 320, and
+    # prepares the model for any input size.
     data_preprocessor=dict(
         batch_augments=[
             dict(type='BatchSyncRandomResize', random_size_range=(160, 320), interval=1)
@@ -22,7 +23,8 @@ train_pipeline = [
     dict(type='FilterAnnotations', min_gt_bbox_wh=(0.01, 0.01), keep_empty=False),
     dict(type='MinIoURandomCrop', min_ious=(0.1, 0.3, 0.5, 0.7, 0.9), min_crop_size=0.3),
     dict(type='Resize', scale=(320, 320), keep_ratio=False),
-    dict(type='YOLOXHSVRandomAug'),  # milder than SSD's, which also shuffles the channels
+    # This is milder than SSD's colour augmentation, which also shuffles the channels.
+    dict(type='YOLOXHSVRandomAug'),
     dict(type='RandomFlip', prob=0.5),
     dict(type='PackDetInputs'),
 ]
@@ -31,7 +33,7 @@ train_dataloader = dict(
     drop_last=True,
     dataset=dict(
         _delete_=True,
-        type='ClassBalancedDataset',  # repeats the photos of rare classes
+        type='ClassBalancedDataset',  # It repeats the photos of rare classes.
         oversample_thr=0.02,
         dataset=dict(photos, type='CocoDataset', ann_file='train.json', pipeline=train_pipeline),
     ),
