@@ -4,13 +4,9 @@ from collections.abc import Mapping
 
 from ..common.errors import InputError
 from .base import Task
-from .classification import Classification
-from .detection import Detection
-from .segmentation import Segmentation
-
-CLASSIFICATION = Classification()
-DETECTION = Detection()
-SEGMENTATION = Segmentation()
+from .classification import CLASSIFICATION
+from .detection import DETECTION
+from .segmentation import SEGMENTATION
 
 #: The tasks, keyed by the name of their OpenMMLab library.
 TASKS: dict[str, Task] = {task.library: task for task in (CLASSIFICATION, DETECTION, SEGMENTATION)}

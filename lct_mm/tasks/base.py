@@ -53,6 +53,10 @@ class Task(ABC):
     #: Whether decoding the head's output into a prediction takes long enough to be benchmarked.
     decodes: bool = True
 
+    def __reduce__(self) -> str:
+        """Pickle and copy as the name of the one instance, since tables are keyed by identity."""
+        return self.name.upper()
+
     @abstractmethod
     def input_side(self, short: int, long: int) -> float:
         """Return the training input side, in pixels, that suits a dataset's images.

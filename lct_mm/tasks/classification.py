@@ -32,3 +32,6 @@ class Classification(Task):
         from mmpretrain.structures import DataSample
 
         return DataSample().set_gt_label(0)
+
+
+CLASSIFICATION = Classification()

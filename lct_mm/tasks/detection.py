@@ -46,3 +46,6 @@ class Detection(Task):
         if hasattr(model, 'roi_head') and not hasattr(model, 'rpn_head'):
             sample.proposals = InstanceData(bboxes=boxes.clone(), scores=torch.ones(2))
         return sample
+
+
+DETECTION = Detection()

@@ -29,3 +29,6 @@ class Segmentation(Task):
         from mmseg.structures import SegDataSample
 
         return SegDataSample(gt_sem_seg=PixelData(data=centre_mask(size)))
+
+
+SEGMENTATION = Segmentation()

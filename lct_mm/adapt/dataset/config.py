@@ -96,7 +96,9 @@ def fit_to_data(
     if not augment:
         notes.append('If flips, colour changes or crops keep your labels true, pass --augment')
     origin = 'from trained weights' if start.weights else 'from scratch'
-    rate = f'at batch {batch} and learning rate {editor.get(LR):g}'
+    rate = f'at batch {batch}'
+    if editor.get(LR):  # a config with several optimisers has no single rate
+        rate += f' and learning rate {editor.get(LR):g}'
     return '. '.join([f'{run_length} {origin}, {rate}, on images of {side} pixels', *notes])
 
 
