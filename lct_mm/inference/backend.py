@@ -1,10 +1,9 @@
-"""What runs a model for a predictor: the interface, and PyTorch."""
+"""The interface through which a predictor runs a model, and its PyTorch implementation."""
 
 from collections.abc import Sequence
 from itertools import groupby
 from typing import Any, Protocol
 
-import cv2
 import numpy as np
 import torch
 from mmengine.registry import DATASETS
@@ -16,40 +15,54 @@ from ..configuration.dummy_data import input_channels
 from ..datasets.image_reader import ImageReader
 from ..engine.acceleration import set_inference_precision
 from ..engine.ssd_decoding import raise_threshold
-from ..tasks import SEGMENTATION
 from ..tasks.base import Task
 from .drawing import Colour, make_palette
+from .handlers import PREDICTION_HANDLERS
 from .loading import TrainedModel
 from .optimize import optimize_for_inference
 from .pipeline import ImagePipeline
 from .results import RESULT_TYPES
 
-#: The default batch holds this many pixels. On a CPU, a larger one falls out of the cache.
-BATCH_PIXELS = {'cpu': 2**18}
-GPU_BATCH_PIXELS, MAX_BATCH = 2**22, 16
-#: mmseg enlarges every class's logits to the photo. Past this many, the labels are enlarged.
-MAX_LOGITS = 2**25
+#: The input pixels of a default batch on a CPU. A larger batch would not fit the CPU's cache.
+CPU_BATCH_PIXELS = 2**18
+#: The input pixels of a default batch on any other device.
+GPU_BATCH_PIXELS = 2**22
+#: The most images in a default batch.
+MAX_BATCH_SIZE = 16
 
 
 class Backend(Protocol):
+    """Runs a model on decoded images, whether in PyTorch or from an exported file."""
+
     task: Task
     classes: list[str]
     palette: list[Colour]
     reader: ImageReader
-    #: The number of bands that the model takes.
+    #: The number of channels of the model's input.
     channels: int
-    #: The number of images that it runs best.
+    #: The batch size to use if the user gives none.
     batch_size: int
 
     def prepare(self, pixels: np.ndarray) -> Any:
-        """One BGR or grey image, made ready for :meth:`run`. Several threads may call it."""
+        """Return the input that :meth:`run` needs for one BGR or grey image.
+
+        Several threads may call this at once.
+        """
 
     def run(self, batch: Sequence[Any]) -> list[dict[str, Any]]:
-        """For each image, the arrays of the task's result, in the image's own pixels."""
+        """Return each prepared image's ``Result`` arrays, in the original image's coordinates."""
 
 
 class TorchBackend:
-    """``score_thr`` promises that no detection at or under it will be used."""
+    """Runs a trained model in PyTorch, after optimising it for inference.
+
+    Args:
+        trained: The model's config and checkpoint.
+        device: The device to run on. By default a GPU, if there is one.
+        score_thr: The caller's promise to use no detection that scores this or less. An SSD head
+            then skips those detections, which is faster.
+        precision: ``'fp32'``, ``'fp16'`` or ``'bf16'``.
+    """
 
     def __init__(
         self,
@@ -58,14 +71,17 @@ class TorchBackend:
         score_thr: float = 0,
         precision: str = 'fp32',
     ) -> None:
-        self.task, self.precision = trained.task, precision
+        self.task = trained.task
+        self.handler = PREDICTION_HANDLERS[self.task]
+        self.precision = precision
         self.device = check_device(device or default_device())
         self.damage_errors = trained.damage_errors
         self.model = optimize_for_inference(trained.build()).to(self.device)
         set_inference_precision(self.model, precision)
         raise_threshold(self.model, score_thr)
         self.pipeline = ImagePipeline(trained.cfg)
-        self.reader, self.channels = self.pipeline.reader, input_channels(self.model)
+        self.reader = self.pipeline.reader
+        self.channels = input_channels(self.model)
         meta = dataset_meta(trained.checkpoint)
         if not meta and 'type' in self.pipeline.dataset:
             with library_errors("The config's test set cannot be built", 'Correct it there.'):
@@ -77,32 +93,28 @@ class TorchBackend:
         self.classes = list(map(str, meta['classes']))
         self.palette = make_palette(len(self.classes), meta.get('palette'))
         height, width = self.pipeline.input_size(self.model)
-        fitting = BATCH_PIXELS.get(self.device.type, GPU_BATCH_PIXELS) // (height * width)
-        self.batch_size = min(max(fitting, 1), MAX_BATCH)
+        batch_pixels = CPU_BATCH_PIXELS if self.device.type == 'cpu' else GPU_BATCH_PIXELS
+        self.batch_size = min(max(batch_pixels // (height * width), 1), MAX_BATCH_SIZE)
 
     def prepare(self, pixels: np.ndarray) -> Any:
-        data, size = self.pipeline(pixels), pixels.shape[:2]
-        (inputs,), (sample,) = data['inputs'], data['data_samples']
-        limit = max(MAX_LOGITS / len(self.classes), inputs[0].numel())
-        if self.task is SEGMENTATION and (ratio := limit / (size[0] * size[1])) < 1:
-            sample.set_metainfo(dict(ori_shape=tuple(int(n * ratio**0.5) or 1 for n in size)))
-        return inputs, sample, size
+        """Run the test pipeline. Return the input tensor, its data sample and the image's size."""
+        image_size = pixels.shape[0], pixels.shape[1]
+        data = self.pipeline(pixels)
+        (inputs,) = data['inputs']
+        (sample,) = data['data_samples']
+        self.handler.limit_output_size(sample, image_size, inputs[0].numel(), len(self.classes))
+        return inputs, sample, image_size
 
     @torch.no_grad()
     def run(self, batch: Sequence[Any]) -> list[dict[str, Any]]:
-        found = []
-        # Padded to a neighbour's size, an image would get other results than alone.
-        for _, alike in groupby(batch, lambda each: each[0].shape):
-            inputs, samples, sizes = map(list, zip(*alike, strict=True))
+        """Return each prepared image's ``Result`` arrays, in the original image's coordinates."""
+        predictions = []
+        # Only inputs of equal shape run together, because padding would change an image's result.
+        for _, same_shape in groupby(batch, lambda prepared: prepared[0].shape):
+            inputs, samples, image_sizes = map(list, zip(*same_shape, strict=True))
             with self.damage_errors(), full_fp32(self.device.type):
                 predicted = self.model.test_step(dict(inputs=inputs, data_samples=samples))
-            for sample, size in zip(predicted, sizes, strict=True):
-                found.append(RESULT_TYPES[self.task].predicted(sample))
-                if self.task is SEGMENTATION:
-                    found[-1]['mask'] = resize_mask(found[-1]['mask'], size)
-        return found
-
-
-def resize_mask(mask: np.ndarray, size: Sequence[int]) -> np.ndarray:
-    how = cv2.INTER_NEAREST_EXACT
-    return cv2.resize(mask.astype(np.int32, copy=False), (size[1], size[0]), interpolation=how)
+            for sample, image_size in zip(predicted, image_sizes, strict=True):
+                arrays = RESULT_TYPES[self.task].prediction_arrays(sample)
+                predictions.append(self.handler.resize_to_image(arrays, image_size))
+        return predictions

@@ -7,13 +7,14 @@ def areas(boxes: np.ndarray) -> np.ndarray:
     return np.prod(boxes[:, 2:] - boxes[:, :2], axis=1)
 
 
-def intersections(these: np.ndarray, those: np.ndarray) -> np.ndarray:
-    """The area that each of these boxes shares with each of those."""
-    starts = np.maximum(these[:, None, :2], those[:, :2])
-    return np.prod((np.minimum(these[:, None, 2:], those[:, 2:]) - starts).clip(0), axis=2)
+def intersections(boxes1: np.ndarray, boxes2: np.ndarray) -> np.ndarray:
+    """Return the intersection area of every pair of boxes, as (len(boxes1), len(boxes2))."""
+    top_left = np.maximum(boxes1[:, None, :2], boxes2[:, :2])
+    bottom_right = np.minimum(boxes1[:, None, 2:], boxes2[:, 2:])
+    return np.prod((bottom_right - top_left).clip(0), axis=2)
 
 
-def overlaps(these: np.ndarray, those: np.ndarray) -> np.ndarray:
-    """Their intersections over their unions."""
-    shared = intersections(these, those)
-    return shared / (areas(these)[:, None] + areas(those) - shared).clip(1e-9)
+def box_iou(boxes1: np.ndarray, boxes2: np.ndarray) -> np.ndarray:
+    """Return the intersection over union of every pair of boxes, as (len(boxes1), len(boxes2))."""
+    shared = intersections(boxes1, boxes2)
+    return shared / (areas(boxes1)[:, None] + areas(boxes2) - shared).clip(1e-9)

@@ -1,4 +1,4 @@
-"""The one way to a trained model: a work directory, a checkpoint, or one with its config."""
+"""Opens a trained model from a work directory, a checkpoint, or a config and a checkpoint."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -31,9 +31,12 @@ ModelSource = str | Path | Sequence[str | Path | Config]
 
 @dataclass(frozen=True)
 class TrainedModel:
+    """A model's config and checkpoint, from which the model can be built."""
+
     cfg: Config
-    #: The checkpoint's path or URL, and its content. Without one, the weights are random.
+    #: The checkpoint's path or URL. With None, the weights are random.
     source: str | None = None
+    #: The checkpoint's content.
     checkpoint: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -41,7 +44,7 @@ class TrainedModel:
         return get_task(self.cfg)
 
     def build(self) -> Any:
-        """The model on the CPU, in evaluation mode, with all of the checkpoint's weights."""
+        """Return the model on the CPU, in evaluation mode, with all of the checkpoint's weights."""
         with self.damage_errors():
             model = build_inference_model(self.cfg)
             if self.source:
@@ -50,23 +53,31 @@ class TrainedModel:
 
     @property
     def has_config(self) -> bool:
-        """False if the config was made from the checkpoint's description of its model."""
+        """Return False if ``cfg`` has no file, as when it is made from the checkpoint alone."""
         return self.cfg.filename is not None
 
     def damage_errors(self) -> AbstractContextManager:
-        """Report the errors of a model that a checkpoint alone describes as damage to that file."""
+        """Return a context that reports errors of the model as a damaged checkpoint.
+
+        This applies only if the checkpoint alone describes the model. With a config file, the
+        context lets all errors pass.
+        """
         return nullcontext() if self.has_config else _damage_errors(self.source)
 
     def require_test_set(self) -> None:
+        """Raise an ``InputError`` if the test set's reader or its folder is unknown."""
         dataset = (self.cfg.get('test_dataloader') or {}).get('dataset', {})
         if not self.has_config and 'type' not in dataset:
-            raise _needs_config(self.source, 'does not say how its test set is read')
+            raise _needs_config_error(self.source, 'does not say how its test set is read')
         if dataset.get('data_root') == UNKNOWN_ROOT:
             raise InputError(f"{self.source} names no dataset's folder. Pass it as --data-root.")
 
 
 def split_model(words: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The words at the start of a command line that name a model, and the rest."""
+    """Split positional arguments into those that name a model, and the rest.
+
+    The model is the first argument, or the first two if the first is a config.
+    """
     count = 2 if is_config(words[0]) else 1
     return list(words[:count]), list(words[count:])
 
@@ -80,9 +91,17 @@ def open_model(
     image_size: int | None = None,
     allow_untrained: bool = False,
 ) -> TrainedModel:
-    """Read a model's config and checkpoint. Its input has the trained size, or ``image_size``."""
+    """Read a model's config and checkpoint, without building the model.
+
+    Args:
+        model: A checkpoint, a work directory, or a config and its checkpoint.
+        cfg_options: Config settings to override, by their dotted paths.
+        data_root: The dataset's folder, in place of the config's.
+        image_size: The side of the model's input. By default, the size that it was trained at.
+        allow_untrained: Accept a config without a checkpoint, whose weights will be random.
+    """
     words = [model] if isinstance(model, str | Path) else list(model)
-    cfg, source = _locate(words)
+    cfg, source = _find_config_and_checkpoint(words)
     if source is None and not allow_untrained:
         raise InputError(
             f'{words[0]} is a config, and has no weights. Give its checkpoint after it, or a work '
@@ -92,7 +111,7 @@ def open_model(
     spec = read_spec(checkpoint, source) if source else None
     if cfg is None:
         if spec is None:
-            raise _needs_config(source, 'does not describe its model')
+            raise _needs_config_error(source, 'does not describe its model')
         with _damage_errors(source):
             cfg = from_spec(spec, source or '')
         cfg.work_dir = str(Path(WORK_DIRS, Path(source or '').stem))
@@ -104,26 +123,36 @@ def open_model(
     if data_root and cfg.get('test_evaluator') is None:
         opened.require_test_set()
     apply_overrides(cfg, cfg_options, data_root)
-    trained, tested = input_side((spec or {}).get('pipeline')), _test_side(cfg)
-    if trained and tested and trained != tested:
-        message = f'{source} was validated on images of {trained} pixels, and now gets {tested}.'
+    validated_side = input_side((spec or {}).get('pipeline'))
+    test_side = _test_side(cfg)
+    if validated_side and test_side and validated_side != test_side:
+        message = (
+            f'{source} was validated on images of {validated_side} pixels, '
+            f'and now gets {test_side}.'
+        )
         print_log(message, 'current', logging.WARNING)
     return opened
 
 
-def _locate(words: list[Any]) -> tuple[Config | None, str | None]:
+def _find_config_and_checkpoint(words: list[Any]) -> tuple[Config | None, str | None]:
+    """Return the config and the checkpoint's path that a model's arguments name.
+
+    Either is None if it is not given. A work directory gives its config and its best checkpoint.
+    """
     if not words:
         raise InputError('No model is given. Give a work directory or a checkpoint.')
-    first, rest = words[0], [str(each) for each in words[1:]]
+    first = words[0]
+    second = str(words[1]) if len(words) > 1 else None
     if isinstance(first, Config):
-        return first, next(iter(rest), None)
-    if len(rest) > is_config(first):
+        return first, second
+    max_words = 2 if is_config(first) else 1
+    if len(words) > max_words:
         raise InputError(
             f'{" ".join(map(str, words))} is more than one model. Give a work directory, a '
             'checkpoint, or a config and its checkpoint.'
         )
     if is_config(first):
-        return read_config(first), next(iter(rest), None)
+        return read_config(first), second
     if not (folder := Path(first).expanduser()).is_dir():
         return None, str(first)
     cfg, checkpoints = read_work_dir(folder)
@@ -132,23 +161,38 @@ def _locate(words: list[Any]) -> tuple[Config | None, str | None]:
     return cfg, str(best)
 
 
-def _set_input_size(cfg: Config, spec: Mapping, wanted: int | None, source: str | None) -> Config:
-    editor, trained = ConfigEditor(cfg), spec.get('image_size')
-    own = input_side(cfg.get('train_dataloader')) or trained
-    if trained and own != trained and _test_side(cfg) != input_side(spec.get('pipeline')):
-        set_image_size(editor, trained)
-        print_log(f'{source} was trained with --image-size {trained}, which applies.', 'current')
-        own = trained
-    if wanted:
-        set_image_size(editor, wanted, own, trained=source is not None)
+def _set_input_size(
+    cfg: Config, spec: Mapping, image_size: int | None, source: str | None
+) -> Config:
+    """Return the config rescaled to ``image_size``, or else to the size that was trained at.
+
+    The trained size comes from ``spec``, the checkpoint's description of its model. It differs
+    from the config's size if the training run had ``--image-size``.
+    """
+    editor = ConfigEditor(cfg)
+    trained_side = spec.get('image_size')
+    config_side = input_side(cfg.get('train_dataloader')) or trained_side
+    if (
+        trained_side
+        and config_side != trained_side
+        and _test_side(cfg) != input_side(spec.get('pipeline'))
+    ):
+        set_image_size(editor, trained_side)
+        message = f'{source} was trained with --image-size {trained_side}, which applies.'
+        print_log(message, 'current')
+        config_side = trained_side
+    if image_size:
+        set_image_size(editor, image_size, config_side, trained=source is not None)
     return editor.cfg
 
 
 def _test_side(cfg: Config) -> int | None:
+    """Return the short side to which the test pipeline resizes images, if it sets one."""
     return input_side((cfg.get('test_dataloader') or {}).get('dataset'))
 
 
 def _damage_errors(source: str | None) -> AbstractContextManager:
+    """Return a context that turns a model's errors into an ``InputError`` about its checkpoint."""
     return as_input_error(
         (*MALFORMED, ArithmeticError, AssertionError, RuntimeError, cv2.error),
         f'The model that {source} describes does not run',
@@ -156,7 +200,8 @@ def _damage_errors(source: str | None) -> AbstractContextManager:
     )
 
 
-def _needs_config(source: str | None, reason: str) -> InputError:
+def _needs_config_error(source: str | None, reason: str) -> InputError:
+    """Return the error for a checkpoint that cannot be used without its config."""
     return InputError(
         f'{source} {reason}. Give its config before it, or its work directory in its place.'
     )

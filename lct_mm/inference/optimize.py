@@ -13,13 +13,20 @@ from ..models.layout import keep_channels_last
 
 
 def optimize_for_inference(model: Any) -> Any:
-    """Switch one of our backbones to deploy, and do the same for the neck and heads."""
+    """Optimise a model for inference in place, and return it.
+
+    This switches an lct_mm backbone to deploy mode, folds the norms of ``ConvModule``s into their
+    convolutions, uses the channels-last layout where the neck and heads allow it, and installs
+    the faster SSD decoding.
+    """
     model.eval()
     backbone = getattr(model, 'backbone', None)
     if isinstance(backbone, Backbone):
         backbone.switch_to_deploy()
-    for module in [each for each in model.modules() if type(each) is ConvModule]:
-        if module.with_norm:  # some heads share a convolution among levels, but not its norm
+    conv_modules = [module for module in model.modules() if type(module) is ConvModule]
+    for module in conv_modules:
+        if module.with_norm:
+            # Some heads share a convolution among levels but not its norm, so each needs a copy.
             module.conv = copy.deepcopy(module.conv)
         fold_conv_module(module)
     if keep_channels_last(model):

@@ -12,11 +12,14 @@ from ..configuration.dummy_data import input_channels
 from ..datasets.image_reader import ImageReader
 
 #: The height and width of an ordinary photo.
-PHOTO = (480, 640)
+TYPICAL_PHOTO_SIZE = (480, 640)
 
 
 class ImagePipeline:
-    """Build it in the config's scope."""
+    """A config's test pipeline without its loading steps, for images that are already decoded.
+
+    Build it while the config's registry scope is the default one.
+    """
 
     def __init__(self, cfg: Config) -> None:
         loader = cfg.get('test_dataloader') or cfg.get('val_dataloader')
@@ -31,14 +34,16 @@ class ImagePipeline:
             self.steps = Compose([step for step in steps if step not in loading])
 
     def __call__(self, image: np.ndarray) -> dict[str, Any]:
-        """A batch of one such image, for the model's preprocessor."""
-        image, size = image.astype(np.float32) if self.to_float32 else image, image.shape[:2]
-        given = dict(img=image, img_path='', img_id=0, img_shape=size, ori_shape=size)
-        return pseudo_collate([self.steps(given)])
+        """Return a batch that holds one decoded image, for the model's data preprocessor."""
+        size = image.shape[:2]
+        if self.to_float32:
+            image = image.astype(np.float32)
+        loaded = dict(img=image, img_path='', img_id=0, img_shape=size, ori_shape=size)
+        return pseudo_collate([self.steps(loaded)])
 
     def input_size(self, model: Any) -> tuple[int, int]:
-        """The height and width at which the model sees an ordinary photo."""
+        """Return the height and width of the model's input for a typical 4:3 photo."""
         channels = 3 if self.reader.color_type.startswith('color') else input_channels(model)
-        photo = np.zeros((*PHOTO, channels), np.uint8).squeeze()
+        photo = np.zeros((*TYPICAL_PHOTO_SIZE, channels), np.uint8).squeeze()
         inputs = model.data_preprocessor(self(photo), False)['inputs']
         return inputs.shape[2], inputs.shape[3]

@@ -17,10 +17,10 @@ from ..common.defaults import DEFAULT_SCORE_THR, MIN_TILE
 from ..common.errors import InputError
 from ..common.process import usable_cores
 from ..datasets.decoding import IMAGE_ERRORS
-from ..tasks import CLASSIFICATION, DETECTION
 from . import tiles
 from .backend import Backend
-from .results import RESULT_TYPES, DetectionResult, Result
+from .handlers import PREDICTION_HANDLERS
+from .results import RESULT_TYPES, Result
 from .sources import (
     Frame,
     ImageSource,
@@ -33,13 +33,18 @@ from .sources import (
 from .threads import map_ahead, prefetch
 from .video import is_video
 
-READERS = min(4, max(1, usable_cores() // 2))
+#: The number of threads that decode and preprocess images.
+READER_THREADS = min(4, max(1, usable_cores() // 2))
 
-_RUNNING = Lock()
+#: Only one model runs at a time, because OpenMMLab models fill caches as they run, and PyTorch's
+#: precision settings are global.
+_RUN_LOCK = Lock()
 
 
 @dataclass(frozen=True)
-class _Prepared:
+class _PreparedImage:
+    """A decoded image, cut into windows and preprocessed for the back end."""
+
     frame: Frame
     windows: list[tiles.Window]
     #: The back end's input for each window.
@@ -47,7 +52,22 @@ class _Prepared:
 
 
 class Predictor:
-    """A trained model with its preprocessing and class names. :func:`lct_mm.load` makes one."""
+    """A trained model with its preprocessing and class names. :func:`lct_mm.load` makes one.
+
+    Call it on an image or a list of images, or use :meth:`stream` for videos and folders. Several
+    threads may call it, and they take turns.
+
+    Args:
+        backend: What runs the model: PyTorch, or ONNX Runtime for an exported file.
+        score_thr: Keep the detections that score above this. Other tasks ignore it.
+        batch_size: How many images or tiles run at once. By default, the back end chooses.
+        tile: Cut larger images into overlapping squares of this side. Not for classifiers.
+
+    Example:
+        >>> model = lct_mm.load('ssdlite_lct_tiny')
+        >>> result = model('photo.jpg')
+        >>> names = [model.classes[label] for label in result.labels]
+    """
 
     def __init__(
         self,
@@ -62,18 +82,22 @@ class Predictor:
             raise InputError(f'--batch-size must be at least 1, not {batch_size}.')
         if tile is not None and tile < MIN_TILE:
             raise InputError(f'--tile must be at least {MIN_TILE} pixels, not {tile}.')
-        if tile and backend.task is CLASSIFICATION:
+        self._handler = PREDICTION_HANDLERS[backend.task]
+        if tile and not self._handler.supports_tiles:
             raise InputError('A classifier sees the whole image. Leave out --tile.')
-        self.backend, self._score_thr, self._tile = backend, score_thr, tile
+        self.backend = backend
+        self._score_thr = score_thr
+        self._tile = tile
         self._batch_size = batch_size or backend.batch_size
 
     @property
     def classes(self) -> list[str]:
+        """The class names, in label order."""
         return self.backend.classes
 
     @property
     def task(self) -> str:
-        """``'classification'``, ``'detection'`` or ``'segmentation'``."""
+        """The model's task: ``'classification'``, ``'detection'`` or ``'segmentation'``."""
         return self.backend.task.name
 
     def __repr__(self) -> str:
@@ -86,117 +110,150 @@ class Predictor:
     def __call__(self, images: Sequence[ImageSource]) -> list[Result]: ...
 
     def __call__(self, images: Any) -> Result | list[Result]:
-        """The result for a path, a PIL image or an RGB array, or the results for a list of them."""
-        several = isinstance(images, list | tuple)
-        for each in images if several else [images]:
-            if _is_path(each) and (is_video(Path(each)) or Path(each).expanduser().is_dir()):
-                raise InputError(f'{each} is a video or a folder. Loop over `model.stream(path)`.')
-        if several:
+        """Predict one image, or a list of images in batches.
+
+        Args:
+            images: A path, a PIL image, or a uint8 array of (height, width, 3) RGB or
+                (height, width) grey pixels. Or a list or tuple of these.
+
+        Returns:
+            A :class:`Result` for one image, and a list of results for a list or tuple.
+
+        Raises:
+            InputError: If an image cannot be read, or a path is a video or a folder.
+        """
+        is_list = isinstance(images, list | tuple)
+        for image in images if is_list else [images]:
+            if _is_path(image) and (is_video(Path(image)) or Path(image).expanduser().is_dir()):
+                raise InputError(f'{image} is a video or a folder. Loop over `model.stream(path)`.')
+        if is_list:
             return list(self.stream(images))
         return self._predict([self._prepare(images)])[0]
 
     def stream(self, sources: ImageSource | Iterable[ImageSource]) -> Iterator[Result]:
-        """A result for each image and frame of a video, a folder or any iterable, as they come.
+        """Predict images and video frames as they are read, in constant memory.
 
-        Memory does not grow with their number. An unreadable one raises, after those before it.
+        Args:
+            sources: An image, a video or a folder, or any iterable of them.
+
+        Returns:
+            An iterator with a :class:`Result` for each image and frame, in order. It raises an
+            ``InputError`` at an unreadable one, after yielding the results before it.
+
+        Example:
+            >>> for result in model.stream('clip.mp4'):
+            ...     print(result.time, result.labels)
         """
         given: Any = sources
         if isinstance(given, ImageSource) or not isinstance(given, Iterable):
             given = [given]
         if isinstance(given, Sequence) and not given:
             raise InputError('The list of images is empty. Give at least one.')
-        return self._raising(self.outcomes(_open_folders(given)))
+        return self._raise_on_unreadable(self.outcomes(_expand_folders(given)))
 
     def outcomes(
         self, sources: Iterable[ImageSource]
     ) -> Generator[Result | Unreadable, None, None]:
-        """As :meth:`stream`, for images and videos alone, and going on past unreadable ones."""
-        decoded = split_videos(
-            sources if isinstance(sources, Sequence) else map(_own_copy, sources)
-        )
-        if isinstance(sources, Sequence) and any(
-            _is_path(s) and is_video(Path(s)) for s in sources
-        ):
-            decoded = prefetch(decoded, 2)
-        prepared = map_ahead(
-            self._try_to_prepare, decoded, self._batch_size + READERS, READERS, is_large
-        )
+        """Predict as :meth:`stream` does, but continue after an unreadable image or video.
+
+        Args:
+            sources: Images and videos. Folders are not searched.
+
+        Yields:
+            A :class:`Result` for each image and frame, or an ``Unreadable`` with the error.
+        """
+        if isinstance(sources, Sequence):
+            decoded = split_videos(sources)
+            if any(_is_path(source) and is_video(Path(source)) for source in sources):
+                decoded = prefetch(decoded, 2)
+        else:
+            decoded = split_videos(map(_copy_if_image, sources))
+        ahead = self._batch_size + READER_THREADS
+        prepared = map_ahead(self._try_to_prepare, decoded, ahead, READER_THREADS, is_large)
         with closing(decoded), closing(prepared):
             while batch := self._next_batch(prepared):
-                results = iter(self._predict([x for x in batch if isinstance(x, _Prepared)]))
-                yield from (x if isinstance(x, Unreadable) else next(results) for x in batch)
+                readable = [image for image in batch if isinstance(image, _PreparedImage)]
+                results = iter(self._predict(readable))
+                for image in batch:
+                    yield image if isinstance(image, Unreadable) else next(results)
 
-    def _next_batch(self, prepared: Iterator[_Prepared | Unreadable]) -> list:
+    def _next_batch(self, prepared: Iterator[_PreparedImage | Unreadable]) -> list:
+        """Take up to a batch of images. A very large image ends the batch, to bound memory."""
         batch = []
-        for each in islice(prepared, self._batch_size):
-            batch.append(each)
-            if isinstance(each, _Prepared) and is_large(each.frame):
+        for image in islice(prepared, self._batch_size):
+            batch.append(image)
+            if isinstance(image, _PreparedImage) and is_large(image.frame):
                 break
         return batch
 
     @staticmethod
-    def _raising(outcomes: Generator[Result | Unreadable, None, None]) -> Iterator[Result]:
+    def _raise_on_unreadable(
+        outcomes: Generator[Result | Unreadable, None, None],
+    ) -> Iterator[Result]:
+        """Yield the results, and raise the error of the first unreadable source."""
         with closing(outcomes):
             for outcome in outcomes:
                 if isinstance(outcome, Unreadable):
                     raise outcome.error
                 yield outcome
 
-    def _try_to_prepare(self, source: ImageSource | Frame | Unreadable) -> _Prepared | Unreadable:
+    def _try_to_prepare(
+        self, source: ImageSource | Frame | Unreadable
+    ) -> _PreparedImage | Unreadable:
+        """Return the prepared image, or an ``Unreadable`` in place of raising an ``InputError``."""
         try:
             return source if isinstance(source, Unreadable) else self._prepare(source)
         except InputError as error:
             return Unreadable(Path(source) if isinstance(source, str | Path) else None, error)
 
-    def _prepare(self, source: ImageSource | Frame) -> _Prepared:
+    def _prepare(self, source: ImageSource | Frame) -> _PreparedImage:
+        """Decode an image, cut it into windows, and preprocess each window for the back end."""
         frame = to_frame(source, self.backend.reader, self.backend.channels)
         pixels = frame.pixels if frame.bands is None else frame.bands
         height, width = pixels.shape[:2]
-        windows = tiles.tile_windows(height, width, self._tile or max(height, width))
-        if len(windows) > 1 and self.backend.task is DETECTION:
-            windows.append((0, 0, width, height))  # for the objects that no tile holds whole
+        windows = self._handler.windows(height, width, self._tile or max(height, width))
         inputs = [self.backend.prepare(pixels[y0:y1, x0:x1]) for x0, y0, x1, y1 in windows]
-        return _Prepared(frame, windows, inputs)
+        return _PreparedImage(frame, windows, inputs)
 
-    def _predict(self, images: Sequence[_Prepared]) -> list[Result]:
-        inputs, size = [each for image in images for each in image.inputs], self._batch_size
-        batches = (inputs[start : start + size] for start in range(0, len(inputs), size))
-        found = (arrays for batch in batches for arrays in self._run(batch))
-        return [self._result(image, list(islice(found, len(image.inputs)))) for image in images]
+    def _predict(self, images: Sequence[_PreparedImage]) -> list[Result]:
+        """Run all windows of these images in batches, and return one result for each image."""
+        inputs = [window_input for image in images for window_input in image.inputs]
+        predictions = self._run_backend(inputs)
+        return [
+            self._build_result(image, list(islice(predictions, len(image.inputs))))
+            for image in images
+        ]
 
-    def _run(self, batch: Sequence[Any]) -> list[dict[str, Any]]:
-        # The libraries' models fill caches as they run, and PyTorch's precision is global.
-        with _RUNNING:
-            return self.backend.run(batch)
+    def _run_backend(self, inputs: Sequence[Any]) -> Iterator[dict[str, Any]]:
+        """Yield the prediction for each input, running each batch only when it is needed."""
+        for start in range(0, len(inputs), self._batch_size):
+            with _RUN_LOCK:
+                predictions = self.backend.run(inputs[start : start + self._batch_size])
+            yield from predictions
 
-    def _result(self, image: _Prepared, parts: list[dict[str, Any]]) -> Result:
-        frame, backend = image.frame, self.backend
-        join = tiles.join_boxes if backend.task is DETECTION else tiles.join_masks
-        if backend.task is DETECTION:
-            parts = list(map(self._detections, parts, image.windows))
-        return RESULT_TYPES[backend.task](
+    def _build_result(self, image: _PreparedImage, parts: list[dict[str, Any]]) -> Result:
+        """Merge the predictions for an image's windows into the task's ``Result``."""
+        arrays = self._handler.merge_windows(image.windows, parts, self._score_thr)
+        frame = image.frame
+        return RESULT_TYPES[self.backend.task](
             image=cv2.cvtColor(frame.pixels, cv2.COLOR_BGR2RGB),
-            classes=backend.classes,
-            palette=backend.palette,
+            classes=self.backend.classes,
+            palette=self.backend.palette,
             path=frame.path,
             frame=frame.number,
             time=frame.time,
-            **(join(image.windows, parts) if len(parts) > 1 else parts[0]),
+            **arrays,
         )
 
-    def _detections(self, found: dict[str, Any], window: tiles.Window) -> dict[str, Any]:
-        """Those above the threshold, cut to the image. A model sees its padding too."""
-        size = window[2] - window[0], window[3] - window[1]
-        inside = ((found['boxes'][:, :2] <= size) & (found['boxes'][:, 2:] >= 0)).all(axis=1)
-        found = DetectionResult.above(dict(found, scores=found['scores'] * inside), self._score_thr)
-        found['boxes'].clip(0, size * 2, out=found['boxes'])
-        return found
 
+def _copy_if_image(source: Any) -> Any:
+    """Return a copy of an array or a PIL image, and any other source as it is.
 
-def _own_copy(source: Any) -> Any:
-    """Copy an image that is read ahead, since its source may reuse it for the next frame."""
+    Images are read ahead, and an iterator may reuse one buffer for all of its frames.
+    """
     if isinstance(source, np.ndarray | Image.Image):
-        with suppress(*IMAGE_ERRORS):  # it is reported when its turn comes
+        # A broken image is reported later, when it is decoded.
+        with suppress(*IMAGE_ERRORS):
             return source.copy()
     return source
 
@@ -205,15 +262,18 @@ def _is_path(source: object) -> bool:
     return isinstance(source, str | os.PathLike)
 
 
-def _open_folders(sources: Iterable[Any]) -> Iterable[ImageSource]:
-    """A list stays a list. Any other iterable is read only as far as it is needed."""
-    found = (
-        each
-        for source in sources
-        for each in (_files(Path(source).expanduser()) if _is_path(source) else [source])
-    )
-    return list(found) if isinstance(sources, Sequence) else found
+def _expand_folders(sources: Iterable[Any]) -> Iterable[ImageSource]:
+    """Return the sources, with each folder replaced by the images and videos under it.
+
+    A sequence is expanded at once, into a list. Any other iterable is expanded lazily.
+    """
+    expanded = (image for source in sources for image in _expand_source(source))
+    return list(expanded) if isinstance(sources, Sequence) else expanded
 
 
-def _files(path: Path) -> list[Path]:
+def _expand_source(source: Any) -> list[Any]:
+    """Return the images and videos under a folder, or a list that holds any other source."""
+    if not _is_path(source):
+        return [source]
+    path = Path(source).expanduser()
     return find_files([path]) if path.is_dir() else [path]

@@ -6,20 +6,25 @@ from pathlib import Path
 
 from ..common.errors import MALFORMED, InputError, abbreviate, as_input_error
 from ..datasets.images import IMAGE_SUFFIXES, images_under
-from .labels import DATASET
+from .labels import DATASET_FOLDER
 from .sources import find_files
 from .video import VIDEO_SUFFIXES
-from .writers import MASKS, PICTURES, RESULTS
+from .writers import MASKS_FOLDER, PICTURES_FOLDER, RESULTS_FILE
 
 
 class ResultFolder:
-    """The ``--out-dir`` of ``predict``. Its ``predictions.json`` lists the files that it drew."""
+    """The ``--out-dir`` of ``predict``, whose ``predictions.json`` lists the files written there.
+
+    Raises:
+        InputError: If the folder has a ``predictions.json`` that ``predict`` did not write, or
+            has earlier results while ``overwrite`` is False.
+    """
 
     def __init__(self, path: Path, overwrite: bool) -> None:
         self.path = path
         #: The pictures and masks of the earlier run, as resolved paths.
         self.earlier: set[Path] = set()
-        results = path / RESULTS
+        results = path / RESULTS_FILE
         self.has_results = results.exists()
         if not self.has_results:
             return
@@ -38,8 +43,12 @@ class ResultFolder:
             raise InputError(f'{results} exists. Choose another --out-dir, or pass --overwrite.')
 
     def find_inputs(self, inputs: Sequence[Path]) -> list[Path]:
-        """Return the files to predict. A search of a folder around this one skips its results."""
-        dataset, files = (self.path / DATASET).resolve(), []
+        """Return the images and videos to predict, given files and folders.
+
+        If an input folder contains this output folder, the earlier results in it are skipped.
+        """
+        dataset = (self.path / DATASET_FOLDER).resolve()
+        files = []
         for path in inputs:
             found = find_files([path])
             if self.has_results and self.path.resolve().is_relative_to(path.resolve()):
@@ -55,20 +64,33 @@ class ResultFolder:
         return list(dict.fromkeys(files))
 
     def clear(self, inputs: Sequence[Path], pictures: bool, masks: bool) -> None:
-        """Delete the earlier pictures and masks, unless the new ones could replace other files."""
-        input_files, earlier = [file.resolve() for file in inputs], []
-        for name, is_written in ((PICTURES, pictures), (MASKS, masks)):
+        """Delete the pictures and masks of the earlier run.
+
+        Args:
+            inputs: The files that this run predicts.
+            pictures: Whether this run writes pictures.
+            masks: Whether this run writes masks.
+
+        Raises:
+            InputError: Before deleting anything, if the run could delete or replace an input, or
+                an image or video that the earlier run did not write.
+        """
+        input_files = [file.resolve() for file in inputs]
+        to_delete = []
+        for name, is_written in ((PICTURES_FOLDER, pictures), (MASKS_FOLDER, masks)):
             folder = (self.path / name).resolve()
-            held = images_under(folder, VIDEO_SUFFIXES, passed_over=[]) if folder.is_dir() else []
+            existing = []
+            if folder.is_dir():
+                existing = images_under(folder, VIDEO_SUFFIXES, passed_over=[])
             at_risk = [file for file in input_files if file in self.earlier]
             if is_written:
                 at_risk += [file for file in input_files if file.is_relative_to(folder)]
-                at_risk += [file for file in held if file.resolve() not in self.earlier]
+                at_risk += [file for file in existing if file.resolve() not in self.earlier]
             if at_risk:
                 names = abbreviate(list(dict.fromkeys(map(str, at_risk))))
                 raise InputError(
                     f'The results in {self.path} could replace {names}. Choose another --out-dir.'
                 )
-            earlier += [file for file in held if file.resolve() in self.earlier]
-        for file in earlier:
+            to_delete += [file for file in existing if file.resolve() in self.earlier]
+        for file in to_delete:
             file.unlink()

@@ -17,22 +17,29 @@ from .results import Result, SegmentationResult
 from .sources import Unreadable
 from .video import VideoWriter
 
-RESULTS, PICTURES, MASKS = 'predictions.json', 'pictures', 'masks'
+RESULTS_FILE = 'predictions.json'
+PICTURES_FOLDER = 'pictures'
+MASKS_FOLDER = 'masks'
 FORMAT_VERSION = 1
 #: A picture keeps its image's format if that is one of these, and is otherwise a JPEG.
 PICTURE_SUFFIXES = ('.jpg', '.jpeg', '.png', '.bmp', '.tif', '.tiff', '.webp')
 
 
 def common_folder(images: Sequence[Path]) -> Path:
-    """Outputs are named by their image's path from here, which keeps namesakes apart."""
+    """Return the deepest folder that contains all of these images.
+
+    Outputs are named by their image's path from there, so that equal file names do not collide.
+    """
     return Path(os.path.commonpath([image.parent for image in images]))
 
 
 def picture_suffix(file: Path) -> str:
+    """Return an image's suffix if its picture can keep that format, else the suffix + ``.jpg``."""
     return file.suffix if file.suffix.lower() in PICTURE_SUFFIXES else f'{file.suffix}.jpg'
 
 
 def save_picture(picture: Image.Image, path: Path) -> Path:
+    """Save a picture atomically, in the format that the suffix names, and return its path."""
     with atomic_write(path) as partial:
         picture.save(partial, Image.registered_extensions()[path.suffix.lower()], quality=90)
     return path
@@ -40,16 +47,24 @@ def save_picture(picture: Image.Image, path: Path) -> Path:
 
 def save_mask(labels: np.ndarray, palette: Sequence[Colour], path: Path) -> None:
     """Save labels as a palette PNG, or as a 16-bit one if there are too many classes for that."""
-    small = len(palette) <= 256
-    mask = Image.fromarray(labels.astype(np.uint8 if small else np.uint16))
-    if small:
+    fits_8_bits = len(palette) <= 256
+    mask = Image.fromarray(labels.astype(np.uint8 if fits_8_bits else np.uint16))
+    if fits_8_bits:
         mask.putpalette([value for colour in palette for value in colour])
     with atomic_write(path) as partial:
         mask.save(partial, 'PNG')
 
 
 class JsonStream:
-    """A JSON object whose last value is a growing list. It is whole after each entry."""
+    """Writes a JSON object whose last value is a growing list.
+
+    The file is valid JSON after each entry, so an interrupted run keeps its results.
+
+    Args:
+        path: The file to write.
+        header: The object's other keys and values.
+        key: The key of the list.
+    """
 
     END = b'\n]}\n'
 
@@ -57,21 +72,29 @@ class JsonStream:
         start = json.dumps({**header, key: []}).removesuffix(']}').encode()
         with atomic_write(path) as partial:
             partial.write_bytes(start + self.END)
-        self.path, self.length, self.count = path, len(start), 0
+        self.path = path
+        #: The number of bytes before ``END``.
+        self.length = len(start)
+        self.count = 0
 
     def append(self, entry: dict[str, Any]) -> None:
-        text = f'{"," if self.count else ""}\n{json.dumps(entry)}'.encode()
+        """Add an entry to the list. If that fails, restore the file and raise an ``InputError``."""
+        separator = ',' if self.count else ''
+        text = f'{separator}\n{json.dumps(entry)}'.encode()
         try:
-            self._write(text)
+            self._replace_end(text)
         except OSError as error:
-            self._write(b'')  # into room that the file has already
+            # Restoring the closing brackets needs no new disk space.
+            self._replace_end(b'')
             raise InputError(
                 f'{self.path} cannot be written: {error.strerror}. It holds the first '
                 f'{self.count:,} results. Make room, then run again.'
             ) from error
-        self.length, self.count = self.length + len(text), self.count + 1
+        self.length += len(text)
+        self.count += 1
 
-    def _write(self, text: bytes) -> None:
+    def _replace_end(self, text: bytes) -> None:
+        """Write ``text`` and the closing brackets after the last complete entry."""
         with self.path.open('r+b') as file:
             file.seek(self.length)
             file.write(text + self.END)
@@ -79,31 +102,43 @@ class JsonStream:
 
 
 class PredictionWriter(ExitStack):
-    """Saves each outcome under ``out_dir``, by its file's path from ``root``."""
+    """Writes ``predictions.json``, pictures and masks. Leaving its context closes any open video.
+
+    Args:
+        out_dir: The folder to write into.
+        root: The input folder. Each output is named by its input's path relative to this.
+        classes: The class names, in label order.
+        pictures: Whether to draw each result.
+    """
 
     def __init__(self, out_dir: Path, root: Path, classes: Sequence[str], pictures: bool) -> None:
         super().__init__()
         self.out_dir, self.pictures = out_dir, pictures
         self.picture_names, self.mask_names = OutputNames(root), OutputNames(root)
         header = dict(format_version=FORMAT_VERSION, classes=list(classes))
-        self.records = JsonStream(out_dir / RESULTS, header, 'images')
+        self.records = JsonStream(out_dir / RESULTS_FILE, header, 'images')
         self.open_video = self.enter_context(ExitStack())
 
     def write(self, outcome: Result | Unreadable) -> None:
+        """Save one result with its picture and mask, or record why a file was unreadable."""
         if isinstance(outcome, Unreadable):
             self.records.append(dict(path=str(outcome.path), error=str(outcome.error)))
             return
-        record, file = outcome.to_dict(), Path(outcome.path or '')
+        record = outcome.to_dict()
+        file = Path(outcome.path or '')
         if self.pictures:
-            record['picture'] = self._draw(outcome, file).relative_to(self.out_dir).as_posix()
+            picture_path = self._write_picture(outcome, file)
+            record['picture'] = picture_path.relative_to(self.out_dir).as_posix()
         if isinstance(outcome, SegmentationResult):
             frame = '' if outcome.frame is None else f'/{outcome.frame:06}'
-            record['mask'] = f'{MASKS}/{self.mask_names(file).as_posix()}{frame}.png'
+            record['mask'] = f'{MASKS_FOLDER}/{self.mask_names(file).as_posix()}{frame}.png'
             save_mask(outcome.mask, outcome.palette, self.out_dir / record['mask'])
         self.records.append(record)
 
-    def _draw(self, result: Result, file: Path) -> Path:
-        picture, folder = result.plot(), self.out_dir / PICTURES
+    def _write_picture(self, result: Result, file: Path) -> Path:
+        """Draw a result into an image file, or as a video's next frame. Return the file's path."""
+        picture = result.plot()
+        folder = self.out_dir / PICTURES_FOLDER
         if result.time is None:
             return save_picture(picture, folder / self.picture_names(file, picture_suffix(file)))
         if result.frame == 0:
@@ -116,18 +151,24 @@ class PredictionWriter(ExitStack):
 
 
 class OutputNames:
-    """Gives each input a name of its own, by its path from ``root``."""
+    """Gives each input file a unique output name, based on its path relative to ``root``."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
+        #: The input file that has taken each name, by the name in lower case.
         self.owners: dict[str, Path] = {}
 
     def __call__(self, file: Path, suffix: str | None = None) -> Path:
-        """Return the name with this suffix in place of the file's own, or else with its own."""
+        """Return the relative output path for an input file, with ``suffix`` in place of its own.
+
+        Underscores are added to a name that another input has taken.
+        """
         name = file.relative_to(self.root)
         name = name.with_name(shortened(name.name))
-        stem, suffix = name.with_suffix(''), name.suffix if suffix is None else suffix
-        # Files such as a.jpg and a.png may end with one suffix, and some systems ignore case.
+        stem = name.with_suffix('')
+        if suffix is None:
+            suffix = name.suffix
+        # Files such as a.jpg and a.png may get the same suffix, and some file systems ignore case.
         while self.owners.setdefault(f'{stem}{suffix}'.casefold(), file) != file:
             stem = Path(f'{stem}_')
         return Path(f'{stem}{suffix}')

@@ -115,7 +115,7 @@ def test_a_large_photos_logits_are_not_enlarged_to_it(finished, monkeypatch):
         Image.open(project.images('val')[0]).resize((900, 600)),
     )
     exact = model(photo).mask
-    monkeypatch.setattr('lct_mm.inference.backend.MAX_LOGITS', 4 * 300 * 200)
+    monkeypatch.setattr('lct_mm.inference.handlers.MAX_LOGITS', 4 * 300 * 200)
     assert model.backend.prepare(np.asarray(photo))[1].ori_shape[1] <= 300
     assert (model(photo).mask == exact).mean() > 0.98
 
