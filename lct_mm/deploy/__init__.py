@@ -1,4 +1,4 @@
-"""ONNX files of whole models, in fp32 and int8."""
+"""Exports whole models to ONNX, in fp32 and int8, and runs the exported files."""
 
 from collections.abc import Sequence
 
@@ -9,6 +9,6 @@ ONNX_PACKAGES = ('onnx', 'onnxruntime', 'onnxscript')
 
 
 def require_onnx(packages: Sequence[str] = ONNX_PACKAGES) -> None:
-    """Name the packages that an install with ``--no-deps`` has left out."""
+    """Raise an ``InputError`` that names any missing package, as after ``pip --no-deps``."""
     if missing := [name for name in packages if not installed(name)]:
         raise InputError(f'ONNX needs more packages. Run `pip install {" ".join(missing)}`.')

@@ -10,56 +10,71 @@ from typing import Any
 import numpy as np
 
 #: The largest magnitude of a weight in ONNX Runtime's reduced range.
-LEVELS = 64
+MAX_QUANTIZED_WEIGHT = 64
 
 
 def round_convolutions(model: Any, feeds: Sequence[dict[str, np.ndarray]]) -> Any:
-    """A copy of an ONNX model whose convolutions lose nothing more by being quantised."""
+    """Return a copy of an ONNX model whose convolutions' weights are already on the int8 grid.
+
+    Each bias is corrected by the mean output error that the rounding causes on ``feeds``, the
+    calibration inputs. Quantising these weights later adds no more error.
+    """
     from onnx import numpy_helper
 
     model = copy.deepcopy(model)
     graph = model.graph
-    constants = {each.name: numpy_helper.to_array(each) for each in graph.initializer}
+    constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
     convs = [
         node
         for node in graph.node
         if node.op_type == 'Conv' and all(name in constants for name in node.input[1:])
     ]
     weights = [constants[node.input[1]] for node in convs]
-    rounded = list(map(_round, weights))
+    rounded = list(map(_round_weight, weights))
     errors = [new - old for new, old in zip(rounded, weights, strict=True)]
     shifts = _mean_outputs(model, convs, errors, feeds)
     for node, weight, shift in zip(convs, rounded, shifts, strict=True):
         bias = (constants[node.input[2]] if len(node.input) > 2 else 0) - shift
-        # Under new names, since the exporter shares equal constants among layers.
-        node.input[1:] = names = [f'{node.output[0]}_{part}' for part in ('weight', 'bias')]
-        graph.initializer.extend(map(numpy_helper.from_array, (weight, bias), names))
+        # The tensors get new names, because the exporter shares equal constants among layers.
+        weight_name, bias_name = f'{node.output[0]}_weight', f'{node.output[0]}_bias'
+        node.input[1:] = [weight_name, bias_name]
+        graph.initializer.append(numpy_helper.from_array(weight, weight_name))
+        graph.initializer.append(numpy_helper.from_array(bias, bias_name))
     used = {name for node in graph.node for name in node.input}
     replaced = {name for name in constants if name not in used}
-    for entry in [each for each in graph.initializer if each.name in replaced]:
-        graph.initializer.remove(entry)
+    for tensor in [tensor for tensor in graph.initializer if tensor.name in replaced]:
+        graph.initializer.remove(tensor)
     return model
 
 
-def _round(weight: np.ndarray) -> np.ndarray:
+def _round_weight(weight: np.ndarray) -> np.ndarray:
+    """Return a weight rounded to its int8 values, with one scale for each output channel."""
     peak = np.abs(weight).max(axis=tuple(range(1, weight.ndim)), keepdims=True)
-    step = np.where(peak > 0, peak / LEVELS, 1).astype(weight.dtype)
+    step = np.where(peak > 0, peak / MAX_QUANTIZED_WEIGHT, 1).astype(weight.dtype)
     return np.round(weight / step) * step
 
 
 def _mean_outputs(
     model: Any, convs: Sequence[Any], weights: Sequence[np.ndarray], feeds: Sequence[dict]
 ) -> list[np.ndarray]:
-    """Each channel's mean, if each convolution in turn had these weights and no bias."""
+    """Return each convolution's mean output by channel, if it had the given weight and no bias.
+
+    Each convolution is measured on the inputs that the unchanged model gives it for ``feeds``.
+    """
     from onnx import TensorProto, helper, numpy_helper
     from onnxruntime import InferenceSession
 
-    probe, names = copy.deepcopy(model), []
+    probe = copy.deepcopy(model)
+    names = []
     for node, weight in zip(convs, weights, strict=True):
-        twin, name = copy.deepcopy(node), f'{node.output[0]}_probe'
-        twin.name, twin.input[1:], twin.output[:] = name, [f'{name}_weight'], [f'{name}_map']
-        probe.graph.initializer.append(numpy_helper.from_array(weight, twin.input[1]))
-        probe.graph.node.extend([twin, helper.make_node('GlobalAveragePool', twin.output, [name])])
+        name = f'{node.output[0]}_probe'
+        probe_conv = copy.deepcopy(node)
+        probe_conv.name = name
+        probe_conv.input[1:] = [f'{name}_weight']
+        probe_conv.output[:] = [f'{name}_map']
+        probe.graph.initializer.append(numpy_helper.from_array(weight, probe_conv.input[1]))
+        pool = helper.make_node('GlobalAveragePool', probe_conv.output, [name])
+        probe.graph.node.extend([probe_conv, pool])
         probe.graph.output.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, None))
         names.append(name)
     session = InferenceSession(probe.SerializeToString(), providers=['CPUExecutionProvider'])

@@ -1,4 +1,4 @@
-"""What an exported file computes: from RGB pixels to each task's result."""
+"""The modules that are exported: each task's whole computation, from RGB pixels to results."""
 
 from typing import Any
 
@@ -12,14 +12,19 @@ from ..configuration.dummy_data import input_channels
 from ..tasks import CLASSIFICATION, DETECTION, SEGMENTATION
 from ..tasks.base import Task
 from .decoding import check_detector, flatten, nms_settings, trace_decoder
-from .nms import CANDIDATES
+from .nms import CANDIDATE_OUTPUTS
 
 
 class Graph(nn.Module):
-    """Takes (batch, channels, height, width) pixels from 0 to 255, as RGB floats.
+    """Wraps a model with its normalisation and decoding, for export.
 
-    Returns the tensors named in ``outputs``, and last the head's raw values. Those let the export
-    be checked even where a result is empty or a matter of ties.
+    It takes (batch, channels, height, width) RGB floats from 0 to 255. It returns the tensors
+    named in ``outputs``, followed by the head's raw output. The raw output lets the export be
+    checked even where a result is empty or depends on how ties are broken.
+
+    Args:
+        model: A whole mmpretrain, mmdet or mmseg model.
+        size: The input's height and width.
     """
 
     outputs: tuple[str, ...]
@@ -29,24 +34,26 @@ class Graph(nn.Module):
     def __init__(self, model: Any, size: tuple[int, int]) -> None:
         super().__init__()
         self.model, self.size = model, size
-        expected = normalization(model)
-        self.wants_bgr = not expected['rgb']
-        self.mean, self.std = (
-            torch.tensor(expected[name] or [default]).view(-1, 1, 1)
-            for name, default in (('mean', 0.0), ('std', 1.0))
-        )
+        norm = normalization(model)
+        self.wants_bgr = not norm['rgb']
+        self.mean = torch.tensor(norm['mean'] or [0.0]).view(-1, 1, 1)
+        self.std = torch.tensor(norm['std'] or [1.0]).view(-1, 1, 1)
 
     def normalized(self, image: Tensor) -> Tensor:
+        """Return RGB pixels in the model's channel order, normalised as the model expects."""
         return ((image.flip(1) if self.wants_bgr else image) - self.mean) / self.std
 
     def forward(self, image: Tensor) -> tuple[Tensor, ...]:
         return self.results(self.normalized(image))
 
     def results(self, inputs: Tensor) -> tuple[Tensor, ...]:
+        """Return the named outputs and then the raw output, given normalised inputs."""
         raise NotImplementedError
 
 
 class Classifier(Graph):
+    """Gives each class's probability."""
+
     outputs = ('scores',)
 
     def __init__(self, model: Any, size: tuple[int, int]) -> None:
@@ -60,6 +67,8 @@ class Classifier(Graph):
 
 
 class Segmenter(Graph):
+    """Gives a label for each pixel of the input."""
+
     outputs = ('labels',)
 
     def __init__(self, model: Any, size: tuple[int, int]) -> None:
@@ -67,15 +76,16 @@ class Segmenter(Graph):
 
         super().__init__(model, size)
         head = model.decode_head
-        own_decoding = getattr(type(head), 'predict', None) is not BaseDecodeHead.predict
-        if own_decoding or model.test_cfg.get('mode') == 'slide':
+        has_custom_decoding = getattr(type(head), 'predict', None) is not BaseDecodeHead.predict
+        if has_custom_decoding or model.test_cfg.get('mode') == 'slide':
             raise InputError(
                 'Only a segmenter that takes the best of its classes, on the whole image, can be '
                 "exported. Use such a head, with model.test_cfg.mode='whole'."
             )
 
     def results(self, inputs: Tensor) -> tuple[Tensor, ...]:
-        logits, corners = self.model(inputs), self.model.align_corners
+        logits = self.model(inputs)
+        corners = self.model.align_corners
         enlarged = F.interpolate(logits, self.size, mode='bilinear', align_corners=corners)
         if logits.shape[1] == 1:
             return (enlarged[:, 0].sigmoid() > self.model.decode_head.threshold).long(), logits
@@ -83,8 +93,10 @@ class Segmenter(Graph):
 
 
 class Detector(Graph):
-    outputs = CANDIDATES
-    #: If not, the head's maps stand in place of the outputs.
+    """Gives a fixed number of candidate boxes for each image, before NMS."""
+
+    outputs = CANDIDATE_OUTPUTS
+    #: If False, the head's undecoded maps are returned in place of the candidates.
     decodes = True
 
     def __init__(self, model: Any, size: tuple[int, int]) -> None:
@@ -92,16 +104,20 @@ class Detector(Graph):
         check_detector(model)
         with torch.no_grad():
             maps = model(torch.zeros(1, input_channels(model), *size))
-        self.map_shapes = [each.shape[1:] for each in flatten(maps)]
-        self.decoder, self.nms = trace_decoder(model, maps, size), nms_settings(model.bbox_head)
+        self.map_shapes = [head_map.shape[1:] for head_map in flatten(maps)]
+        self.decoder = trace_decoder(model, maps, size)
+        self.nms = nms_settings(model.bbox_head)
 
     def results(self, inputs: Tensor) -> tuple[Tensor, ...]:
         maps = flatten(self.model(inputs))
-        raw = torch.cat([each.flatten(1) for each in maps], dim=1)
+        raw = torch.cat([head_map.flatten(1) for head_map in maps], dim=1)
         if not self.decodes:
             return *maps, raw
-        found = [self.decoder(*(each[image] for each in maps)) for image in range(len(inputs))]
-        return *map(torch.stack, zip(*found, strict=True)), raw
+        by_image = [
+            self.decoder(*(head_map[image] for head_map in maps)) for image in range(len(inputs))
+        ]
+        boxes, scores, labels = map(torch.stack, zip(*by_image, strict=True))
+        return boxes, scores, labels, raw
 
 
 GRAPHS: dict[Task, type[Graph]] = {

@@ -7,12 +7,13 @@ import torch
 import torchvision
 from torch import Tensor
 
-CANDIDATES = ('candidate_boxes', 'candidate_scores', 'candidate_labels')
-DETECTIONS = ('boxes', 'scores', 'labels', 'image_index')
+#: The names of a detector's outputs before NMS.
+CANDIDATE_OUTPUTS = ('candidate_boxes', 'candidate_scores', 'candidate_labels')
 
-#: Boxes of different classes are moved apart, so that they cannot suppress each other. ONNX's
-#: operator then takes them as one class, and gives each image's best first.
-NODES = """
+#: NMS in ONNX's text format. Boxes of different classes are moved apart, so that they cannot
+#: suppress each other. ONNX's operator then treats them as one class, and sorts each image's boxes
+#: by score.
+NMS_GRAPH = """
 nms (float[n, k, 4] candidate_boxes, float[n, k] candidate_scores, int64[n, k] candidate_labels)
 => (float[found, 4] boxes, float[found] scores, int64[found] labels, int64[found] image_index) {{
     nms_spacing = Constant<value = float {{{spacing:f}}}>()
@@ -39,26 +40,32 @@ nms (float[n, k, 4] candidate_boxes, float[n, k] candidate_scores, int64[n, k] c
 
 
 def append_nms(model: Any, settings: Mapping[str, Any], size: tuple[int, int]) -> None:
-    """Put :data:`DETECTIONS` in place of an ONNX model's first outputs, :data:`CANDIDATES`."""
+    """Append NMS to an ONNX model in place.
+
+    The model's first outputs, :data:`CANDIDATE_OUTPUTS`, are replaced by ``boxes``, ``scores``,
+    ``labels`` and ``image_index``. ``size`` is the input's height and width.
+    """
     from onnx.parser import parse_graph
 
-    text = NODES.format(
+    text = NMS_GRAPH.format(
         spacing=0 if settings['class_agnostic'] else 2 * max(size),
         limit=settings['max_detections'] or 2**31 - 1,
         overlap=settings['iou_threshold'],
     )
-    nms, graph = parse_graph(text), model.graph
+    nms = parse_graph(text)
+    graph = model.graph
     for node in nms.node:
         node.name = f'nms_to_{node.output[0]}'
     graph.node.extend(nms.node)
-    rest = list(graph.output[len(CANDIDATES) :])
+    rest = list(graph.output[len(CANDIDATE_OUTPUTS) :])
     graph.ClearField('output')
     graph.output.extend([*nms.output, *rest])
 
 
 def suppress(boxes: Tensor, scores: Tensor, labels: Tensor, settings: Mapping[str, Any]) -> Tensor:
-    """The indices of one image's candidates that remain."""
-    (real,) = torch.where(scores > 0)
-    groups = labels[real] * (not settings['class_agnostic'])
-    kept = torchvision.ops.batched_nms(boxes[real], scores[real], groups, settings['iou_threshold'])
-    return real[kept[: settings['max_detections']]]
+    """Return the indices of one image's candidates that survive NMS, best first."""
+    # Unused candidates score 0.
+    (used,) = torch.where(scores > 0)
+    groups = torch.zeros_like(labels[used]) if settings['class_agnostic'] else labels[used]
+    kept = torchvision.ops.batched_nms(boxes[used], scores[used], groups, settings['iou_threshold'])
+    return used[kept[: settings['max_detections']]]

@@ -15,11 +15,14 @@ from ..upstream import installed
 from . import require_onnx
 
 #: OpenVINO's names for the precisions.
-HINTS = {'fp32': 'f32', 'bf16': 'bf16'}
+PRECISION_HINTS = {'fp32': 'f32', 'bf16': 'bf16'}
 
 
 def import_openvino() -> Any:
-    """OpenVINO reports each import to its maker, unless its telemetry package seems missing."""
+    """Import and return OpenVINO, with its telemetry switched off.
+
+    OpenVINO reports each import to its maker, unless its telemetry package seems to be missing.
+    """
     require_onnx()
     if not installed('openvino'):
         raise InputError('OpenVINO needs its package. Run `pip install openvino`.')
@@ -28,19 +31,20 @@ def import_openvino() -> Any:
 
 
 class OpenVINOSession:
-    """An ONNX model on the CPU, with PyTorch's tensors and its number of threads."""
+    """Runs an ONNX model in OpenVINO on the CPU, with PyTorch's tensors and thread count."""
 
     def __init__(self, model: Any, precision: str = 'fp32') -> None:
         core = import_openvino().Core()
         settings = dict(
-            INFERENCE_PRECISION_HINT=HINTS[precision],  # by itself it would take bf16 where it can
+            # Without this hint, OpenVINO uses bf16 wherever the CPU supports it.
+            INFERENCE_PRECISION_HINT=PRECISION_HINTS[precision],
             INFERENCE_NUM_THREADS=torch.get_num_threads(),
             ENABLE_CPU_PINNING=False,
         )
         with as_input_error(RuntimeError, 'OpenVINO cannot run this model', 'Export it as .onnx.'):
             self.model = core.read_model(model.SerializeToString())
             self.compiled = core.compile_model(self.model, 'CPU', settings)
-        self.metadata = {each.key: each.value for each in model.metadata_props}
+        self.metadata = {entry.key: entry.value for entry in model.metadata_props}
 
     def __call__(self, image: Tensor) -> list[Tensor]:
         return list(map(torch.from_numpy, self.compiled(image.numpy()).to_tuple()))
@@ -54,7 +58,7 @@ class OpenVINOSession:
             atomic_write(path.with_suffix('.bin')) as weights,
             tempfile.TemporaryDirectory(dir=path.parent) as folder,
         ):
-            written = Path(folder, 'model.xml')  # OpenVINO insists on the suffix
+            written = Path(folder, 'model.xml')  # OpenVINO requires this suffix.
             import_openvino().save_model(self.model, written, compress_to_fp16=False)
             written.replace(graph)
             written.with_suffix('.bin').replace(weights)

@@ -11,8 +11,8 @@ from torch.testing import assert_close
 from lct_mm import InputError
 from lct_mm.apis.export import export
 from lct_mm.configuration.dummy_data import dummy_batch
-from lct_mm.deploy.agreement import agreement
 from lct_mm.deploy.attention import GatheredAttention
+from lct_mm.deploy.handlers import EXPORT_HANDLERS
 from lct_mm.deploy.runtime import OPSET
 from lct_mm.models.layers.attention import GroupedAttention
 from lct_mm.models.layers.focus import FocusGroups
@@ -148,7 +148,8 @@ def test_int8_that_has_lost_most_answers_is_written_only_by_force(finished, tmp_
 def test_a_segmenter_that_sees_only_background_does_not_agree():
     mask = np.zeros((10, 10), int)
     mask[0] = 1
-    assert agreement(SEGMENTATION, [(dict(mask=mask), dict(mask=0 * mask))]) == 0.45
+    pairs = [(dict(mask=mask), dict(mask=0 * mask))]
+    assert EXPORT_HANDLERS[SEGMENTATION].agreement(pairs) == 0.45
 
 
 def test_a_file_that_differs_from_pytorch_is_not_written(tmp_path, monkeypatch):

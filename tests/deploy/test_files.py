@@ -14,7 +14,7 @@ import lct_mm
 from lct_mm import InputError
 from lct_mm.checkpoints.io import read_checkpoint
 from lct_mm.datasets.image_reader import ImageReader
-from lct_mm.deploy.preprocessing import describe_pipeline
+from lct_mm.deploy.pipeline_description import describe_pipeline
 from lct_mm.deploy.runtime import OPSET
 from lct_mm.inference.pipeline import ImagePipeline
 from lct_mm.tasks import get_task
