@@ -1,1 +1,1 @@
-"""Explains a test's score: by class, by kind of error, by image, and how sure it is."""
+"""Explains a test's score by class, by kind of error and by image, with confidence intervals."""

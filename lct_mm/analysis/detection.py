@@ -1,4 +1,4 @@
-"""Where a detector goes wrong."""
+"""Analyses a detector's errors."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -8,206 +8,307 @@ from typing import Any
 import numpy as np
 
 from ..common.defaults import DEFAULT_SCORE_THR
-from ..inference.boxes import areas, overlaps
+from ..inference.boxes import areas, box_iou
 from ..inference.results import DetectionResult
 from .base import (
     SIZE_LIMITS,
-    SIZES,
+    SIZE_NAMES,
     Analyzer,
     Example,
     Findings,
     Row,
-    highest,
     mean_over_present,
+    path_and_size,
     ratio,
-    source_of,
+    top_indices,
 )
 from .bootstrap import Scorer
-from .matching import FALSE, IOU_THRESHOLDS, ClassMatches, Matched, by_class, match
+from .matching import (
+    FALSE_POSITIVE,
+    IOU_THRESHOLDS,
+    ClassMatches,
+    DetectionRecord,
+    group_by_class,
+    match_detections,
+)
 from .precision_recall import PrecisionRecall
 
+# The kinds of outcome. The report shows the errors under these names.
 FOUND = 'found'
-ERRORS = MISSED, BACKGROUND, WRONG_CLASS, POOR_BOX, DUPLICATE = (
-    *('missed', 'no object there', 'wrong class', 'poor box', 'duplicate'),
-)
-#: A box that overlaps an object less is not a try at it.
-MIN_OVERLAP = 0.1
+MISSED = 'missed'
+BACKGROUND = 'no object there'
+WRONG_CLASS = 'wrong class'
+POOR_BOX = 'poor box'
+DUPLICATE = 'duplicate'
+ERROR_KINDS = (MISSED, BACKGROUND, WRONG_CLASS, POOR_BOX, DUPLICATE)
+
+#: A false positive is a poor box, and not background, from this IoU with an object of its class.
+MIN_POOR_BOX_IOU = 0.1
 
 
 @dataclass(frozen=True)
-class Event:
-    """A detection, or an object that none has tried for."""
+class Outcome:
+    """One detection, or one object that no detection was aimed at."""
 
+    #: ``FOUND``, or one of ``ERROR_KINDS``.
     kind: str
-    #: The true and the predicted label, with None for the background.
+    #: The true and the predicted label for the confusion matrix, with None for the background.
     labels: tuple[int | None, int | None]
-    #: Of the object, or of a detection that has none.
+    #: The object's box, or the detection's own box if there is no object.
     box: np.ndarray
+    #: The detection's index in its image, or None for a missed object.
     detection: int | None = None
 
 
 class DetectionAnalyzer(Analyzer):
-    unit, perfect = 'objects', 1
+    """Analyses a detector's boxes, matching them to the ground truth as COCO's evaluation does."""
+
+    unit = 'objects'
+    max_score = 1
 
     def __init__(self, dataset: Any, model: Any) -> None:
         super().__init__(dataset, model)
-        # A test pipeline may resize its labels, or never load them.
-        infos = map(dataset.get_data_info, range(len(dataset)))
-        self.labels = {
-            info.get('img_path'): [_boxes(info['instances'], crowd) for crowd in (False, True)]
-            for info in infos
-            if 'instances' in info and all('bbox' in each for each in info['instances'])
+        #: Each image's objects and crowd regions, by its path. They come from the dataset itself,
+        #: because a test pipeline may resize the ground truth, or never load it.
+        self.ground_truth = {}
+        for index in range(len(dataset)):
+            info = dataset.get_data_info(index)
+            if 'instances' in info and all('bbox' in instance for instance in info['instances']):
+                objects = _boxes_and_labels(info['instances'], crowd=False)
+                crowds = _boxes_and_labels(info['instances'], crowd=True)
+                self.ground_truth[info.get('img_path')] = objects, crowds
+
+    @property
+    def confusion_names(self) -> list[str]:
+        """The class names, followed by the background."""
+        return [*self.classes, 'background']
+
+    def observe(self, sample: Any) -> DetectionRecord | None:
+        path, size = path_and_size(sample)
+        if path not in self.ground_truth or 'bboxes' not in sample.get('pred_instances', ()):
+            return None
+        truth, crowds = self.ground_truth[path]
+        arrays = DetectionResult.prediction_arrays(sample)
+        order = np.argsort(-arrays['scores'], kind='stable')
+        detections = {key: arrays[key][order] for key in ('boxes', 'scores', 'labels')}
+        matches = match_detections(truth, crowds, detections)
+        return DetectionRecord(path, size, truth, detections, matches)
+
+    def scorer(self, records: Sequence[DetectionRecord]) -> Scorer:
+        """Return a function that computes COCO's mAP, mAP50 and mAP75 on resampled images."""
+        by_class = group_by_class(records, len(self.classes))
+        # Each metric averages over this part of IOU_THRESHOLDS.
+        thresholds_by_metric = {
+            'coco/bbox_mAP': slice(None),
+            'coco/bbox_mAP_50': slice(0, 1),
+            'coco/bbox_mAP_75': slice(5, 6),
         }
 
-    def observe(self, sample: Any) -> Matched | None:
-        path, size = source_of(sample)
-        if path not in self.labels or 'bboxes' not in sample.get('pred_instances', ()):
-            return None
-        (truth, crowds), arrays = self.labels[path], DetectionResult.predicted(sample)
-        order = np.argsort(-arrays['scores'], kind='stable')
-        found = {key: arrays[key][order] for key in ('boxes', 'scores', 'labels')}
-        return Matched(path, size, truth, found, match(truth, crowds, found))
-
-    def scorer(self, records: Sequence[Matched]) -> Scorer:
-        classes = by_class(records, len(self.classes))
-        columns = {'': slice(None), '_50': slice(0, 1), '_75': slice(5, 6)}
-
         def scores(counts: np.ndarray) -> dict[str, np.ndarray]:
-            values = np.stack([each.average_precision(counts) for each in classes], axis=1)
-            present = np.stack([counts @ each.objects > 0 for each in classes], axis=1)
+            ap = np.stack([matches.average_precision(counts) for matches in by_class], axis=1)
+            present = np.stack([counts @ matches.object_counts > 0 for matches in by_class], axis=1)
             return {
-                f'coco/bbox_mAP{name}': mean_over_present(values[..., part].mean(axis=2), present)
-                for name, part in columns.items()
+                name: mean_over_present(ap[..., thresholds].mean(axis=2), present)
+                for name, thresholds in thresholds_by_metric.items()
             }
 
         return scores
 
-    def explain(self, records: Sequence[Matched]) -> Findings:
-        classes = by_class(records, len(self.classes))
-        threshold = _curve(classes).best_f1()
+    def explain(self, records: Sequence[DetectionRecord]) -> Findings:
+        """Return the findings. Errors are counted at the score threshold with the best F1."""
+        by_class = group_by_class(records, len(self.classes))
+        threshold = _precision_recall(by_class).best_f1()
         score_thr = threshold['score'] if threshold else DEFAULT_SCORE_THR
-        events = [_events(each, score_thr) for each in records]
-        every = [event for image in events for event in image]
-        totals = Counter(event.kind for event in every)
-        faults = [Counter(each.kind for each in image if each.kind != FOUND) for image in events]
-        worst = []
-        for index in highest([each.total() for each in faults]):
-            note = ', '.join(f'{kind}: {count}' for kind, count in faults[index].most_common())
-            found = DetectionResult.above(records[index].found, score_thr)
-            worst.append(_example(records[index], f'{note.capitalize()}.', found))
+        by_image = [_image_outcomes(record, score_thr) for record in records]
+        all_outcomes = [outcome for outcomes in by_image for outcome in outcomes]
+        totals = Counter(outcome.kind for outcome in all_outcomes)
         return Findings(
             per_class=[
-                _row(name, each, len(records), score_thr)
-                for name, each in zip(self.classes, classes, strict=True)
+                _class_row(name, matches, len(records), score_thr)
+                for name, matches in zip(self.classes, by_class, strict=True)
             ],
-            confusion=self._confusion(records, every),
+            confusion=self._confusion(records, all_outcomes),
             curves={
-                n: _curve([each]).points() for n, each in enumerate(classes) if each.objects.any()
+                label: _precision_recall([matches]).points()
+                for label, matches in enumerate(by_class)
+                if matches.object_counts.any()
             },
             threshold=threshold,
-            errors={kind: totals[kind] for kind in ERRORS},
-            by_size=_by_size(records, every),
-            worst=worst,
-            suspects=_suspects(records, events),
+            errors={kind: totals[kind] for kind in ERROR_KINDS},
+            by_size=_size_rows(records, all_outcomes),
+            worst=_worst_images(records, by_image, score_thr),
+            suspects=_suspect_images(records, by_image),
         )
 
-    def _confusion(self, records: Sequence[Matched], events: Sequence[Event]) -> Counter:
-        background, cells = len(self.classes), Counter[tuple[int, int]]()
-        unfound = Counter(label for each in records for label in each.truth['labels'].tolist())
-        for truth, said in (each.labels for each in events):
-            if said is not None:
-                cells[background if truth is None else truth, said] += 1
-                unfound[truth] -= 1
-        return cells + Counter({(label, background): n for label, n in (+unfound).items()})
+    def _confusion(
+        self, records: Sequence[DetectionRecord], outcomes: Sequence[Outcome]
+    ) -> Counter[tuple[int, int]]:
+        """Return counts by (true, predicted) label, with the background after the last class.
+
+        An object that was neither found nor taken for another class counts as predicted background.
+        """
+        background = len(self.classes)
+        cells: Counter[tuple[int, int]] = Counter()
+        undetected = Counter(
+            label for record in records for label in record.truth['labels'].tolist()
+        )
+        for outcome in outcomes:
+            true_label, predicted_label = outcome.labels
+            if predicted_label is None:
+                continue
+            if true_label is None:
+                cells[background, predicted_label] += 1
+            else:
+                cells[true_label, predicted_label] += 1
+                undetected[true_label] -= 1
+        for label, count in undetected.items():
+            if count > 0:
+                cells[label, background] += count
+        return cells
 
 
-def _boxes(instances: Sequence[dict], crowd: bool) -> dict[str, Any]:
-    chosen = [each for each in instances if bool(each.get('ignore_flag')) == crowd]
-    boxes = np.array([each['bbox'] for each in chosen], float).reshape(-1, 4)
-    return dict(boxes=boxes, labels=np.array([each['bbox_label'] for each in chosen], int))
+def _boxes_and_labels(instances: Sequence[dict], crowd: bool) -> dict[str, Any]:
+    """Return the ``boxes`` and ``labels`` of an image's crowd regions, or else of its objects."""
+    chosen = [instance for instance in instances if bool(instance.get('ignore_flag')) == crowd]
+    return dict(
+        boxes=np.array([instance['bbox'] for instance in chosen], float).reshape(-1, 4),
+        labels=np.array([instance['bbox_label'] for instance in chosen], int),
+    )
 
 
-def _curve(classes: Sequence[ClassMatches]) -> PrecisionRecall:
-    scores = np.concatenate([each.scores for each in classes])
-    matches = np.concatenate([each.matches[0] for each in classes])
-    objects = sum(each.objects.sum() for each in classes)
-    return PrecisionRecall.of(scores, matches >= 0, matches == FALSE, objects)
+def _precision_recall(by_class: Sequence[ClassMatches]) -> PrecisionRecall:
+    """Return one precision-recall curve for these classes together, at an IoU of 0.5."""
+    scores = np.concatenate([one_class.scores for one_class in by_class])
+    matches = np.concatenate([one_class.matches[0] for one_class in by_class])
+    object_count = sum(one_class.object_counts.sum() for one_class in by_class)
+    is_false = matches == FALSE_POSITIVE
+    return PrecisionRecall.from_scores(scores, matches >= 0, is_false, object_count)
 
 
-def _row(name: str, own: ClassMatches, images: int, score_thr: float) -> Row:
-    (precisions,), objects = own.average_precision(np.ones((1, images))), int(own.objects.sum())
-    matches = own.matches[0, own.scores > score_thr]
-    right, wrong = (matches >= 0).sum(), (matches == FALSE).sum()
+def _class_row(name: str, one_class: ClassMatches, image_count: int, score_thr: float) -> Row:
+    """Return a class's table row: its AP, and its precision and recall above ``score_thr``."""
+    (ap_by_iou,) = one_class.average_precision(np.ones((1, image_count)))
+    object_count = int(one_class.object_counts.sum())
+    matches = one_class.matches[0, one_class.scores > score_thr]
+    true_positives = (matches >= 0).sum()
+    false_positives = (matches == FALSE_POSITIVE).sum()
     return {
         'class': name,
-        'objects': objects,
-        'AP': float(precisions.mean()) if objects else None,
-        'AP50': float(precisions[0]) if objects else None,
-        'precision': ratio(right, right + wrong),
-        'recall': ratio(right, objects),
+        'objects': object_count,
+        'AP': float(ap_by_iou.mean()) if object_count else None,
+        'AP50': float(ap_by_iou[0]) if object_count else None,
+        'precision': ratio(true_positives, true_positives + false_positives),
+        'recall': ratio(true_positives, object_count),
     }
 
 
-def _events(record: Matched, score_thr: float) -> list[Event]:
-    found, boxes = DetectionResult.above(record.found, score_thr), record.truth['boxes']
-    matches, truths = record.matches[0, : len(found['scores'])], record.truth['labels'].tolist()
-    ious, events = overlaps(found['boxes'], boxes), []
-    claimed = set(matches[matches >= 0].tolist())
-    tried = set(claimed)
-    for index, (target, label) in enumerate(zip(matches, found['labels'].tolist(), strict=True)):
+def _image_outcomes(record: DetectionRecord, score_thr: float) -> list[Outcome]:
+    """Return an outcome for each detection above ``score_thr``, and for each missed object.
+
+    Matches are those at an IoU of 0.5. A detection inside a crowd region has no outcome.
+    """
+    detections = DetectionResult.filter_by_score(record.detections, score_thr)
+    true_boxes = record.truth['boxes']
+    true_labels = record.truth['labels'].tolist()
+    matches = record.matches[0, : len(detections['scores'])]
+    ious = box_iou(detections['boxes'], true_boxes)
+    # The confusion matrix counts each object once, even if several detections are aimed at it.
+    counted = set(matches[matches >= 0].tolist())
+    aimed_at = set(counted)
+    outcomes = []
+    labels = detections['labels'].tolist()
+    for index, (target, label) in enumerate(zip(matches, labels, strict=True)):
         if target >= 0:
-            events.append(Event(FOUND, (label, label), boxes[target], index))
-        elif target == FALSE:
-            kind, target = _fault(ious[index], record.truth['labels'] == label)
-            confused = kind == WRONG_CLASS and target not in claimed
-            claimed |= {target} if confused else set()
-            tried.add(target)
-            box = found['boxes'][index] if kind == BACKGROUND else boxes[target]
-            events.append(Event(kind, (truths[target] if confused else None, label), box, index))
-    missed = (index for index in range(len(boxes)) if index not in tried)
-    return events + [Event(MISSED, (truths[index], None), boxes[index]) for index in missed]
+            outcomes.append(Outcome(FOUND, (label, label), true_boxes[target], index))
+        elif target == FALSE_POSITIVE:
+            kind, target = _classify_false_positive(ious[index], record.truth['labels'] == label)
+            true_label = None
+            if kind == WRONG_CLASS and target not in counted:
+                true_label = true_labels[target]
+                counted.add(target)
+            aimed_at.add(target)
+            box = detections['boxes'][index] if kind == BACKGROUND else true_boxes[target]
+            outcomes.append(Outcome(kind, (true_label, label), box, index))
+    for index, true_label in enumerate(true_labels):
+        if index not in aimed_at:
+            outcomes.append(Outcome(MISSED, (true_label, None), true_boxes[index]))
+    return outcomes
 
 
-def _fault(ious: np.ndarray, same_class: np.ndarray) -> tuple[str, int]:
-    """A false detection's kind, and the object that it was after."""
-    for kind, offered, least in (
+def _classify_false_positive(ious: np.ndarray, same_class: np.ndarray) -> tuple[str, int]:
+    """Return a false positive's kind of error, and the index of the object that it was aimed at.
+
+    Both arguments have one value for each object in the image. Without such an object, the index
+    is ``FALSE_POSITIVE``.
+    """
+    for kind, candidate_ious, min_iou in (
         (DUPLICATE, ious * same_class, IOU_THRESHOLDS[0]),
         (WRONG_CLASS, ious * ~same_class, IOU_THRESHOLDS[0]),
-        (POOR_BOX, ious * same_class, MIN_OVERLAP),
+        (POOR_BOX, ious * same_class, MIN_POOR_BOX_IOU),
     ):
-        if offered.max(initial=0) >= least:
-            return kind, int(offered.argmax())
-    return BACKGROUND, FALSE
+        if candidate_ious.max(initial=0) >= min_iou:
+            return kind, int(candidate_ious.argmax())
+    return BACKGROUND, FALSE_POSITIVE
 
 
-def _by_size(records: Sequence[Matched], events: Sequence[Event]) -> list[Row]:
-    objects = np.digitize(areas(np.concatenate([r.truth['boxes'] for r in records])), SIZE_LIMITS)
-    sizes = np.digitize(areas(np.reshape([each.box for each in events], (-1, 4))), SIZE_LIMITS)
-    counts = Counter(zip(sizes.tolist(), (each.kind for each in events), strict=True))
-    return [
-        dict(size=name, objects=total, recall=ratio(counts[size, FOUND], total))
-        | {kind: counts[size, kind] for kind in ERRORS}
-        for size, name in enumerate(SIZES)
-        for total in [int((objects == size).sum())]
+def _size_rows(records: Sequence[DetectionRecord], outcomes: Sequence[Outcome]) -> list[Row]:
+    """Return a row for small, medium and large objects: their number, recall and errors."""
+    true_boxes = np.concatenate([record.truth['boxes'] for record in records])
+    object_sizes = np.digitize(areas(true_boxes), SIZE_LIMITS)
+    outcome_boxes = np.reshape([outcome.box for outcome in outcomes], (-1, 4))
+    outcome_sizes = np.digitize(areas(outcome_boxes), SIZE_LIMITS).tolist()
+    counts = Counter(zip(outcome_sizes, (outcome.kind for outcome in outcomes), strict=True))
+    rows = []
+    for size, name in enumerate(SIZE_NAMES):
+        total = int((object_sizes == size).sum())
+        errors = {kind: counts[size, kind] for kind in ERROR_KINDS}
+        recall = ratio(counts[size, FOUND], total)
+        rows.append(dict(size=name, objects=total, recall=recall, **errors))
+    return rows
+
+
+def _worst_images(
+    records: Sequence[DetectionRecord], by_image: Sequence[Sequence[Outcome]], score_thr: float
+) -> list[Example]:
+    """Return the images with the most errors, each with its detections above ``score_thr``."""
+    errors = [
+        Counter(outcome.kind for outcome in outcomes if outcome.kind != FOUND)
+        for outcomes in by_image
     ]
+    examples = []
+    for index in top_indices([counts.total() for counts in errors]):
+        note = ', '.join(f'{kind}: {count}' for kind, count in errors[index].most_common())
+        detections = DetectionResult.filter_by_score(records[index].detections, score_thr)
+        examples.append(_example(records[index], f'{note.capitalize()}.', detections))
+    return examples
 
 
-def _suspects(records: Sequence[Matched], events: Sequence[Sequence[Event]]) -> list[Example]:
-    """False detections of which the model is as sure as it usually is of true ones."""
+def _suspect_images(
+    records: Sequence[DetectionRecord], by_image: Sequence[Sequence[Outcome]]
+) -> list[Example]:
+    """Return the images that probably have a missing or wrong label.
 
-    def detections(image: int, *kinds: str) -> dict[str, Any]:
-        chosen = [each.detection for each in events[image] if each.kind in kinds]
-        return {key: values[chosen] for key, values in records[image].found.items()}
+    Such an image has a detection with no object, or with an object of another class, that scores
+    above the median of the correct detections. Only those detections are shown.
+    """
+
+    def detections_of_kind(image: int, *kinds: str) -> dict[str, Any]:
+        chosen = [outcome.detection for outcome in by_image[image] if outcome.kind in kinds]
+        return {key: values[chosen] for key, values in records[image].detections.items()}
 
     images = range(len(records))
-    right = np.concatenate([detections(image, FOUND)['scores'] for image in images])
-    usual = float(np.median(right)) if len(right) else np.inf
-    odd = [DetectionResult.above(detections(i, BACKGROUND, WRONG_CLASS), usual) for i in images]
+    true_scores = np.concatenate([detections_of_kind(image, FOUND)['scores'] for image in images])
+    median = float(np.median(true_scores)) if len(true_scores) else np.inf
+    confident = [
+        DetectionResult.filter_by_score(detections_of_kind(image, BACKGROUND, WRONG_CLASS), median)
+        for image in images
+    ]
     note = 'The boxes on the right have no label, or one of another class.'
-    surest = highest([each['scores'].max(initial=0) for each in odd])
-    return [_example(records[image], note, odd[image]) for image in surest]
+    suspects = top_indices([detections['scores'].max(initial=0) for detections in confident])
+    return [_example(records[image], note, confident[image]) for image in suspects]
 
 
-def _example(record: Matched, note: str, found: dict[str, Any]) -> Example:
+def _example(record: DetectionRecord, note: str, detections: dict[str, Any]) -> Example:
+    """Return an image for the report, with its true boxes beside the given detections."""
     truth = dict(record.truth, scores=np.full(len(record.truth['boxes']), np.nan))
-    return Example(record, note, truth, found)
+    return Example(record, note, truth, detections)

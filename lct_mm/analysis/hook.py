@@ -1,4 +1,4 @@
-"""Watches a test, and keeps of each image what explaining the score needs."""
+"""The hook that records each image of a test, for the report and the confidence intervals."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -12,7 +12,7 @@ from ..inference.drawing import make_palette
 from ..tasks import CLASSIFICATION, DETECTION, SEGMENTATION
 from ..tasks.base import Task
 from . import bootstrap
-from .base import Analyzer, Record
+from .base import Analyzer, ImageRecord
 from .classification import ClassificationAnalyzer
 from .detection import DetectionAnalyzer
 from .segmentation import SegmentationAnalyzer
@@ -25,37 +25,49 @@ ANALYZERS: dict[Task, type[Analyzer]] = {
 
 
 class AnalysisHook(Hook):
-    priority = 'HIGH'  # done before an EMA hook goes over the data again, with the raw weights
+    """Passes each test image to the task's analyser, and gathers the records of all processes."""
+
+    # This hook must finish before an EMA hook runs the test set again with the raw weights.
+    priority = 'HIGH'
 
     def __init__(self, task: Task) -> None:
         self.task = task
-        #: After the test, in the main process, unless an image could not be analysed.
-        self.records: list[Record] = []
-        self._seen: list[Record | None] | None = None
+        #: All images' records, sorted by path. They are set after the test, in the main process,
+        #: and stay empty if any image could not be analysed.
+        self.records: list[ImageRecord] = []
+        #: This process's records during the test, and None while nothing is recorded.
+        self._local_records: list[ImageRecord | None] | None = None
 
     def before_test(self, runner: Any) -> None:
-        dataset, self.reader = runner.test_dataloader.dataset, build_image_reader(runner.cfg)
+        """Create the task's analyser and start recording, if the test set names its classes."""
+        dataset = runner.test_dataloader.dataset
+        self.reader = build_image_reader(runner.cfg)
         if classes := getattr(dataset, 'metainfo', {}).get('classes'):
             self.analyzer = ANALYZERS[self.task](dataset, runner.bare_model)
             self.palette = make_palette(len(classes), dataset.metainfo.get('palette'))
-            self._seen = []
+            self._local_records = []
 
     def after_test_iter(
         self, runner: Any, batch_idx: int, data_batch: object, outputs: Sequence[Any]
     ) -> None:
-        if self._seen is not None:
-            self._seen += map(self.analyzer.observe, outputs)
+        if self._local_records is not None:
+            self._local_records += map(self.analyzer.observe, outputs)
 
     def after_test_epoch(self, runner: Any, metrics: object = None) -> None:
-        if self._seen is not None:
-            seen = collect_results(self._seen, len(runner.test_dataloader.dataset), 'cpu')
-            if seen and all(seen):
-                self.records = sorted(seen, key=lambda each: each.path or '')
-        self._seen = None
+        """Gather all processes' records into :attr:`records`, and stop recording."""
+        if self._local_records is not None:
+            image_count = len(runner.test_dataloader.dataset)
+            records = collect_results(self._local_records, image_count, 'cpu')
+            if records and all(records):
+                self.records = sorted(records, key=lambda record: record.path or '')
+        self._local_records = None
 
     def deviations(self, scores: Mapping[str, float]) -> dict[str, np.ndarray]:
-        """The bootstrap's, for those of the test's scores that it can resample."""
+        """Return the bootstrap deviations of those ``scores`` that the analyser can recompute.
+
+        Each is an array with one value for each resample. Without records, the result is empty.
+        """
         if not self.records:
             return {}
-        moves = bootstrap.deviations(self.analyzer.scorer(self.records), len(self.records))
-        return {name: moves[name] for name in scores if name in moves}
+        by_metric = bootstrap.deviations(self.analyzer.scorer(self.records), len(self.records))
+        return {name: by_metric[name] for name in scores if name in by_metric}

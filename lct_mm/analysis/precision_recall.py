@@ -4,40 +4,61 @@ from dataclasses import dataclass
 
 import numpy as np
 
-POINTS = 60
+#: A curve is reduced to at most this many points for the report.
+MAX_POINTS = 60
 
 
 @dataclass(frozen=True)
 class PrecisionRecall:
-    #: Falling. The other arrays hold for the predictions that score at least this.
+    """A precision-recall curve, with one point for each distinct score."""
+
+    #: The thresholds, in descending order. Each point covers the predictions that score at least
+    #: its threshold.
     scores: np.ndarray
     precision: np.ndarray
     recall: np.ndarray
 
     @classmethod
-    def of(
-        cls, scores: np.ndarray, right: np.ndarray, wrong: np.ndarray, positives: int
+    def from_scores(
+        cls, scores: np.ndarray, correct: np.ndarray, wrong: np.ndarray, positives: int
     ) -> 'PrecisionRecall':
-        """``right`` and ``wrong`` count the predictions of each score."""
-        used = (right > 0) | (wrong > 0)
-        levels, places = np.unique(-scores[used], return_inverse=True)
-        hits, misses = (np.bincount(places, each[used]).cumsum() for each in (right, wrong))
-        return cls(-levels, hits / (hits + misses), hits / max(positives, 1))
+        """Build the curve of a set of predictions.
+
+        Args:
+            scores: The predictions' scores, in any order.
+            correct: For each score, the number of true positives. Booleans count as 0 and 1.
+            wrong: For each score, the number of false positives.
+            positives: The number of positives in the ground truth.
+        """
+        used = (correct > 0) | (wrong > 0)
+        negated_scores, ranks = np.unique(-scores[used], return_inverse=True)
+        true_positives = np.bincount(ranks, correct[used]).cumsum()
+        false_positives = np.bincount(ranks, wrong[used]).cumsum()
+        precision = true_positives / (true_positives + false_positives)
+        return cls(-negated_scores, precision, true_positives / max(positives, 1))
 
     def points(self) -> dict[str, list[float]]:
-        """Few enough to draw, and spread evenly over the recall."""
-        targets = np.linspace(0, self.recall.max(initial=0), POINTS if len(self.recall) else 0)
+        """Return the ``recall`` and ``precision`` of a few points to draw, spread over recall."""
+        targets = np.linspace(0, self.recall.max(initial=0), MAX_POINTS if len(self.recall) else 0)
         chosen = np.unique(np.searchsorted(self.recall, targets))
-        return {
-            key: getattr(self, key)[chosen].round(4).tolist() for key in ('recall', 'precision')
-        }
+        return dict(
+            recall=self.recall[chosen].round(4).tolist(),
+            precision=self.precision[chosen].round(4).tolist(),
+        )
 
     def best_f1(self) -> dict[str, float] | None:
-        """Its ``score`` lies between two predictions', so that "above it" picks the same ones."""
+        """Return the ``score`` threshold with the best ``f1``, and its precision and recall.
+
+        The threshold lies halfway to the next lower score, so that keeping the scores strictly
+        above it selects the same predictions. Without any true positive, this returns None.
+        """
         f1 = 2 * self.precision * self.recall / (self.precision + self.recall).clip(1e-12)
         if not f1.any():
             return None
         best = int(f1.argmax())
-        score = np.append(self.scores, 0)[best : best + 2].mean()
-        found = dict(score=score, f1=f1[best], precision=self.precision[best])
-        return {name: float(v) for name, v in dict(found, recall=self.recall[best]).items()}
+        return dict(
+            score=float(np.append(self.scores, 0)[best : best + 2].mean()),
+            f1=float(f1[best]),
+            precision=float(self.precision[best]),
+            recall=float(self.recall[best]),
+        )

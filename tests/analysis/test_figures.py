@@ -98,7 +98,7 @@ def test_each_kind_of_detection_error():
     small, _, large = findings.by_size
     assert (small['missed'], small['recall'], large['no object there']) == (1, 0, 1)
     assert [each.record.path for each in findings.worst] == ['0']
-    assert findings.suspects[0].found['labels'].tolist() == [2, 1]
+    assert findings.suspects[0].prediction['labels'].tolist() == [2, 1]
 
 
 def test_an_accuracys_interval_is_the_binomial_one_and_a_sure_mistake_is_a_suspect():
