@@ -19,8 +19,9 @@ from ..inference.backend import Backend, TorchBackend
 from ..inference.loading import ModelSource, open_model
 from ..inference.predictor import Predictor
 
-#: The scope, the random numbers and the types that may be unpickled belong to the whole process.
-_LOADING = RLock()
+#: Only one thread loads at a time, because the registry scope, the random state and the list of
+#: types that may be unpickled are global.
+_LOAD_LOCK = RLock()
 
 
 def load(
@@ -35,7 +36,9 @@ def load(
     image_size: int | None = None,
     cfg_options: Mapping[str, Any] | None = None,
 ) -> Predictor:
-    """A predictor, to be called with images.
+    """Load a trained model or an exported file, ready to predict.
+
+    This leaves the caller's logging, random state and OpenMMLab scope as they were.
 
     Args:
         model: A work directory, a checkpoint, ``[config, checkpoint]`` or an ``.onnx`` file.
@@ -48,6 +51,16 @@ def load(
         tile: Cut larger images into overlapping squares of this side.
         image_size: The side of the model's input, in place of the trained one.
         cfg_options: Settings to override, such as ``{'model.test_cfg.max_per_img': 500}``.
+
+    Returns:
+        A :class:`Predictor`, to be called with images.
+
+    Raises:
+        InputError: If the model cannot be opened, or an argument does not apply to it.
+
+    Example:
+        >>> model = lct_mm.load('work_dirs/my')
+        >>> model('photo.jpg').plot().save('found.jpg')
     """
     if precision and precision not in PRECISIONS:
         raise InputError(f'--precision takes {", ".join(PRECISIONS)}, not {precision!r}.')
@@ -61,7 +74,8 @@ def load(
         require_onnx()
     words = [model] if isinstance(model, str | Path) else list(model)
     backend: Backend
-    if len(words) == 1 and isinstance(file := words[0], str | Path) and str(file).endswith('.onnx'):
+    file = words[0] if len(words) == 1 else None
+    if isinstance(file, str | Path) and str(file).endswith('.onnx'):
         if precision or image_size or cfg_options or device not in (None, 'cpu'):
             raise InputError(
                 f'{file} runs on the CPU, as it was exported. Leave out --device, --precision, '
@@ -69,7 +83,8 @@ def load(
             )
         backend = OnnxBackend.from_file(Path(file).expanduser())
     else:
-        device = 'cpu' if runtime == 'onnx' else device
+        if runtime == 'onnx':
+            device = 'cpu'
         with isolated():
             trained = open_model(words, cfg_options=cfg_options, image_size=image_size)
             with trained.damage_errors():
@@ -81,9 +96,12 @@ def load(
 
 @contextmanager
 def isolated() -> Iterator[None]:
-    """Leave the caller's console, random numbers and OpenMMLab scope as they were."""
+    """Run a block quietly, and restore the CPU's random state and the OpenMMLab scope after it.
+
+    Only one thread at a time can be inside this context.
+    """
     with (
-        _LOADING,
+        _LOAD_LOCK,
         console.quiet(),
         torch.random.fork_rng([]),
         DefaultScope.overwrite_default_scope('lct_mm'),

@@ -1,4 +1,4 @@
-"""Makes a checkpoint fit for sharing."""
+"""Removes the training state from a checkpoint, so that it can be shared."""
 
 from pathlib import Path
 
@@ -9,17 +9,29 @@ from ..configuration.model_spec import read_spec
 
 
 def strip_checkpoint(source: str | Path, out: str | Path) -> None:
-    """Write a checkpoint's weights, classes and metadata alone.
+    """Write a copy of a checkpoint with only its weights, classes and model metadata.
 
-    The optimiser, the history and the dataset's folder are left behind.
+    The optimiser's state, the training history and the path of the dataset's folder are left out.
+
+    Args:
+        source: The checkpoint to read.
+        out: The ``.pth`` file to write.
+
+    Raises:
+        InputError: If ``source`` cannot be read, or ``out`` exists or does not end in ``.pth``.
+
+    Example:
+        >>> lct_mm.strip_checkpoint('work_dirs/my/epoch_20.pth', 'weights.pth')
     """
-    check_output_path(out := Path(out), ('.pth',), overwrite=False)
+    out = Path(out)
+    check_output_path(out, ('.pth',), overwrite=False)
     checkpoint = read_checkpoint(source)
     meta = checkpoint.get('meta', {})
     kept = {key: meta[key] for key in (metadata.KEY, 'dataset_meta') if key in meta}
     if spec := read_spec(checkpoint, source):
         if spec.get('test_set'):
-            (dataset := spec['test_set']['dataset']).pop('data_root', None)
+            dataset = spec['test_set']['dataset']
+            dataset.pop('data_root', None)
             if 'split_file' in dataset:
                 dataset['split_file'] = Path(dataset['split_file']).name
         current = dict(format_version=metadata.FORMAT_VERSION, spec=spec)

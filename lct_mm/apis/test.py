@@ -1,6 +1,6 @@
 """Scores a trained model, and explains the score."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -27,11 +27,15 @@ from ..inference.outputs import OutputHook
 
 @dataclass(frozen=True)
 class TestResult:
+    """The scores that :func:`test` measured, and the main figures of its report."""
+
+    #: The scores, by metric.
     scores: dict[str, float]
-    #: The page that explains the scores. Without one, the rest is empty.
+    #: The HTML page that explains the scores. If there is none, the fields below are empty.
     report: Path | None = None
     #: For each headline score, the ends of its 95% interval.
     intervals: dict[str, list[float]] = field(default_factory=dict)
+    #: A row for each class, with its name, its number of images, objects or pixels, and its scores.
     per_class: list[dict[str, Any]] = field(default_factory=list, repr=False)
     #: The ``score`` threshold with the best ``f1``, with its ``precision`` and ``recall``.
     best_threshold: dict[str, float] | None = None
@@ -55,13 +59,77 @@ def test(
     report: bool = True,
     verbose: bool = False,
     progress: Progress = no_progress,
-    **dataset_flags: Any,
+    format: str | None = None,
+    labels: Sequence[str] | None = None,
+    columns: Sequence[str] | None = None,
+    classes: Sequence[str] | None = None,
+    ignore_label: int | None = None,
+    mask_values: Sequence | None = None,
+    mask_threshold: int | None = None,
+    train: Sequence[str] | None = None,
+    val: Sequence[str] | None = None,
+    test: Sequence[str] | None = None,
+    skip: Sequence[str] | None = None,
+    skip_faulty: bool = False,
 ) -> TestResult:
-    """Return the scores on the model's test set.
+    """Score a trained model on its test set, and write a report of what it gets wrong.
 
-    ``out`` gets the predictions, and ``show_dir`` pictures. ``dataset_flags`` are those of ``new``
-    that say how to read ``data_root``, such as ``format`` and ``skip``.
+    The arguments from ``format`` on say how to read the dataset. They apply only to a config that
+    ``lct-mm new`` wrote, and mean the same as that command's flags.
+
+    Args:
+        model: A work directory, a checkpoint or ``[config, checkpoint]``.
+        data_root: The dataset's folder, in place of the config's.
+        split: ``'val'``, ``'test'`` or ``'all'``. By default, the config's test set.
+        work_dir: The folder for the log and the report, in place of the config's.
+        cfg_options: Config settings to override, by their dotted paths.
+        image_size: The side of the model's input, in place of the trained one.
+        out: Save the predictions in this ``.pkl`` file or, for segmentation, this folder.
+        show_dir: Draw each image's ground truth and prediction into this folder.
+        amp: Without a ``precision``, use fp16 on a GPU and bf16 on a CPU.
+        precision: ``'fp32'`` by default, or ``'fp16'`` or ``'bf16'``.
+        device: Such as ``'cpu'`` or ``'cuda:1'``. By default a GPU, if there is one.
+        launcher: What started a distributed run: ``'pytorch'``, ``'slurm'`` or ``'mpi'``.
+        report: If False, compute only the scores.
+        verbose: Print the log, as the command does.
+        progress: Shows the reading of a dataset's files. It takes an iterable, a title and a
+            total, and yields the items.
+        format: The label format, such as ``'coco'`` or ``'yolo'``, if the folder holds several.
+        labels: Patterns of the label files, relative to the dataset's folder.
+        columns: The titles of a table's column of images and its column of classes.
+        classes: The class names, or a list that holds one ``.txt`` file of them.
+        ignore_label: A mask value that is not scored, in addition to 255.
+        mask_values: Each class's value in the masks, if not 0, 1, 2 and so on.
+        mask_threshold: Read masks as black and white, with white from this brightness on.
+        train: The folders, lists or label files of the training split.
+        val: The folders, lists or label files of the validation split.
+        test: The folders, lists or label files of the test split.
+        skip: The folders, lists or label files to leave out.
+        skip_faulty: Leave out every image that is missing or cannot be used.
+
+    Returns:
+        A :class:`TestResult` with the ``scores``. If a report was written, it also has that page's
+        path as ``report``, the scores' ``intervals``, a ``per_class`` table and the
+        ``best_threshold``.
+
+    Example:
+        >>> tested = lct_mm.test('work_dirs/my')
+        >>> print(tested.scores, tested.intervals, tested.report)
     """
+    dataset_flags = dict(
+        format=format,
+        labels=labels,
+        columns=columns,
+        classes=classes,
+        ignore_label=ignore_label,
+        mask_values=mask_values,
+        mask_threshold=mask_threshold,
+        train=train,
+        val=val,
+        test=test,
+        skip=skip,
+        skip_faulty=skip_faulty,
+    )
     with nullcontext() if verbose else console.quiet():
         trained = open_model(
             model, cfg_options=cfg_options, data_root=data_root, image_size=image_size
@@ -69,14 +137,16 @@ def test(
     trained.require_test_set()
     cfg = trained.cfg
     choose_split(cfg, split)
-    _read_other_folder(trained, data_root, split, dataset_flags, progress)
+    _apply_dataset_flags(trained, data_root, split, dataset_flags, progress)
     cfg.work_dir = str(work_dir or cfg.work_dir)
-    outputs = OutputHook(trained.task, *(Path(each) if each else None for each in (out, show_dir)))
+    outputs = OutputHook(
+        trained.task, out=Path(out) if out else None, show_dir=Path(show_dir) if show_dir else None
+    )
     analysis = AnalysisHook(trained.task)
     with nullcontext() if verbose else console.quiet(), trained.damage_errors():
         runner = evaluation_runner(cfg, str(trained.source), launcher, device)
-        half = 'bf16' if runner.device == 'cpu' else 'fp16'
-        set_inference_precision(runner.bare_model, precision or (half if amp else 'fp32'))
+        amp_precision = 'bf16' if runner.device == 'cpu' else 'fp16'
+        set_inference_precision(runner.bare_model, precision or (amp_precision if amp else 'fp32'))
         if out or show_dir:
             runner.register_hook(outputs)
         if report:
@@ -86,18 +156,27 @@ def test(
     if not analysis.records:
         return TestResult(scores)
     written = write_report(analysis, scores, str(trained.source), Path(runner.log_dir))
-    shown = {key: written.figures[key] for key in ('intervals', 'per_class', 'best_threshold')}
-    return TestResult(scores, written.page, **shown)
+    return TestResult(
+        scores,
+        written.page,
+        intervals=written.figures['intervals'],
+        per_class=written.figures['per_class'],
+        best_threshold=written.figures['best_threshold'],
+    )
 
 
-def _read_other_folder(
+def _apply_dataset_flags(
     trained: TrainedModel,
     data_root: str | Path | None,
     split: str | None,
     flags: dict[str, Any],
     progress: Progress,
 ) -> None:
-    """Give the dataset of a config from ``new`` the manifest of the folder that is to be scored."""
+    """Read the folder to score as ``data_root`` and ``flags`` say, and update the config in place.
+
+    This applies only to a config that ``lct-mm new`` wrote, whose test set gets the manifest of
+    that folder. For any other config, a flag raises an ``InputError``.
+    """
     loader = trained.cfg.get('test_dataloader')
     dataset = next(sources(loader['dataset'])) if loader else {}
     given = parse_flags(Path(dataset.get('data_root') or ''), trained.task, **flags)
@@ -108,9 +187,8 @@ def _read_other_folder(
     if dataset.get('type') != 'LcTDataset' or not (data_root or given):
         return
     request, record_path = to_request(dataset)
-    trained_on = (
-        read_metadata(trained.checkpoint, str(trained.source)).get('trained_on', '').split()
-    )
+    metadata = read_metadata(trained.checkpoint, str(trained.source))
+    trained_on = metadata.get('trained_on', '').split()
     record = SplitRecord.read(record_path)
     if manifest := read_for_test(request, record, trained_on, given, split, progress):
         dataset.update(manifest=manifest, split='test')

@@ -9,28 +9,42 @@ from .printing import print_scores
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    arguments.add_model_arguments(parser, f'{arguments.MODEL_HELP}; a config alone is untrained')
+    arguments.add_model_arguments(
+        parser, f'{arguments.MODEL_HELP}; a config alone gives random weights'
+    )
     arguments.add_options_argument(parser)
     arguments.add_output_arguments(parser, "the .onnx file, or OpenVINO's .xml")
     parser.add_argument(
-        '--size', type=arguments.image_size, help='as 320 or 333x500 (default: the trained size)'
+        '--size',
+        type=arguments.image_size,
+        help='the input size, such as 320 or 333x500 (default: the trained size)',
     )
-    parser.add_argument('--batch-size', type=arguments.count, default=1, help='default: 1')
-    parser.add_argument('--dynamic-batch', action='store_true', help='take any batch size')
+    parser.add_argument(
+        '--batch-size',
+        type=arguments.count,
+        default=1,
+        help="the file's fixed batch size (default: 1)",
+    )
+    parser.add_argument(
+        '--dynamic-batch', action='store_true', help='let the file take any batch size'
+    )
     parser.add_argument(
         '--no-nms',
         dest='nms',
         action='store_false',
-        help="give a detector's candidate boxes, as OpenCV's dnn needs",
+        help="output a detector's candidate boxes without NMS, as OpenCV's dnn needs",
     )
     parser.add_argument(
-        '--int8', type=Path, metavar='FOLDER', help='quantise, calibrating on the images there'
+        '--int8',
+        type=Path,
+        metavar='FOLDER',
+        help='quantise to int8, calibrating on the images in this folder',
     )
     parser.add_argument(
         '--force', action='store_true', help='write int8 even if most of the accuracy is lost'
     )
     parser.add_argument('--score', action='store_true', help='score the ONNX model on its test set')
-    parser.add_argument('--data-root', type=Path, help="that dataset's folder")
+    parser.add_argument('--data-root', type=Path, help="the dataset's folder, for --score")
 
 
 def run(args: Namespace) -> None:
@@ -38,19 +52,22 @@ def run(args: Namespace) -> None:
 
     report = export(**vars(args))
     weights = '' if report.trained else ', with random weights'
-    largest = args.out.with_suffix('.bin') if args.out.suffix == '.xml' else args.out
-    print(f'Wrote {args.out} ({largest.stat().st_size / 1e6:.1f} MB{weights}).')
+    weights_file = args.out.with_suffix('.bin') if args.out.suffix == '.xml' else args.out
+    print(f'Wrote {args.out} ({weights_file.stat().st_size / 1e6:.1f} MB{weights}).')
     shape = '×'.join(str(length or 'N') for length in report.input_shape)
     print(
         f'It takes a {shape} image (RGB, 0 to 255, float32) and gives {", ".join(report.outputs)}.'
     )
-    print(f"In fp32, it is within {report.difference:.1e} of PyTorch's largest output.")
+    difference = f'{report.difference:.1e}'
+    print(f'In fp32, it differs from PyTorch by at most {difference} of the largest output.')
     if report.agreement:
         fraction, images = report.agreement
-        print(
-            f'Nothing was detected in the {images} held-out images, so int8 could not be judged.'
-            if math.isnan(fraction)
-            else f"On {images} held-out images, {fraction:.1%} of int8's answers are those of fp32."
-        )
+        if math.isnan(fraction):
+            print(
+                f'Nothing was detected in the {images} held-out images, so int8 could not be '
+                'judged.'
+            )
+        else:
+            print(f"On {images} held-out images, {fraction:.1%} of int8's predictions match fp32.")
     for precision, scores in report.scores.items():
         print_scores(f'Scores in {precision}:', scores)

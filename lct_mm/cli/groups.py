@@ -11,7 +11,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         '--size',
         type=arguments.image_size,
-        help="the input, as 512 or 800x1344 (default: each layer's own grid)",
+        help="the input size, such as 512 or 800x1344 (default: each layer's own grid)",
     )
     arguments.add_output_arguments(parser, 'the picture', default='groups.png')
 
@@ -21,7 +21,8 @@ def run(args: Namespace) -> None:
 
     maps = draw_groups(**vars(args))
     print(f'{"layer":<18}{"tokens":>10}{"groups":>8}{"coverage":>10}')
-    for each in maps:
-        grid = '×'.join(map(str, each.owners.shape))
-        print(f'{each.layer:<18}{grid:>10}{each.groups:>8}{each.coverage:>10.1%}')
+    for group_map in maps:
+        grid = '×'.join(map(str, group_map.owners.shape))
+        count, coverage = group_map.group_count, group_map.coverage
+        print(f'{group_map.layer:<18}{grid:>10}{count:>8}{coverage:>10.1%}')
     print(f'Wrote {args.out}.')

@@ -12,11 +12,16 @@ from .printing import progress_bar
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument('first', metavar='MODEL', help=f'{arguments.MODEL_HELP}; or an .onnx')
+    parser.add_argument('first', metavar='MODEL', help=f'{arguments.MODEL_HELP}; or an .onnx file')
     parser.add_argument('rest', nargs='+', metavar='IMAGES', help='images, videos, or folders')
     arguments.add_options_argument(parser)
     arguments.add_input_size_argument(parser)
-    parser.add_argument('--out-dir', type=Path, default='predictions', help='default: predictions')
+    parser.add_argument(
+        '--out-dir',
+        type=Path,
+        default='predictions',
+        help='the folder for the results (default: predictions)',
+    )
     parser.add_argument(
         '--score-thr',
         type=float,
@@ -26,16 +31,20 @@ def add_arguments(parser: ArgumentParser) -> None:
     arguments.add_device_argument(parser)
     arguments.add_precision_argument(parser)
     parser.add_argument(
-        '--runtime', choices=RUNTIMES, help='default: on a CPU, ONNX Runtime for a long job'
+        '--runtime',
+        choices=RUNTIMES,
+        help='what runs the network (default: onnx for a long job on a CPU, otherwise pytorch)',
     )
     parser.add_argument(
-        '--batch-size', type=arguments.count, help='default: what suits the model and the device'
+        '--batch-size',
+        type=arguments.count,
+        help='how many images run at once (default: chosen for the model and the device)',
     )
     parser.add_argument(
         '--tile',
         type=arguments.count,
         metavar='SIDE',
-        help='search or segment larger images in overlapping squares of this side',
+        help='cut larger images into overlapping squares of this side, to detect or segment',
     )
     parser.add_argument(
         '--no-pictures', dest='pictures', action='store_false', help='draw nothing, which is faster'
@@ -47,7 +56,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    # An exception closes the videos and writes the labels, which the default action would not.
+    # SIGTERM becomes an exception, so that open videos are closed and the labels are written.
     previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         _predict(args)
@@ -56,6 +65,7 @@ def run(args: Namespace) -> None:
 
 
 def _predict(args: Namespace) -> None:
+    """Run the prediction, print a summary, and raise an error if any file was unreadable."""
     from ..apis.predict import predict
     from ..inference.loading import split_model
 
@@ -67,7 +77,8 @@ def _predict(args: Namespace) -> None:
     print(f'Wrote {report.count:,} results to {report.results}.')
     if report.pictures:
         print(f'The pictures are in {report.pictures}.')
-    if legend := [f'#{label} {name}' for label, name in report.numbered.items()]:
+    if report.numbered:
+        legend = [f'#{label} {name}' for label, name in report.numbered.items()]
         print(f'No installed font has these names, so they are numbered: {abbreviate(legend, 30)}.')
     if report.dataset:
         print(f'The images and their labels are in {report.dataset}.')

@@ -6,7 +6,7 @@ from pathlib import Path
 from . import arguments
 from .printing import print_scores, print_table, progress_bar
 
-#: Of more classes than this, the table has the weakest.
+#: If there are more classes than this, the table shows only the weakest ones.
 MAX_ROWS = 100
 
 
@@ -20,20 +20,23 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument('--show-dir', type=Path, help='draw labels and predictions side by side')
     parser.add_argument(
-        '--no-report', dest='report', action='store_false', help='give the scores alone'
+        '--no-report',
+        dest='report',
+        action='store_false',
+        help='compute only the scores, without the report',
     )
-    arguments.add_dataset_arguments(parser, 'as for `new`, where --data-root needs them')
+    arguments.add_dataset_arguments(parser, 'how to read --data-root; the same flags as for `new`')
 
 
 def run(args: Namespace) -> None:
-    from ..analysis.base import weakest
+    from ..analysis.base import labels_weakest_first
     from ..analysis.report import format_cell
     from ..apis.test import test
 
     result = test(**vars(args), verbose=True, progress=progress_bar)
     if rows := result.per_class:
         print(f'\nThe weakest {MAX_ROWS} of {len(rows):,} classes:' if len(rows) > MAX_ROWS else '')
-        shown = (rows[label] for label in sorted(weakest(rows)[:MAX_ROWS]))
+        shown = (rows[label] for label in sorted(labels_weakest_first(rows)[:MAX_ROWS]))
         print_table([{name: format_cell(value) for name, value in row.items()} for row in shown])
     print_scores(f'Scores of {args.model[-1]}:', result.scores, result.intervals)
     if best := result.best_threshold:
