@@ -188,12 +188,14 @@ def _open_stream(path: Path) -> Iterator[Any]:
     """Open a file's first video stream. Within the context, FFmpeg raises ``InputError``s."""
     av = _import_av()
     cause = f'{path} is truncated, damaged or not a video'
+    # Before version 19, which has no such argument, PyAV refuses a title that is not UTF-8.
+    tolerance = dict(metadata_errors='ignore') if int(av.__version__.split('.')[0]) < 19 else {}
     with (
         as_input_error(av.FFmpegError, cause, 'Copy it again.'),
         av.open(
             str(path.absolute()),
             container_options=dict(format_whitelist=ALLOWED_CONTAINERS),
-            metadata_errors='ignore',
+            **tolerance,
         ) as file,
     ):
         if not file.streams.video:

@@ -130,3 +130,15 @@ def test_a_playlist_under_a_videos_name_opens_no_other_file(tmp_path):
     (tmp_path / 'a.mp4').write_text('ffconcat version 1.0\nfile private.mp4\n')
     with pytest.raises(InputError, match='not a video'):
         next(read_frames(tmp_path / 'a.mp4'))
+
+
+def test_a_title_that_is_not_utf_8_does_no_harm(tmp_path):
+    with av.open(str(path := tmp_path / 'clip.mp4'), 'w') as file:
+        stream = file.add_stream('h264', 25)
+        stream.width = stream.height = 64
+        file.metadata['title'] = stream.metadata['handler_name'] = 'Cafe au lait'
+        frame = av.VideoFrame.from_ndarray(np.zeros((64, 64, 3), np.uint8), 'rgb24')
+        file.mux([*stream.encode(frame), *stream.encode()])
+    assert b'Cafe' in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b'Cafe', 'Café'.encode('latin-1')))
+    assert len(list(read_frames(path))) == 1
