@@ -1,4 +1,4 @@
-"""The backbones and necks. They know no task."""
+"""The backbones and necks. Nothing here depends on the task."""
 
 from .focus_lct import FocusLcT
 from .focus_swin import FocusSwin

@@ -10,6 +10,16 @@ from . import arguments
 
 @dataclass(frozen=True)
 class Arch:
+    """The widths and depths of one size of LcT.
+
+    Attributes:
+        stem_channels: The output channels of the stem's four convolutions.
+        channels: The channels of each of the four stages.
+        depths: The number of blocks in each stage.
+        num_heads: The number of attention heads in each stage.
+        downsample_ratio: The expansion ratio of the inverted residual block between two stages.
+    """
+
     stem_channels: tuple[int, ...]
     channels: tuple[int, ...]
     depths: tuple[int, ...]
@@ -25,7 +35,7 @@ class Arch:
                 f'The stem feeds the first stage, so arch.stem_channels must end in '
                 f'{self.channels[0]}, not {self.stem_channels[-1]}.'
             )
-        if any(c % heads for c, heads in zip(self.channels, self.num_heads, strict=True)):
+        if any(width % heads for width, heads in zip(self.channels, self.num_heads, strict=True)):
             raise InputError(
                 f'arch.num_heads {self.num_heads} must divide arch.channels {self.channels}.'
             )
@@ -40,13 +50,13 @@ ARCHS = {
 
 
 def resolve_arch(arch: str | Mapping[str, Any]) -> Arch:
-    """Look up a size by name, or check one that is given as a dict."""
+    """Return the ``Arch`` for a size's name, or for a dict with exactly its fields."""
     keys = [field.name for field in fields(Arch)]
     if isinstance(arch, str) and arch.lower() in ARCHS:
         return ARCHS[arch.lower()]
     if isinstance(arch, Mapping) and set(arch) == set(keys):
         values: dict[str, Any] = {
-            k: tuple(v) if isinstance(v, list) else v for k, v in arch.items()
+            key: tuple(value) if isinstance(value, list) else value for key, value in arch.items()
         }
         return Arch(**values)
     raise InputError(

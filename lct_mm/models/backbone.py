@@ -1,4 +1,4 @@
-"""What every backbone here does alike: outputs, freezing, loading and deploying."""
+"""The base class of the backbones: outputs, freezing, loading weights and deploying."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -17,7 +17,7 @@ from ..common.backbone_names import AUTO, DEFAULT_WEIGHTS
 from ..common.errors import InputError
 from ..upstream.batch_norm import BatchNorm
 from . import arguments
-from .arguments import NUM_STAGES
+from .arguments import NUM_STAGES, STAGE_STRIDES
 from .layers.blocks import Block
 from .layers.focus import FocusGroups, window_weights
 from .layers.norms import fold_conv_module
@@ -28,22 +28,30 @@ B = TypeVar('B', bound='Backbone')
 class Backbone(BaseModule):
     """A stem and up to four stages. Takes images of any size and returns a tuple of NCHW maps.
 
+    A subclass builds ``stem`` and ``stages``, sets ``settings``, and then calls ``_freeze``. The
+    arguments are described in :class:`LcT`, except ``channels``, which gives each stage's width.
+
     Attributes:
+        in_channels: The channels of the input.
+        out_indices: The stages whose feature maps are returned, from 0 to 3.
         out_channels: The channels of each returned map.
         out_strides: The stride of each returned map, whose size is ceil(size / stride).
+        deployed: Whether :meth:`switch_to_deploy` has been called.
     """
 
     is_init: bool
     stem: nn.Module
-    #: Each has ``blocks``, and may have a ``downsample`` before them.
+    #: Each stage has ``blocks``, and may have a ``downsample`` before them.
     stages: nn.ModuleList
-    #: What a checkpoint records of this backbone.
+    #: The description of the architecture that is saved in checkpoints.
     settings: dict[str, Any]
-    #: The name of the ImageNet weights that fit it, if any do.
+    #: The name of the ImageNet weights that fit this architecture, or None if there are none.
     default_weights: str | None = None
-    #: The windows of its twin without focus groups, whose checkpoints it takes.
+    #: The kind of windows in this backbone's version without focus groups. When a checkpoint of
+    #: that version is loaded, the focus groups start as such windows.
     plain_windows = 'cross'
-    #: The layout of the returned maps. Inside they have channels last, but some heads call `view`.
+    #: The memory format of the returned maps. The backbone computes with channels last, but some
+    #: heads call `view`, which needs contiguous maps.
     output_format = torch.contiguous_format
 
     def __init__(
@@ -63,12 +71,13 @@ class Backbone(BaseModule):
         self.frozen_stages = arguments.one_of('frozen_stages', frozen_stages, range(-1, 5))
         self.norm_eval = arguments.one_of('norm_eval', norm_eval, (False, True))
         self.deployed = False
-        #: The stride of each stage that is built: none after the last one returned.
-        self.strides = [min(4 << i, output_stride) for i in range(max(self.out_indices) + 1)]
+        num_built = max(self.out_indices) + 1
+        #: The stride of each stage that is built. Stages after the last output are not built.
+        self.strides = [min(stride, output_stride) for stride in STAGE_STRIDES[:num_built]]
         self.out_channels = tuple(channels[i] for i in self.out_indices)
         self.out_strides = tuple(self.strides[i] for i in self.out_indices)
-        #: What a whole backbone's checkpoint holds and this one has no use for.
-        self.unbuilt_prefixes = tuple(f'stages.{i}.' for i in range(len(self.strides), NUM_STAGES))
+        #: The state-dict prefixes of the stages that are not built. Loading ignores these keys.
+        self.unbuilt_prefixes = tuple(f'stages.{i}.' for i in range(num_built, NUM_STAGES))
 
     @classmethod
     def from_pretrained(cls: type[B], weights: str | Path, **arguments: Any) -> B:
@@ -99,7 +108,15 @@ class Backbone(BaseModule):
         return {name: settings[name] for name in ('num_groups', 'assignment') if name in settings}
 
     def forward(self, x: Tensor) -> tuple[Tensor, ...]:
-        # Attention and LayerNorm want channels last, and the convolutions are faster so.
+        """Compute the feature maps of a batch of images.
+
+        Args:
+            x: Normalised images of any size, as (batch, in_channels, height, width).
+
+        Returns:
+            One NCHW feature map for each of ``out_indices``, in that order.
+        """
+        # Attention and LayerNorm need channels last, and convolutions are faster in that format.
         x = self.stem(x.contiguous(memory_format=torch.channels_last))
         maps = []
         for stage in self.stages:
@@ -108,6 +125,19 @@ class Backbone(BaseModule):
         return tuple(self._output(maps[i]) for i in self.out_indices)
 
     def train(self: B, mode: bool = True) -> B:
+        """Set training or evaluation mode.
+
+        Frozen stages always stay in evaluation mode. With ``norm_eval``, every BatchNorm does too.
+
+        Args:
+            mode: True for training mode, False for evaluation mode.
+
+        Returns:
+            The backbone itself.
+
+        Raises:
+            InputError: If training mode is asked for after :meth:`switch_to_deploy`.
+        """
         if mode and self.deployed:
             raise InputError(
                 f'This {type(self).__name__} has been switched to deploy. Build a new one to train.'
@@ -117,12 +147,19 @@ class Backbone(BaseModule):
             part.eval()
         if self.norm_eval:
             for module in self.modules():
-                if isinstance(module, BatchNorm):  # SyncBN and its one-process stand-in too
+                if isinstance(module, BatchNorm):  # This includes SyncBN.
                     module.eval()
         return self
 
     def init_weights(self) -> None:
-        """Apply ``init_cfg``. Without one, the layers keep the weights they were built with."""
+        """Initialise the weights as ``init_cfg`` says. Only the first call has an effect.
+
+        Without an ``init_cfg``, the layers keep the random weights that they were built with.
+        Checkpoints are loaded after any other initialisers have run.
+
+        Raises:
+            InputError: If a checkpoint does not fit the backbone.
+        """
         if self.is_init:
             return
         steps = [self.init_cfg] if isinstance(self.init_cfg, dict) else self.init_cfg or []
@@ -140,7 +177,18 @@ class Backbone(BaseModule):
         self.is_init = True
 
     def convert_state(self, state: dict[str, Tensor], prefix: str, source: object) -> dict:
-        """The focus groups that a checkpoint without any stands for."""
+        """Return initial focus-group weights, if the checkpoint being loaded has no focus groups.
+
+        The checkpoint loader calls this method, and adds the result to ``state``.
+
+        Args:
+            state: The checkpoint's state dict.
+            prefix: The prefix of this backbone's keys in ``state``.
+            source: The checkpoint's name, for the log.
+
+        Returns:
+            State-dict entries that make the groups equal ``plain_windows``, or an empty dict.
+        """
         if added := window_weights(self, state, prefix, self.plain_windows):
             print_log(
                 f'{source} has no focus groups, so they start as {self.plain_windows}-windows.',
@@ -149,10 +197,18 @@ class Backbone(BaseModule):
         return added
 
     def get_layer_depth(self, param_name: str, prefix: str = '') -> tuple[int, int]:
-        """A parameter's depth and the number of depths, for layer-wise learning-rate decay.
+        """Return a parameter's depth, for mmpretrain's layer-wise learning-rate decay.
 
-        The stem is 0, each block is one more, and all outside the backbone is the last. A stage's
-        other layers count with the block next to them.
+        The stem has depth 0, and each block is one deeper than the block before it. A stage's other
+        layers share the depth of the block next to them. Parameters outside the backbone have the
+        greatest depth.
+
+        Args:
+            param_name: The parameter's name in the whole model.
+            prefix: The backbone's prefix in that name, such as ``'backbone.'``.
+
+        Returns:
+            The parameter's depth, and the number of depths.
         """
         depths = [len(cast(nn.ModuleList, stage.blocks)) for stage in self.stages]
         count = sum(depths) + 2
@@ -161,11 +217,21 @@ class Backbone(BaseModule):
         if not param_name.startswith(f'{prefix}stages.'):
             return count - 1, count
         _, stage, part, index, *_ = param_name.removeprefix(prefix).split('.')
-        block = int(index) if part == 'blocks' else depths[int(stage)] - 1 if part == 'fuse' else 0
+        if part == 'blocks':
+            block = int(index)
+        elif part == 'fuse':
+            block = depths[int(stage)] - 1
+        else:
+            block = 0
         return 1 + sum(depths[: int(stage)]) + block, count
 
     def switch_to_deploy(self) -> None:
-        """Fold every BatchNorm and fix the focus groups, for inference. Load the weights first."""
+        """Make the backbone faster for inference, in place. Load the weights first.
+
+        This folds every BatchNorm into a neighbouring layer and caches the focus groups. The
+        outputs stay the same, apart from rounding. Afterwards the backbone cannot be trained, and
+        its state dict no longer fits a newly built backbone.
+        """
         self.eval()
         for module in list(self.modules()):
             if isinstance(module, ConvModule):
@@ -173,18 +239,20 @@ class Backbone(BaseModule):
             elif isinstance(module, Block):
                 module.fold_norms()
             elif isinstance(module, FocusGroups):
-                module.fix()
+                module.enable_cache()
         self.to(memory_format=torch.channels_last)
         self.deployed = True
 
     def _output(self, x: Tensor) -> Tensor:
+        """Convert a stage's feature map to the memory format in which it is returned."""
         return x.contiguous(memory_format=self.output_format)
 
     def _freeze(self) -> None:
-        """The last step of building."""
+        """Apply ``frozen_stages`` and ``norm_eval``. A subclass calls this last in ``__init__``."""
         for part in self._frozen_parts():
             part.requires_grad_(False)
         self.train()
 
     def _frozen_parts(self) -> list[nn.Module]:
+        """Return the modules that ``frozen_stages`` freezes: the stem and the first stages."""
         return [self.stem, *self.stages][: self.frozen_stages + 1]

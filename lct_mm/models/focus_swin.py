@@ -18,22 +18,32 @@ from .backbone import Backbone
 from .layers.focus import FocusGroupAttention
 from .layers.recompute import recomputed
 
+#: The size of Swin-T.
 TINY = dict(channels=(96, 192, 384, 768), depths=(2, 2, 6, 2), num_heads=(3, 6, 12, 24))
-PATCH = 4
+PATCH_SIZE = 4
 
 
 class FocusSwin(Backbone):
-    """Swin-T whose blocks each learn which tokens attend together. It needs mmpretrain.
+    """Swin-T with learned focus groups in place of its shifted windows. It needs mmpretrain.
+
+    It has the methods of :class:`LcT`, and its ``out_channels`` and ``out_strides``. Each returned
+    map has passed through a LayerNorm without weights.
 
     Args:
-        arch: Only ``'tiny'``.
-        num_groups: Each stage's number of groups. The default is Swin's windows at 224.
-        output_stride: Only 32.
-        norm_cfg: A LayerNorm's, which is all that Swin's blocks take.
-        act_cfg: GELU by default.
+        arch: The size. Only ``'tiny'`` exists.
+        num_groups: Each stage's number of groups. The default is the number of Swin's windows on a
+            224×224 image.
+        output_stride: The stride of the last stage. Only 32 is supported.
+        norm_cfg: The norm, which must have ``type='LN'``: Swin's blocks take no other.
+        act_cfg: The activation. The default is ``dict(type='GELU')``.
         img_size, assignment, start: As for :class:`FocusLcT`.
+        out_indices, in_channels, drop_path_rate, frozen_stages: As for :class:`LcT`.
+        norm_eval, with_cp, init_cfg: As for :class:`LcT`.
+        **unknown: Any other argument raises an ``InputError``.
 
-    The other arguments are as for :class:`LcT`.
+    Example:
+        >>> FocusSwin(out_indices=(0, 1, 2, 3)).out_channels
+        (96, 192, 384, 768)
     """
 
     plain_windows = 'local'
@@ -66,7 +76,7 @@ class FocusSwin(Backbone):
 
         arguments.one_of("FocusSwin's arch", arch, ('tiny',))
         arguments.one_of("FocusSwin's output_stride", output_stride, (32,))
-        channels, depths, heads = TINY.values()
+        channels, depths, heads = TINY['channels'], TINY['depths'], TINY['num_heads']
         super().__init__(
             in_channels, channels, out_indices, output_stride, frozen_stages, norm_eval, init_cfg
         )
@@ -89,12 +99,12 @@ class FocusSwin(Backbone):
                 attention = FocusGroupAttention(
                     width, heads[i], self.num_groups[i], grids[i], assignment, start, qkv_bias=True
                 )
-                swin.attn = _Dropped(attention, drop)
+                swin.attn = _AttentionWithDropPath(attention, drop)
                 blocks.append(_Block(width, swin))
             merging = PatchMerging(channels[i - 1], width, norm_cfg=norm_cfg) if i else None
             self.stages.append(_Stage(merging, blocks, with_cp))
         for layer in self.modules():
-            if isinstance(layer, nn.Linear):  # as Swin initialises them
+            if isinstance(layer, nn.Linear):  # Swin initialises its linear layers this way.
                 nn.init.trunc_normal_(layer.weight, std=0.02)
                 if layer.bias is not None:
                     nn.init.zeros_(layer.bias)
@@ -111,32 +121,42 @@ class FocusSwin(Backbone):
         self._freeze()
 
     def _output(self, x: Tensor) -> Tensor:
-        # Without weights, unlike Swin's, so that a classifier's checkpoint serves every stage.
+        """Apply LayerNorm to a stage's feature map, and convert it to the output memory format."""
+        # Unlike Swin's output norms, this one has no weights. A classifier trains only the last
+        # stage's norm, so its checkpoint would lack the weights of the others.
         normed = F.layer_norm(x.permute(0, 2, 3, 1), (int(x.shape[1]),))
         return super()._output(normed.permute(0, 3, 1, 2))
 
 
 class _Stem(PatchEmbed):
+    """Swin's patch embedding, changed to return an NCHW map."""
+
     def __init__(self, in_channels: int, width: int, norm_cfg: dict) -> None:
-        super().__init__(in_channels, width, kernel_size=PATCH, stride=PATCH, norm_cfg=norm_cfg)
+        super().__init__(
+            in_channels, width, kernel_size=PATCH_SIZE, stride=PATCH_SIZE, norm_cfg=norm_cfg
+        )
 
     def forward(self, x: Tensor) -> Tensor:
         return _as_map(*super().forward(x))
 
 
-class _Dropped(nn.Module):
-    """Swin's blocks leave stochastic depth to their attention."""
+class _AttentionWithDropPath(nn.Module):
+    """Focus-group attention and stochastic depth, which ``SwinBlock`` leaves to its ``attn``."""
 
     def __init__(self, attention: FocusGroupAttention, rate: float) -> None:
         super().__init__()
-        self.focus, self.drop_path = attention, DropPath(rate)
+        self.focus = attention
+        self.drop_path = DropPath(rate)
 
     def forward(self, x: Tensor, hw_shape: Sequence[int]) -> Tensor:
         return self.drop_path(self.focus(x, hw_shape))
 
 
 class _Block(nn.Module):
-    """A depth-wise convolution encodes position. Swin's relative bias means nothing in a group."""
+    """A Swin block on an NCHW map, after a depth-wise convolution that encodes position.
+
+    The convolution replaces Swin's relative position bias, which has no meaning in a focus group.
+    """
 
     def __init__(self, width: int, swin: nn.Module) -> None:
         super().__init__()
@@ -149,9 +169,13 @@ class _Block(nn.Module):
 
 
 class _Stage(nn.Module):
+    """Patch merging, except in the first stage, and then the stage's blocks."""
+
     def __init__(self, merging: nn.Module | None, blocks: Sequence[_Block], with_cp: bool) -> None:
         super().__init__()
-        self.downsample, self.blocks, self.with_cp = merging, nn.ModuleList(blocks), with_cp
+        self.downsample = merging
+        self.blocks = nn.ModuleList(blocks)
+        self.with_cp = with_cp
 
     def forward(self, x: Tensor) -> Tensor:
         if self.downsample is not None:
@@ -162,8 +186,10 @@ class _Stage(nn.Module):
 
 
 def _as_tokens(x: Tensor) -> tuple[Tensor, tuple[int, int]]:
+    """Return an NCHW map as (batch, tokens, channels), and the map's (height, width)."""
     return x.permute(0, 2, 3, 1).flatten(1, 2), (x.shape[2], x.shape[3])
 
 
 def _as_map(tokens: Tensor, size: tuple[int, int]) -> Tensor:
+    """Return (batch, tokens, channels) as an NCHW map whose (height, width) is ``size``."""
     return tokens.unflatten(1, size).permute(0, 3, 1, 2)

@@ -12,9 +12,10 @@ from ..common.errors import InputError
 from . import arguments
 from .arch import ARCHS, Arch, resolve_arch
 from .backbone import Backbone
-from .layers.blocks import Block, Stage, Style, downsample, stem
+from .layers.blocks import Block, LayerStyle, Stage, downsample, stem
 from .layers.groupings import CrossWindows, Grouping, LocalWindows, WholeMap
 
+#: For each value of ``attention``, a function that builds the grouping from a window size.
 GROUPINGS: dict[str, Callable[[int], Grouping]] = {
     'cross': CrossWindows,
     'local': LocalWindows,
@@ -23,27 +24,50 @@ GROUPINGS: dict[str, Callable[[int], Grouping]] = {
 
 
 class LcT(Backbone):
-    """A convolutional stem and four stages of cross-window attention.
+    """The LcT backbone: a convolutional stem and four stages of cross-window attention.
+
+    It takes images of any size and returns a tuple of NCHW feature maps. The weights are random
+    until :meth:`init_weights` is called. Outside a Runner, use :meth:`from_pretrained`.
 
     Args:
-        arch: ``'tiny'``, ``'small'``, ``'base'``, or a dict with the fields of ``Arch``.
-        window_sizes: Each stage's window. It changes no weight.
-        out_indices: The stages to return. Stages after the last of them are not built.
-        output_stride: 32, 16 or 8. It changes no weight. Double a stage's window for each
-            stride that it loses, to keep its groups as long.
-        in_channels: The channels of the input.
-        drop_path_rate: The last block's stochastic depth. It rises linearly from 0.
-        frozen_stages: -1 freezes nothing, 0 the stem, and n the first n stages too.
-        norm_eval: Keep BatchNorm's statistics fixed while training.
-        norm_cfg: Every norm but the local convolution's. BN by default.
-        act_cfg: The activation. SiLU by default.
-        with_cp: Recompute the blocks in the backward pass, to save memory.
+        arch: The size: ``'tiny'``, ``'small'`` or ``'base'``. It may also be a dict of
+            ``stem_channels``, ``channels``, ``depths`` and ``num_heads`` (four numbers each) and
+            ``downsample_ratio``.
+        window_sizes: Each stage's window side M. Cross-window attention forms M² groups, so a
+            larger window is cheaper. The weights do not depend on it.
+        out_indices: The stages to return, from 0 to 3. Stages after the last of them are not built.
+        output_stride: The largest stride of any stage: 32, 16 or 8. The weights do not depend on
+            it. Double a stage's window each time its stride is halved, to keep its groups the same
+            length.
+        in_channels: The channels of the input. Pretrained RGB weights are adapted to it.
+        drop_path_rate: The stochastic depth rate of the last block. It rises linearly from 0 in the
+            first block.
+        frozen_stages: -1 freezes nothing, 0 the stem, and n the stem and the first n stages.
+        norm_eval: Whether to keep BatchNorm's running statistics fixed while training.
+        norm_cfg: The norm used everywhere except after the local convolutions. The default is
+            ``dict(type='BN')``. ``'LN'`` normalises over channels.
+        act_cfg: The activation. The default is ``dict(type='SiLU')``.
+        with_cp: Whether to recompute the blocks in the backward pass, to save memory.
         init_cfg: As in mmengine, but ``'Pretrained'`` loads the whole backbone or raises. Its
-            checkpoint may be a name such as ``'lct_base'``, or ``'auto'`` for whichever fits.
-        attention: ``'cross'``, ``'local'`` or ``'global'``, as in the paper's Figure 1.
-        ffn: ``'irb'``, or ``'mlp'`` to drop its depth-wise convolution.
-        ffn_dilation: The dilation of that convolution.
-        local_norm_cfg: The norm behind each stage's local convolution. LN by default.
+            checkpoint may be a path, a URL, a name such as ``'lct_base'``, or ``'auto'`` for the
+            ImageNet weights that fit this architecture, if any do.
+        attention: ``'cross'`` windows, ``'local'`` windows or ``'global'`` attention, as in the
+            paper's Figure 1.
+        ffn: The feed-forward network: ``'irb'`` (inverted residual block), or ``'mlp'``, which
+            lacks its depth-wise convolution.
+        ffn_dilation: The dilation of that depth-wise convolution.
+        local_norm_cfg: The norm after the local convolution that precedes each stage's blocks. The
+            default is ``dict(type='LN')``.
+        **unknown: Any other argument raises an ``InputError``.
+
+    Attributes:
+        out_channels: The channels of each returned map.
+        out_strides: The stride of each returned map, whose size is ceil(size / stride).
+
+    Example:
+        >>> backbone = LcT('small', out_indices=(2, 3)).eval()
+        >>> [tuple(out.shape) for out in backbone(torch.randn(1, 3, 224, 224))]
+        [(1, 144, 14, 14), (1, 192, 7, 7)]
     """
 
     def __init__(
@@ -80,7 +104,7 @@ class LcT(Backbone):
         self.arch = size
         self.window_sizes = arguments.four_positive('window_sizes', window_sizes)
         grouping = GROUPINGS[arguments.one_of('attention', attention, GROUPINGS)]
-        style = Style(
+        style = LayerStyle(
             norm_cfg=arguments.layer_cfg('norm_cfg', norm_cfg, default='BN'),
             local_norm_cfg=arguments.layer_cfg('local_norm_cfg', local_norm_cfg, default='LN'),
             act_cfg=arguments.layer_cfg('act_cfg', act_cfg, default='SiLU'),
@@ -95,22 +119,26 @@ class LcT(Backbone):
         self.stem = stem(in_channels, size.stem_channels, style)
         self.stages = nn.ModuleList()
         for i, stride in enumerate(self.strides):
-            channels, heads, first = size.channels[i], size.num_heads[i], sum(size.depths[:i])
-            entry: nn.Module = nn.Identity()
+            channels, heads = size.channels[i], size.num_heads[i]
+            first_block = sum(size.depths[:i])
+            downsampling: nn.Module = nn.Identity()
             if i > 0:
-                step = stride // self.strides[i - 1]
-                entry = downsample(
-                    size.channels[i - 1], channels, size.downsample_ratio, step, style
+                relative_stride = stride // self.strides[i - 1]
+                downsampling = downsample(
+                    size.channels[i - 1], channels, size.downsample_ratio, relative_stride, style
                 )
             blocks = [
                 Block(channels, heads, grouping(self.window_sizes[i]), drop_step * depth, style)
-                for depth in range(first, first + size.depths[i])
+                for depth in range(first_block, first_block + size.depths[i])
             ]
-            self.stages.append(Stage(entry, channels, blocks, style))
+            self.stages.append(Stage(downsampling, channels, blocks, style))
 
         self.settings = dict(
             type=type(self).__name__,
-            **{name: v if isinstance(v, int) else list(v) for name, v in asdict(size).items()},
+            **{
+                name: value if isinstance(value, int) else list(value)
+                for name, value in asdict(size).items()
+            },
             window_sizes=list(self.window_sizes),
             output_stride=output_stride,
             attention=attention,
@@ -119,17 +147,19 @@ class LcT(Backbone):
             activation=type(style.act()).__name__,
             norm=type(style.norm(size.channels[0])).__name__,
         )
-        usual = (
+        has_default_layers = (
             (ffn, ffn_dilation, self.settings['activation']) == ('irb', 1, 'SiLU')
             and self.settings['norm'] in ('BatchNorm2d', 'SyncBatchNorm')
             and style.local_norm_cfg['type'] in ('LN', 'LN2d')
         )
-        if usual and (names := [name for name, each in ARCHS.items() if each == size]):
-            self.default_weights = DEFAULT_WEIGHTS[f'lct_{names[0]}']
+        size_name = next((name for name in ARCHS if ARCHS[name] == size), None)
+        if has_default_layers and size_name:
+            self.default_weights = DEFAULT_WEIGHTS[f'lct_{size_name}']
         self._freeze()
 
     @classmethod
     def _recorded_arguments(cls, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the constructor's arguments that a checkpoint's ``settings`` determine."""
         recorded = super()._recorded_arguments(settings)
         if settings.get('type') in ('LcT', 'FocusLcT'):
             recorded['arch'] = {field.name: settings[field.name] for field in fields(Arch)}

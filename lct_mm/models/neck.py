@@ -11,14 +11,17 @@ from .layers.norms import for_maps
 
 
 class LcTPoolingNeck(BaseModule):
-    """Widens the last map with a 1×1 convolution, then averages it over its pixels.
+    """A classifier's neck: a 1×1 convolution, norm and activation, then global average pooling.
 
     Args:
-        in_channels: The channels of the backbone's last map.
-        out_channels: The length of the vector returned, in a tuple as mmpretrain's heads expect.
-        norm_cfg: BN by default.
-        act_cfg: SiLU by default.
-        init_cfg: As in mmengine.
+        in_channels: The channels of the backbone's last feature map.
+        out_channels: The length of each image's feature vector.
+        norm_cfg: The norm after the convolution. The default is ``dict(type='BN')``.
+        act_cfg: The activation. The default is ``dict(type='SiLU')``.
+        init_cfg: The weight initialisation, as for any mmengine module.
+
+    Example:
+        >>> neck = dict(type='LcTPoolingNeck', in_channels=144, out_channels=432)
     """
 
     def __init__(
@@ -39,4 +42,5 @@ class LcTPoolingNeck(BaseModule):
         )
 
     def forward(self, maps: Sequence[Tensor]) -> tuple[Tensor]:
+        """Pool the last map to (batch, out_channels), in a tuple as mmpretrain's heads expect."""
         return (self.widen(maps[-1]).mean(dim=(2, 3)),)

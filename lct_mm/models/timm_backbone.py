@@ -1,4 +1,4 @@
-"""Any of timm's pyramids as a backbone, to compare ours with."""
+"""Wraps any timm model that gives a feature pyramid, so that it can be compared with LcT."""
 
 import math
 from collections.abc import Sequence
@@ -15,22 +15,27 @@ from ..upstream.timm_registry import create_pyramid
 
 
 class LcTTimmBackbone(BaseModule):
-    """One of timm's models as a backbone. Unlike mmpretrain's wrapper, it always gives NCHW maps.
+    """A timm model as a backbone. Unlike mmpretrain's wrapper, it always returns NCHW maps.
 
-    A model that is built for one size, as Swin is, sees each image at that size.
+    Some models, such as Swin, take only one input size. Their images are resized to that size, and
+    their feature maps are resized back to ceil(image size / stride).
 
     Args:
-        model_name: timm's name, with or without the tag of its weights.
-        out_indices: The maps to return, as timm numbers them.
+        model_name: The model's name in timm, with or without the tag of its weights.
+        out_indices: The feature maps to return, as timm numbers them.
         in_channels: The channels of the input.
-        norm_eval: Keep BatchNorm's statistics fixed while training.
+        norm_eval: Whether to keep BatchNorm's running statistics fixed while training.
         init_cfg: None for random weights, or ``dict(type='Pretrained', checkpoint=...)`` with a
             file, or with ``'timm:NAME'`` for timm's own weights.
+
+    Example:
+        >>> backbone = dict(type='LcTTimmBackbone', model_name='resnet18', out_indices=(3, 4))
     """
 
     is_init: bool
 
-    #: timm does not build the layers after the last map that is returned.
+    #: Loading ignores a checkpoint's extra keys under this prefix, because timm does not build the
+    #: layers after the last map that is returned.
     unbuilt_prefixes = ('model.',)
 
     def __init__(
@@ -42,11 +47,14 @@ class LcTTimmBackbone(BaseModule):
         init_cfg: dict | None = None,
     ) -> None:
         super().__init__(init_cfg)
-        self.in_channels, self.norm_eval = in_channels, norm_eval
+        self.in_channels = in_channels
+        self.norm_eval = norm_eval
         self.model = create_pyramid(model_name, out_indices=out_indices, in_chans=in_channels)
         self.channels_last = getattr(self.model, 'output_fmt', None) == 'NHWC'
-        about = self.model.pretrained_cfg
-        self.only_size = tuple(about['input_size'][1:]) if about.get('fixed_input_size') else None
+        timm_cfg = self.model.pretrained_cfg
+        self.fixed_size = (
+            tuple(timm_cfg['input_size'][1:]) if timm_cfg.get('fixed_input_size') else None
+        )
         self.strides = self.model.feature_info.reduction()
 
     def init_weights(self) -> None:
@@ -57,6 +65,7 @@ class LcTTimmBackbone(BaseModule):
         self.is_init = True
 
     def train(self, mode: bool = True) -> 'LcTTimmBackbone':
+        """Set training or evaluation mode. With ``norm_eval``, BatchNorm stays in evaluation."""
         super().train(mode)
         for module in self.modules():
             if self.norm_eval and isinstance(module, BatchNorm):
@@ -64,13 +73,17 @@ class LcTTimmBackbone(BaseModule):
         return self
 
     def forward(self, x: Tensor) -> tuple[Tensor, ...]:
-        maps = self.model(_resized(x, self.only_size) if self.only_size else x)
-        maps = [each.permute(0, 3, 1, 2) if self.channels_last else each for each in maps]
-        if not self.only_size:
+        """Return one NCHW feature map for each of ``out_indices``, from a batch of images."""
+        maps = self.model(_resized(x, self.fixed_size) if self.fixed_size else x)
+        if self.channels_last:
+            maps = [feature_map.permute(0, 3, 1, 2) for feature_map in maps]
+        if not self.fixed_size:
             return tuple(maps)
-        sizes = (tuple(math.ceil(side / each) for side in x.shape[2:]) for each in self.strides)
+        height, width = x.shape[2:]
+        sizes = [(math.ceil(height / stride), math.ceil(width / stride)) for stride in self.strides]
         return tuple(map(_resized, maps, sizes))
 
 
 def _resized(x: Tensor, size: tuple[int, ...]) -> Tensor:
+    """Resize an NCHW tensor bilinearly to ``size``, unless it already has that size."""
     return x if x.shape[2:] == size else F.interpolate(x, size, mode='bilinear')

@@ -1,4 +1,4 @@
-"""Our backbones behind timm's interfaces, as ``timm.create_model`` returns them."""
+"""LcT and FocusLcT with timm's interfaces, as ``timm.create_model`` returns them."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -16,7 +16,7 @@ from .neck import LcTPoolingNeck
 
 
 class TimmClassifier(nn.Module):
-    """The paper's classifier. Its parts have the names that they have in our checkpoints."""
+    """The paper's classifier with timm's methods. Its state-dict keys match the shipped weights."""
 
     def __init__(
         self, backbone: LcT, width: int, num_classes: int, global_pool: str, drop_rate: float
@@ -33,15 +33,22 @@ class TimmClassifier(nn.Module):
         return self.head['fc']
 
     def reset_classifier(self, num_classes: int, global_pool: str | None = None) -> None:
+        """Replace the linear layer with a new one, or with an identity if ``num_classes`` is 0.
+
+        ``global_pool``, such as ``'avg'``, also replaces the pooling. None keeps the pooling.
+        """
         if global_pool is not None:
             self.global_pool = SelectAdaptivePool2d(1, global_pool, flatten=bool(global_pool))
-        self.num_classes, features = num_classes, self.num_features * self.global_pool.feat_mult()
+        self.num_classes = num_classes
+        features = self.num_features * self.global_pool.feat_mult()
         self.head['fc'] = nn.Linear(features, num_classes) if num_classes else nn.Identity()
 
     def forward_features(self, x: Tensor) -> Tensor:
+        """Return the last feature map after the neck's 1×1 convolution, before pooling."""
         return self.neck.widen(self.backbone(x)[-1])
 
     def forward_head(self, x: Tensor, pre_logits: bool = False) -> Tensor:
+        """Pool a feature map and return the logits, or with ``pre_logits`` the pooled vector."""
         x = self.drop(self.global_pool(x))
         return x if pre_logits else self.head['fc'](x)
 
@@ -50,7 +57,7 @@ class TimmClassifier(nn.Module):
 
 
 class TimmFeatures(nn.Module):
-    """Returns a list of NCHW maps, and describes them in ``feature_info``."""
+    """A backbone as timm's ``features_only`` model: it returns a list of NCHW feature maps."""
 
     def __init__(self, backbone: LcT) -> None:
         super().__init__()
@@ -80,7 +87,11 @@ def create_model(
     cache_dir: Any = None,
     **arguments: Any,
 ) -> nn.Module:
-    """Build a model from timm's usual arguments. The other ``arguments`` are the backbone's."""
+    """Build the classifier, or with ``features_only`` the feature extractor, that timm asks for.
+
+    ``name`` is a backbone's name such as ``'lct_tiny'``. The named arguments are those of
+    ``timm.create_model``, and ``cache_dir`` is unused. Any other ``arguments`` go to the backbone.
+    """
     kind, arch = BACKBONES[name]
     backbone = (LcT if kind == 'LcT' else FocusLcT)(
         arch, in_channels=in_chans, out_indices=out_indices if features_only else (3,), **arguments

@@ -26,7 +26,7 @@ devices = pytest.mark.parametrize('device', ['cpu', pytest.param('cuda', marks=n
 
 
 def equation_4(layer, x, mode, window):
-    """The paper's definition, one group and one head at a time. It knows of no padding."""
+    """Compute the paper's attention one group and one head at a time, without any padding."""
     groups = defaultdict(list)
     for row, column in itertools.product(range(x.shape[2]), range(x.shape[3])):
         groups[GROUP_OF[mode](row, column, window)].append((row, column))
@@ -45,7 +45,7 @@ def plain_attention(q, k, v):
 
 
 def attend(q, k, v, padding=None):
-    """Our kernel, on (batch, heads, length, width)."""
+    """Run our attention kernel on (batch, heads, length, width) tensors."""
     width = q.shape[-1]
     spare = 8 - width % 8  # room for the mask, in a width that every kernel takes
     qkv = torch.nn.functional.pad(torch.stack([q, k, v]).permute(1, 3, 0, 2, 4), (0, spare))
@@ -55,11 +55,12 @@ def attend(q, k, v, padding=None):
 def check_against_equation_4(mode, height, width, window):
     layer = randomize_weights(GroupedAttention(12, 3, GROUPINGS[mode](window))).double()
     x = torch.randn(2, 12, height, width, dtype=torch.double, requires_grad=True)
-    ours, theirs = layer(x), equation_4(layer, x, mode, window)
-    assert_close(ours, theirs)
+    output, reference = layer(x), equation_4(layer, x, mode, window)
+    assert_close(output, reference)
     weights, inputs = torch.randn_like(x), [x, *layer.parameters()]
     assert_close(
-        torch.autograd.grad(ours, inputs, weights), torch.autograd.grad(theirs, inputs, weights)
+        torch.autograd.grad(output, inputs, weights),
+        torch.autograd.grad(reference, inputs, weights),
     )
 
 
@@ -92,7 +93,7 @@ def test_huge_scores_in_half_precision(device, width, key, real):
         pytest.skip('this torch has no fp16 attention on CPU')
     v = torch.randn(2, 3, 9, width).to(device, torch.half)
     q, k = torch.full_like(v, 100.0), torch.full_like(v, key)
-    k[:, :, real:] = 0  # as padding's keys are; with negative keys it would outscore them all
+    k[:, :, real:] = 0  # Padding has zero keys, which unmasked would outscore negative keys.
     padding = (torch.arange(9, device=device) >= real).expand(2, 9) if real < 9 else None
     with Kernels() as kernels:
         out = attend(q, k, v, padding)
@@ -131,14 +132,15 @@ def test_a_large_image_stores_no_score_matrix(size):
 @pytest.mark.parametrize(('bf16', 'tolerance'), [(False, 1e-4), (True, 0.05)])
 def test_training_on_a_cpu_gives_the_fused_kernels_outputs_and_gradients(side, bf16, tolerance):
     layer = randomize_weights(GroupedAttention(24, 2, CrossWindows(2), qkv_bias=True))
-    x, push = torch.randn(2, 24, side, side, requires_grad=True), torch.randn(2, 24, side, side)
+    x = torch.randn(2, 24, side, side, requires_grad=True)
+    output_gradient = torch.randn(2, 24, side, side)
 
     def run():
         out = layer(x).float()
-        return out, *torch.autograd.grad(out, [x, *layer.parameters()], push)
+        return out, *torch.autograd.grad(out, [x, *layer.parameters()], output_gradient)
 
     with torch.autocast('cpu', torch.bfloat16, enabled=bf16):
         found = run()
     with mock.patch.object(attention_kernels, '_trains_on_cpu', lambda _: False):
-        for ours, fused in zip(found, run(), strict=True):
-            assert (ours - fused).norm() < tolerance * fused.norm()
+        for result, fused in zip(found, run(), strict=True):
+            assert (result - fused).norm() < tolerance * fused.norm()

@@ -144,10 +144,10 @@ def test_it_compiles_as_one_graph(build, state):
         model.switch_to_deploy()
     compiled = copy.deepcopy(model)
     results = []
-    for each in (model, torch.compile(compiled, fullgraph=True, backend='aot_eager')):
-        outs = each(x)
+    for network in (model, torch.compile(compiled, fullgraph=True, backend='aot_eager')):
+        outs = network(x)
         sum(out.square().sum() for out in outs).backward()
-        results.append([*outs, *(p.grad for p in each.parameters())])
+        results.append([*outs, *(p.grad for p in network.parameters())])
     assert_close(*results, atol=1e-3, rtol=1e-3)
 
 
@@ -158,7 +158,9 @@ def test_it_trains_in_half_precision(build, dtype):
     if (device, dtype) == ('cpu', torch.float16) and torch.__version__ < '2.4':
         pytest.skip('this torch has no fp16 autocast on a CPU')
     model, x = build(out_indices=1).to(device), torch.randn(4, 3, 33, 40, device=device)
-    optimizer, target, losses = torch.optim.AdamW(model.parameters(), 1e-2), None, []
+    optimizer = torch.optim.AdamW(model.parameters(), 1e-2)
+    target = None
+    losses = []
     for _ in range(8):
         with torch.autocast(device, dtype):
             (out,) = model(x)

@@ -11,20 +11,21 @@ from torch.testing import assert_close
 
 from lct_mm import FocusGroupAttention, FocusLcT, FocusSwin, InputError, LcT
 from lct_mm.checkpoints.loading import load_backbone
-from lct_mm.models.layers.focus import CACHED_SIZES, FocusGroups, focus_groups
+from lct_mm.models.layers.focus import MAX_CACHED_SIZES, FocusGroups, focus_groups
 
 assignments = pytest.mark.parametrize('assignment', ['partition', 'topk'])
 
 
-def table(layer, height, width):
+def membership_maps(layer, height, width):
+    """Return (groups, height, width) booleans: whether each group holds each token."""
     return layer.members(height, width).table(height * width).unflatten(1, (height, width))
 
 
-def slowly(layer, x, size, ones):
-    """The paper's attention, one group at a time, with G written out as a product with ones."""
+def reference_attention(layer, x, size, ones):
+    """Compute the paper's attention one group at a time, with G written as a product with ones."""
     attention, (height, width) = layer.attention, size
     total, holders = torch.zeros_like(x), torch.zeros(x.shape[1], 1)
-    for group, held in enumerate(table(attention.grouping, height, width).flatten(1)):
+    for group, held in enumerate(membership_maps(attention.grouping, height, width).flatten(1)):
         tokens = x[:, held] * ones[group, held, None]
         q, k, v = attention.qkv(tokens).unflatten(2, (3, 2, -1)).permute(2, 0, 3, 1, 4)
         mixed = (q @ k.mT / math.sqrt(q.shape[-1])).softmax(-1) @ v
@@ -42,11 +43,13 @@ def test_outputs_and_gradients_are_those_of_a_product_with_ones(assignment, grou
     weight = layer.attention.grouping.focus_weight
     x = torch.randn(3, height * width, 6, dtype=torch.double, requires_grad=True)
     ones = torch.ones_like(weight).flatten(1).requires_grad_()
-    ours, theirs, push = layer(x), slowly(layer, x, (height, width), ones), torch.randn_like(x)
-    assert_close(ours, theirs)
+    output = layer(x)
+    reference = reference_attention(layer, x, (height, width), ones)
+    output_gradient = torch.randn_like(x)
+    assert_close(output, reference)
     shared = [x, layer.attention.qkv.weight, layer.attention.proj.bias]
-    *found, for_w = torch.autograd.grad(ours, [*shared, weight], push)
-    *expected, for_ones = torch.autograd.grad(theirs, [*shared, ones], push)
+    *found, for_w = torch.autograd.grad(output, [*shared, weight], output_gradient)
+    *expected, for_ones = torch.autograd.grad(reference, [*shared, ones], output_gradient)
     assert_close(found, expected)
     assert_close(for_w.flatten(1), for_ones)
 
@@ -55,13 +58,16 @@ def test_on_a_larger_map_an_entry_of_w_gets_the_gradients_of_all_its_tokens():
     layer = randomize_weights(FocusGroupAttention(6, 2, 3, (2, 3))).double()
     x, ones = torch.randn(2, 24, 6).double(), torch.ones(3, 24).double().requires_grad_()
     layer(x, (4, 6)).square().sum().backward()
-    slowly(layer, x, (4, 6), ones).square().sum().backward()
+    reference_attention(layer, x, (4, 6), ones).square().sum().backward()
     expected = ones.grad.view(3, 2, 2, 3, 2).sum(dim=(2, 4))
     assert_close(layer.attention.grouping.focus_weight.grad, expected)
 
 
 def hidden_groups_loss(seed, rate_of_w, steps):
-    """64 tokens in 4 scattered groups. Each must give its group's mean, of variance 1."""
+    """Train one layer to find 4 scattered groups among 64 tokens, and return its last loss.
+
+    Each token's target is the mean of its hidden group, scaled to variance 1.
+    """
     torch.manual_seed(seed)
     hidden = torch.randperm(64) % 4
     mean = (hidden[:, None] == hidden) / 4
@@ -89,7 +95,7 @@ def test_it_finds_hidden_groups_that_frozen_ones_cannot():
 def test_nine_tokens_in_ten_start_in_a_group(assignment, size):
     for stage, count in enumerate((49, 16, 4, 1)):
         layer = FocusGroups(count, (56 >> stage,) * 2, assignment, 'random')
-        covered = table(layer, *(side // (4 << stage) for side in size)).any(dim=0)
+        covered = membership_maps(layer, *(side // (4 << stage) for side in size)).any(dim=0)
         assert covered.float().mean() >= (1 if assignment == 'partition' else 0.9)
 
 
@@ -132,9 +138,11 @@ def test_groups_from_224_carry_over(side, own_grid):
         before, after = (m.stages[stage].blocks[0].attn.grouping for m in (trained, used))
         tokens = side // (4 << stage)
         expected = torch.nn.functional.interpolate(
-            table(before, *before.grid)[None].float(), (tokens, tokens), mode='nearest-exact'
+            membership_maps(before, *before.grid)[None].float(),
+            (tokens, tokens),
+            mode='nearest-exact',
         )[0]
-        assert (table(after, tokens, tokens) * expected).sum() / tokens**2 > 0.9
+        assert (membership_maps(after, tokens, tokens) * expected).sum() / tokens**2 > 0.9
 
 
 def test_other_group_counts_are_refused_on_every_way_in(tmp_path):
@@ -157,7 +165,9 @@ def test_a_checkpoint_that_lacks_one_w_is_not_taken_for_an_lct():
 def test_half_precision_picks_the_same_groups(assignment, dtype):
     layer = FocusGroups(49, (56, 56), assignment, 'random')
     layer.focus_weight.data.uniform_(1, 1.01)  # close enough to round together
-    assert torch.equal(table(copy.deepcopy(layer).to(dtype), 80, 80), table(layer, 80, 80))
+    assert torch.equal(
+        membership_maps(copy.deepcopy(layer).to(dtype), 80, 80), membership_maps(layer, 80, 80)
+    )
 
 
 @assignments
@@ -171,17 +181,17 @@ def test_w_gets_a_full_precision_gradient_under_autocast(assignment):
 
 
 def test_groups_follow_w_until_they_are_fixed_and_then_follow_only_loading():
-    layer, other = (FocusGroups(4, (8, 8), 'partition', 'random').eval() for _ in range(2))
-    original, first = copy.deepcopy(layer.state_dict()), table(layer, 8, 8)
-    layer.focus_weight.data.copy_(other.focus_weight)  # as the EMA hook does
-    assert torch.equal(table(layer, 8, 8), table(other, 8, 8))
-    layer.fix()
+    layer, replacement = (FocusGroups(4, (8, 8), 'partition', 'random').eval() for _ in range(2))
+    original, first = copy.deepcopy(layer.state_dict()), membership_maps(layer, 8, 8)
+    layer.focus_weight.data.copy_(replacement.focus_weight)  # as the EMA hook does
+    assert torch.equal(membership_maps(layer, 8, 8), membership_maps(replacement, 8, 8))
+    layer.enable_cache()
     assert layer.members(8, 8) is layer.members(8, 8)
     layer.load_state_dict(original)
-    assert torch.equal(table(layer, 8, 8), first)
-    for width in range(1, 3 * CACHED_SIZES):
+    assert torch.equal(membership_maps(layer, 8, 8), first)
+    for width in range(1, 3 * MAX_CACHED_SIZES):
         layer.members(2, width)
-        assert len(layer._fixed) <= CACHED_SIZES
+        assert len(layer._members_by_size) <= MAX_CACHED_SIZES
 
 
 def test_focus_swin_is_swin_t_but_for_its_attention_and_position():
@@ -191,8 +201,8 @@ def test_focus_swin_is_swin_t_but_for_its_attention_and_position():
         named = model.named_parameters()
         return sorted(p.shape for name, p in named if not any(word in name for word in left_out))
 
-    ours = shapes(FocusSwin(), 'position', 'focus_weight')
-    assert ours == shapes(SwinTransformer('tiny'), 'relative_position', 'norm3')
+    focus_shapes = shapes(FocusSwin(), 'position', 'focus_weight')
+    assert focus_shapes == shapes(SwinTransformer('tiny'), 'relative_position', 'norm3')
 
 
 @pytest.mark.parametrize(
@@ -224,5 +234,5 @@ def test_evaluation_chooses_the_groups_again_only_when_w_has_changed():
     layer = FocusGroups(4, (4, 4), 'partition', 'random').eval()
     first = layer.members(4, 4)
     assert layer.members(4, 4) is first
-    layer.focus_weight.data.copy_(layer.pattern('cross'))  # as an average is swapped in
+    layer.focus_weight.data.copy_(layer.initial_weight('cross'))  # An EMA hook does this.
     assert layer.members(4, 4).tokens[0].tolist() == [0, 2, 8, 10]

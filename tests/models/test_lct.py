@@ -73,8 +73,8 @@ def test_a_stage_computes_the_papers_figure_2():
 def test_each_option_changes_the_result():
     x = torch.randn(1, 3, 64, 64)
     sums = {
-        round(randomize_weights(micro(**each)).eval()(x)[1].sum().item(), 3)
-        for each in VARIANTS[:-1]
+        round(randomize_weights(micro(**variant)).eval()(x)[1].sum().item(), 3)
+        for variant in VARIANTS[:-1]
     }
     assert len(sums) == len(VARIANTS) - 1
 
@@ -150,6 +150,7 @@ def test_a_bad_argument_is_explained(arguments, message):
 
 
 def stock_model(tmp_path, base, override):
+    """Return the model config of a file that inherits from ``base`` and sets ``override``."""
     (path := tmp_path / 'child.py').write_text(f'_base_ = {base!r}\nmodel = {override}')
     return Config.fromfile(path).model
 

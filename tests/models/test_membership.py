@@ -12,7 +12,7 @@ sizes = st.tuples(sides, sides)
 
 
 def tied_weights(groups, grid, seed):
-    """Few distinct values, of both signs."""
+    """Return a W with many ties: it has only seven distinct values, of both signs."""
     generator = torch.Generator().manual_seed(seed)
     return torch.randint(-3, 4, (groups, math.prod(grid)), generator=generator) / 7
 

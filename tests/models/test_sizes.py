@@ -12,7 +12,7 @@ import lct_mm
 
 @pytest.fixture(autouse=True)
 def _countable_attention(monkeypatch):
-    """The counter takes fused attention on a CPU to be free."""
+    """Replace fused attention with matrix products, since the FLOP counter ignores it on a CPU."""
     monkeypatch.setattr(
         torch.nn.functional,
         'scaled_dot_product_attention',
@@ -20,19 +20,19 @@ def _countable_attention(monkeypatch):
     )
 
 
-def count(model, size):
-    """Parameters, GMACs, and billions of normalised elements."""
+def measure_size(model, size):
+    """Return the parameters, the GMACs, and the billions of elements that pass through a norm."""
     normalised = []
     for module in model.modules():
         if isinstance(module, nn.BatchNorm2d | nn.LayerNorm):
             module.register_forward_hook(lambda _, __, out: normalised.append(out.numel()))
     with FlopCounterMode(display=False) as counter:
         model.eval().to('meta')(torch.empty(1, 3, size, size, device='meta'))
-    parameters = sum(each.numel() for each in model.parameters())
+    parameters = sum(parameter.numel() for parameter in model.parameters())
     return parameters, counter.get_total_flops() / 2e9, sum(normalised) / 1e9
 
 
-def shipped(name):
+def build_shipped(name):
     cfg = Config.fromfile(lct_mm.config(name))
     init_default_scope(cfg.default_scope)
     return MODELS.build(cfg.model)
@@ -47,7 +47,7 @@ def shipped(name):
     ],
 )
 def test_table_1(arch, parameters, gmacs, papers_flops):
-    counted, macs, normalised = count(shipped(f'lct_{arch}_imagenet'), 224)
+    counted, macs, normalised = measure_size(build_shipped(f'lct_{arch}_imagenet'), 224)
     assert (counted, round(macs, 3)) == (parameters, gmacs)
     assert round(macs + normalised, 2) == papers_flops
 
@@ -57,7 +57,7 @@ def test_table_1(arch, parameters, gmacs, papers_flops):
     [('tiny', 2.04, 1.56), ('small', 3.46, 2.60), ('base', 6.62, 6.07)],
 )
 def test_table_4(arch, millions, gmacs):
-    parameters, macs, _ = count(shipped(f'ssdlite_lct_{arch}_coco'), 320)
+    parameters, macs, _ = measure_size(build_shipped(f'ssdlite_lct_{arch}_coco'), 320)
     assert (round(parameters / 1e6, 2), round(macs, 2)) == (millions, gmacs)
 
 
@@ -68,7 +68,7 @@ def test_table_4(arch, millions, gmacs):
 )
 def test_table_5(arch, stage, millions, gmacs):
     """The auxiliary head counts in the parameters. It does not run at inference."""
-    parameters, macs, _ = count(shipped(f'deeplabv3_lct_{arch}_{stage}'), 512)
+    parameters, macs, _ = measure_size(build_shipped(f'deeplabv3_lct_{arch}_{stage}'), 512)
     assert (round(parameters / 1e6, 2), round(macs, 2)) == (millions, gmacs)
 
 
@@ -85,5 +85,5 @@ def test_table_5(arch, stage, millions, gmacs):
     ],
 )
 def test_table_6(row, papers_flops):
-    parameters, macs, normalised = count(shipped(f'lct_small_imagenet_{row}'), 224)
+    parameters, macs, normalised = measure_size(build_shipped(f'lct_small_imagenet_{row}'), 224)
     assert (round(parameters / 1e6, 1), round(macs + normalised, 2)) == (3.2, papers_flops)

@@ -1,4 +1,4 @@
-"""What is done to a model before it is timed. Peers get the same as ours."""
+"""The changes that are made to a model before it is timed. Peers get the same changes as LcT."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -14,37 +14,46 @@ from torch import Tensor, nn
 from ...inference.optimize import optimize_for_inference
 from ...models.backbone import Backbone
 from ...models.layers.attention import GroupedAttention
-from ...models.layers.norms import ChannelLayerNorm, fold_backward
+from ...models.layers.norms import ChannelLayerNorm, fold_into_previous_conv
 
-KERNEL = 'scaled_dot_product_attention'
+FUSED_KERNEL = 'scaled_dot_product_attention'
 
 
-def products(
+def matmul_attention(
     q: Tensor, k: Tensor, v: Tensor, attn_mask: Tensor | None = None, **options: Any
 ) -> Tensor:
-    """Attention as the papers write it."""
+    """Compute softmax(q kᵀ × scale) v with plain matrix products, in place of the fused kernel."""
     scores = (q * (options.get('scale') or q.shape[-1] ** -0.5)) @ k.transpose(-1, -2)
     if attn_mask is not None:
-        boolean = attn_mask.dtype == torch.bool
-        scores = scores.masked_fill(~attn_mask, -torch.inf) if boolean else scores + attn_mask
+        if attn_mask.dtype == torch.bool:
+            scores = scores.masked_fill(~attn_mask, -torch.inf)
+        else:
+            scores = scores + attn_mask
     return scores.softmax(dim=-1) @ v
 
 
 @contextmanager
 def explicit_attention(holders: list[Any]) -> Iterator[None]:
-    """Put :func:`products` in place of the fused kernel, given :func:`kernel_holders`."""
+    """Inside the block, replace the fused attention kernel with :func:`matmul_attention`.
+
+    ``holders`` is the result of :func:`kernel_holders`.
+    """
     with ExitStack() as patches:
         for holder in holders:
-            patches.enter_context(mock.patch.object(holder, KERNEL, products))
+            patches.enter_context(mock.patch.object(holder, FUSED_KERNEL, matmul_attention))
         yield
 
 
 def kernel_holders(model: nn.Module) -> list[Any]:
-    return [F, *(each for each in model.modules() if hasattr(each, KERNEL))]
+    """Return ``torch.nn.functional``, and each module that keeps the fused kernel itself.
+
+    These are the objects on which :func:`explicit_attention` has to replace that function.
+    """
+    return [F, *(module for module in model.modules() if hasattr(module, FUSED_KERNEL))]
 
 
 def keep_channels_first(model: nn.Module) -> None:
-    """Undo the layout that our backbones choose by themselves."""
+    """Add hooks that keep feature maps contiguous, where our backbones would use channels last."""
     for module in model.modules():
         if isinstance(module, Backbone):
             module.stem.register_forward_pre_hook(lambda _, x: x[0].contiguous())
@@ -53,7 +62,11 @@ def keep_channels_first(model: nn.Module) -> None:
 
 
 def for_inference(model: Any) -> None:
-    """Fold what can be folded."""
+    """Optimise a model for inference in place, whether its backbone is ours or a peer's.
+
+    This folds BatchNorm into convolutions, merges re-parameterisable branches, and replaces mmcv's
+    Swish with SiLU.
+    """
     optimize_for_inference(model)
     if hasattr(getattr(model, 'backbone', None), 'switch_to_deploy'):
         model.backbone.switch_to_deploy()
@@ -63,9 +76,9 @@ def for_inference(model: Any) -> None:
         reparameterize_model(model.model, inplace=True)
     for owner in list(model.modules()):
         for name, child in owner.named_children():
-            if isinstance(child, Swish):  # the same function, in one pass over memory
+            if isinstance(child, Swish):  # SiLU is the same function in one pass over memory.
                 setattr(owner, name, nn.SiLU(inplace=True))
-    for owner in [each for each in model.modules() if isinstance(each, nn.Sequential)]:
+    for owner in [module for module in model.modules() if isinstance(module, nn.Sequential)]:
         for (_, conv), (name, norm) in pairwise(list(owner.named_children())):
-            if type(norm) is nn.BatchNorm2d and fold_backward(conv, norm):
+            if type(norm) is nn.BatchNorm2d and fold_into_previous_conv(conv, norm):
                 setattr(owner, name, nn.Identity())

@@ -26,7 +26,8 @@ class GroupedAttention(nn.Module):
         self, channels: int, num_heads: int, grouping: Grouping, qkv_bias: bool = False
     ) -> None:
         super().__init__()
-        self.num_heads, self.head_width = num_heads, channels // num_heads
+        self.num_heads = num_heads
+        self.head_width = channels // num_heads
         self.grouping = grouping
         self.qkv = nn.Linear(channels, 3 * channels, bias=qkv_bias)
         self.proj = nn.Linear(channels, channels)
@@ -35,8 +36,9 @@ class GroupedAttention(nn.Module):
         nn.init.zeros_(self.proj.bias)
 
     def forward(self, x: Tensor) -> Tensor:
-        groups, padding, put_back = self.grouping(x.permute(0, 2, 3, 1))  # (B, G, L, C), (G, L)
-        tokens = groups.flatten(0, 1)  # each group is a sequence of its own
+        # `groups` is (batch, groups, length, channels), and `padding` is (groups, length).
+        groups, padding, put_back = self.grouping(x.permute(0, 2, 3, 1))
+        tokens = groups.flatten(0, 1)  # Each group is a sequence of its own.
         if padding is not None:
             padding = padding.repeat(x.shape[0], 1)
         qkv = project_qkv(tokens, self.qkv, self.num_heads, padded=padding is not None)

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from .attention import GroupedAttention
 from .groupings import Grouping
-from .norms import fold_forward, for_maps
+from .norms import fold_into_next_layer, for_maps
 from .recompute import recomputed
 
 STEM_STRIDES = (2, 1, 1, 2)
@@ -20,8 +20,8 @@ FFN_RATIO = 2
 
 
 @dataclass(frozen=True)
-class Style:
-    """The choices that hold throughout a backbone, and the layers built from them."""
+class LayerStyle:
+    """The layer options that apply to a whole backbone, with methods that build those layers."""
 
     norm_cfg: dict
     local_norm_cfg: dict
@@ -31,18 +31,29 @@ class Style:
     with_cp: bool
 
     def norm(self, channels: int) -> nn.Module:
+        """Build the norm layer for an NCHW map with this many channels."""
         return build_norm_layer(for_maps(self.norm_cfg), channels)[1]
 
     def act(self) -> nn.Module:
+        """Build the activation layer."""
         return build_activation_layer(self.act_cfg)
 
     def conv(
-        self, c_in: int, c_out: int, kernel: int, stride: int = 1, groups: int = 1, act: bool = True
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel: int,
+        stride: int = 1,
+        groups: int = 1,
+        act: bool = True,
     ) -> ConvModule:
-        """Convolution, norm and activation. The output's size is ceil(size / stride)."""
+        """Build a convolution, its norm and, if ``act``, its activation.
+
+        The convolution is padded so that the output's size is ceil(size / stride).
+        """
         return ConvModule(
-            c_in,
-            c_out,
+            in_channels,
+            out_channels,
             kernel,
             stride,
             padding=kernel // 2,
@@ -52,27 +63,42 @@ class Style:
         )
 
 
-def stem(in_channels: int, widths: Sequence[int], style: Style) -> nn.Sequential:
-    layers = zip((in_channels, *widths[:-1]), widths, STEM_STRIDES, strict=True)
-    return nn.Sequential(*(style.conv(c_in, c_out, 3, stride) for c_in, c_out, stride in layers))
+def stem(in_channels: int, widths: Sequence[int], style: LayerStyle) -> nn.Sequential:
+    """Build the stem: four 3×3 convolutions with these output ``widths``, of total stride 4."""
+    layers = []
+    for width, stride in zip(widths, STEM_STRIDES, strict=True):
+        layers.append(style.conv(in_channels, width, 3, stride))
+        in_channels = width
+    return nn.Sequential(*layers)
 
 
-def downsample(c_in: int, c_out: int, ratio: int, stride: int, style: Style) -> nn.Sequential:
-    """The inverted residual block between two stages."""
-    hidden = ratio * c_in
+def downsample(
+    in_channels: int, out_channels: int, ratio: int, stride: int, style: LayerStyle
+) -> nn.Sequential:
+    """Build the inverted residual block between two stages. ``ratio`` is its expansion ratio.
+
+    It has no skip connection.
+    """
+    hidden = ratio * in_channels
     return nn.Sequential(
-        style.conv(c_in, hidden, 1),
+        style.conv(in_channels, hidden, 1),
         style.conv(hidden, hidden, 3, stride, groups=hidden),
-        style.conv(hidden, c_out, 1, act=False),
+        style.conv(hidden, out_channels, 1, act=False),
     )
 
 
-def feed_forward(channels: int, style: Style) -> nn.Sequential:
-    """The locally-enhanced IRB. Without its depth-wise convolution it is a plain MLP."""
-    hidden, dilation = FFN_RATIO * channels, style.ffn_dilation
+def feed_forward(channels: int, style: LayerStyle) -> nn.Sequential:
+    """Build a block's feed-forward network: the paper's inverted residual block, or a plain MLP.
+
+    The MLP lacks the depth-wise convolution and its activation.
+    """
+    hidden = FFN_RATIO * channels
+    dilation = style.ffn_dilation
     layers = OrderedDict(expand=nn.Conv2d(channels, hidden, 1), expand_act=style.act())
     if style.ffn == 'irb':
-        layers['local'] = nn.Conv2d(hidden, hidden, 3, 1, dilation, dilation, groups=hidden)
+        layers['local'] = nn.Conv2d(
+            hidden, hidden, 3, padding=dilation, dilation=dilation, groups=hidden
+        )
         layers['local_act'] = style.act()
     layers['project'] = nn.Conv2d(hidden, channels, 1)
     return nn.Sequential(layers)
@@ -82,7 +108,7 @@ class Block(nn.Module):
     """A pre-norm transformer block on an NCHW map."""
 
     def __init__(
-        self, channels: int, num_heads: int, grouping: Grouping, drop_path: float, style: Style
+        self, channels: int, num_heads: int, grouping: Grouping, drop_path: float, style: LayerStyle
     ) -> None:
         super().__init__()
         self.attn_norm = style.norm(channels)
@@ -96,15 +122,16 @@ class Block(nn.Module):
         return x + self.drop_path(self.ffn(self.ffn_norm(x)))
 
     def fold_norms(self) -> None:
-        self.attn_norm = fold_forward(self.attn_norm, self.attn.qkv)
-        self.ffn_norm = fold_forward(self.ffn_norm, cast(nn.Conv2d, self.ffn.expand))
+        """Fold each of the two norms, if it is a BatchNorm, into the layer that follows it."""
+        self.attn_norm = fold_into_next_layer(self.attn_norm, self.attn.qkv)
+        self.ffn_norm = fold_into_next_layer(self.ffn_norm, cast(nn.Conv2d, self.ffn.expand))
 
 
 class Stage(nn.Module):
-    """Down-sampling, a local convolution, the blocks, and their fusion with the stage's input."""
+    """Downsampling, a local convolution, the blocks, and a fusion with the downsampled input."""
 
     def __init__(
-        self, downsample: nn.Module, channels: int, blocks: Sequence[Block], style: Style
+        self, downsample: nn.Module, channels: int, blocks: Sequence[Block], style: LayerStyle
     ) -> None:
         super().__init__()
         self.with_cp = style.with_cp

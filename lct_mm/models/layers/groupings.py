@@ -11,15 +11,19 @@ from torch import Tensor, nn
 
 
 class Groups(NamedTuple):
-    #: (batch, groups, length, C). Every group holds at least one real token.
+    """The tokens of a feature map, gathered into groups of equal length."""
+
+    #: (batch, groups, length, channels). Every group holds at least one real token.
     tokens: Tensor
-    #: Which of those are padding, as (groups, length) booleans, or None where none is.
+    #: (groups, length) booleans that mark the padding tokens, or None if there is no padding.
     padding: Tensor | None
-    #: Returns results, laid out like the tokens, to their places in the map.
+    #: Turns results that are shaped like ``tokens`` into a (batch, height, width, channels) map.
     put_back: Callable[[Tensor], Tensor]
 
 
 class Grouping(nn.Module, ABC):
+    """The base class of the rules that decide which tokens attend to each other."""
+
     @abstractmethod
     def forward(self, x: Tensor) -> Groups:
         """Gather the tokens of a (batch, height, width, C) map into groups of one length."""
@@ -32,7 +36,7 @@ class _Windows(Grouping):
     these four axes name its group, and the other two its position in the group.
     """
 
-    #: Those axes, counted from 1: first the two that name the group.
+    #: The four axes, numbered from 1 in the order above. The two that name the group come first.
     axes: tuple[int, int, int, int]
 
     def __init__(self, size: int) -> None:
@@ -45,29 +49,36 @@ class _Windows(Grouping):
     def forward(self, x: Tensor) -> Groups:
         _, height, width, _ = x.shape
         rows, window_h, columns, window_w = tiling = self._tiling(height, width)
-        below, right = rows * window_h - height, columns * window_w - width
+        pad_bottom = rows * window_h - height
+        pad_right = columns * window_w - width
         put_back = partial(self._put_back, height, width)
-        if not below and not right:
+        if not pad_bottom and not pad_right:
             return Groups(self._group(x, tiling), None, put_back)
-        margins = (0, 0, 0, right, 0, below)
-        real = F.pad(torch.ones(1, height, width, 1, device=x.device), margins)
-        padding = self._group(real, tiling)[0, :, :, 0] == 0
+        margins = (0, 0, 0, pad_right, 0, pad_bottom)
+        is_real = F.pad(torch.ones(1, height, width, 1, device=x.device), margins)
+        padding = self._group(is_real, tiling)[0, :, :, 0] == 0
         return Groups(self._group(F.pad(x, margins), tiling), padding, put_back)
 
     def _put_back(self, height: int, width: int, groups: Tensor) -> Tensor:
+        """Undo ``_group``: return the (batch, height, width, channels) map, without its padding."""
         batch, _, _, channels = groups.shape
         rows, window_h, columns, window_w = tiling = self._tiling(height, width)
-        x = groups.reshape(batch, *(tiling[axis - 1] for axis in self.axes), channels)
-        x = x.permute(0, *(self.axes.index(axis) + 1 for axis in (1, 2, 3, 4)), 5)
+        grouped_shape = [tiling[axis - 1] for axis in self.axes]
+        inverse_axes = [self.axes.index(axis) + 1 for axis in (1, 2, 3, 4)]
+        x = groups.reshape(batch, *grouped_shape, channels).permute(0, *inverse_axes, 5)
         return x.reshape(batch, rows * window_h, columns * window_w, channels)[:, :height, :width]
 
     def _tiling(self, height: int, width: int) -> tuple[int, int, int, int]:
-        """The lengths of the four axes. A window is never larger than the map."""
+        """Return (rows of windows, window height, columns of windows, window width) for a map.
+
+        A window is never larger than the map. The last row and column may reach beyond the map.
+        """
         window_h, window_w = min(self.size, height), min(self.size, width)
         rows, columns = (height + window_h - 1) // window_h, (width + window_w - 1) // window_w
         return rows, window_h, columns, window_w
 
     def _group(self, x: Tensor, tiling: tuple[int, int, int, int]) -> Tensor:
+        """Rearrange a map that whole windows cover into (batch, groups, length, channels)."""
         x = x.reshape(x.shape[0], *tiling, x.shape[-1]).permute(0, *self.axes, 5)
         return x.flatten(3, 4).flatten(1, 2)
 

@@ -8,19 +8,21 @@ from torch import Tensor, nn
 
 #: CUDA's fused kernels take no larger batch.
 MAX_KERNEL_BATCH = 65_535
-#: They take only head widths that are a multiple of 8.
+#: By device type, the number that a head's width must be a multiple of for the fused kernels.
 WIDTH_MULTIPLE = {'cuda': 8}
 
-#: Exact in half precision. Its square, taken off padding's scores, outweighs any real score.
+#: The square of this value is subtracted from the scores of padding keys, and outweighs any real
+#: score. The value is exact in half precision.
 MASK_VALUE = 4096.0
 
 #: In fp32 training on a CPU, plain matrix products beat the fused kernel up to this group length.
 MAX_EXPLICIT_FP32 = 32
-#: In bf16 they always beat it. This limit bounds the memory of their score matrices.
+#: In bf16 training on a CPU, plain matrix products are always faster. They are used only up to this
+#: group length, to bound the memory of their score matrices.
 MAX_EXPLICIT_BF16 = 256
-#: On a GPU, groups that fit one tile of the memory-efficient kernel are 1.5 times as fast in it as
-#: in the default one. PyTorch 2.1 has no `nn.attention` to choose with.
-GPU_TILE = 64 if hasattr(nn, 'attention') else 0
+#: On a GPU, groups up to this length fit one tile of the memory-efficient kernel, which is then 1.5
+#: times as fast as the default kernel. PyTorch 2.1 has no `nn.attention` to select a kernel with.
+MAX_EFFICIENT_KERNEL_LENGTH = 64 if hasattr(nn, 'attention') else 0
 
 
 def project(tokens: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -40,7 +42,9 @@ def project_qkv(tokens: Tensor, layer: nn.Linear, num_heads: int, padded: bool) 
     result would copy it.
     """
     width = layer.in_features // num_heads
-    spare = padded + -(width + padded) % WIDTH_MULTIPLE.get(tokens.device.type, 1)
+    mask_channels = 1 if padded else 0
+    rounding_channels = -(width + mask_channels) % WIDTH_MULTIPLE.get(tokens.device.type, 1)
+    spare = mask_channels + rounding_channels
     weight: Tensor = layer.weight
     bias: Tensor | None = layer.bias
     if spare:
@@ -63,39 +67,46 @@ def attend(qkv: Tensor, width: int, padding: Tensor | None) -> Tensor:
             memory.
     """
     if padding is not None:
-        # Recording these writes costs two copies. Only fp16, which could overflow, needs it.
+        # If autograd records these in-place writes, they cost two copies. In training on a CPU,
+        # only fp16 needs them recorded, because its gradients could otherwise overflow.
         spare = qkv.detach() if _trains_on_cpu(qkv) and qkv.dtype != torch.float16 else qkv
         spare[:, :, 0, :, width] = MASK_VALUE
         spare[:, :, 1, :, width] = padding[:, :, None] * -MASK_VALUE
     length = qkv.shape[1]
-    if qkv.is_cuda and length <= GPU_TILE:
+    if qkv.is_cuda and length <= MAX_EFFICIENT_KERNEL_LENGTH:
         kernels = nn.attention.SDPBackend
         with nn.attention.sdpa_kernel([kernels.EFFICIENT_ATTENTION, kernels.MATH]):
-            return _fused(qkv, width)
+            return _fused_attention(qkv, width)
     if not _trains_on_cpu(qkv):
-        return _fused(qkv, width)
+        return _fused_attention(qkv, width)
     if qkv.dtype == torch.bfloat16 and MAX_EXPLICIT_FP32 < length <= MAX_EXPLICIT_BF16:
-        return _explicit(qkv, width)
-    with torch.autocast('cpu', enabled=False):  # the other cases are much slower in bf16
-        kernel = _explicit if length <= MAX_EXPLICIT_FP32 else _fused
-        return kernel(qkv.to(torch.promote_types(qkv.dtype, torch.float32)), width).to(qkv.dtype)
+        return _explicit_attention(qkv, width)
+    # Shorter and longer groups are much slower in bf16, so they are computed in at least fp32.
+    with torch.autocast('cpu', enabled=False):
+        kernel = _explicit_attention if length <= MAX_EXPLICIT_FP32 else _fused_attention
+        promoted = qkv.to(torch.promote_types(qkv.dtype, torch.float32))
+        return kernel(promoted, width).to(qkv.dtype)
 
 
 def _trains_on_cpu(x: Tensor) -> bool:
+    """Return whether ``x`` is on the CPU and requires a gradient."""
     return x.device.type == 'cpu' and x.requires_grad
 
 
-def _explicit(qkv: Tensor, width: int) -> Tensor:
+def _explicit_attention(qkv: Tensor, width: int) -> Tensor:
+    """Compute :func:`attend`'s result by plain matrix products, which store the score matrix."""
     q, k, v = qkv.permute(2, 0, 3, 1, 4).contiguous().unbind()
     weights = ((q * width**-0.5) @ k.mT).softmax(dim=-1)
     return (weights @ v).transpose(1, 2)[..., :width]
 
 
-def _fused(qkv: Tensor, width: int) -> Tensor:
+def _fused_attention(qkv: Tensor, width: int) -> Tensor:
+    """Compute :func:`attend`'s result with PyTorch's fused kernel, in chunks for a huge batch."""
     q, k, v = qkv.permute(2, 0, 3, 1, 4).unbind()
     fused = partial(F.scaled_dot_product_attention, scale=width**-0.5)
     if q.shape[0] <= MAX_KERNEL_BATCH:
         out = fused(q, k, v)
     else:
-        out = torch.cat(list(map(fused, *(each.split(MAX_KERNEL_BATCH) for each in (q, k, v)))))
+        q_chunks, k_chunks, v_chunks = (tensor.split(MAX_KERNEL_BATCH) for tensor in (q, k, v))
+        out = torch.cat(list(map(fused, q_chunks, k_chunks, v_chunks)))
     return out.transpose(1, 2)[..., :width]

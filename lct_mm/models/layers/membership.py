@@ -1,4 +1,4 @@
-"""From the weights W of focus groups to their members.
+"""Chooses the members of focus groups from their learned weights W.
 
 Nothing here adds or multiplies floats, and every tie goes to the lower index. So the same W gives
 the same groups on every device.
@@ -11,23 +11,23 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-#: How often the tokens that a full group has turned away may ask their next choice.
-ROUNDS = 2
+#: The number of rounds in ``partition`` in which tokens without a group may apply to one.
+MATCHING_ROUNDS = 2
 
 
 @dataclass(frozen=True)
 class Members:
     """Which of a map's tokens, counted row by row, are in each group."""
 
-    #: (groups, length) tokens. Padding repeats a real token.
+    #: (groups, length) token indices. A padding slot holds the index of a real token.
     tokens: Tensor
-    #: (groups, length) booleans, or None where every group is full.
+    #: (groups, length) booleans that mark the padding slots, or None if every group is full.
     padding: Tensor | None = None
-    #: Each token's place among the flattened groups, where it has exactly one.
+    #: Each token's slot in ``tokens.flatten()``, or None if groups may overlap or leave tokens out.
     places: Tensor | None = None
 
     def table(self, count: int) -> Tensor:
-        """(groups, count) booleans: whether the group holds the token."""
+        """Return (groups, count) booleans: whether each group holds each of ``count`` tokens."""
         tokens = self.tokens
         if self.padding is not None:
             tokens = torch.where(self.padding, tokens[:, :1], tokens)
@@ -35,7 +35,10 @@ class Members:
 
 
 def nearest_cells(grid: tuple[int, int], size: tuple[int, int], device: torch.device) -> Tensor:
-    """The cell of W's grid under the centre of each token of a map."""
+    """Return, for each token of a map of ``size``, the cell of W's ``grid`` under its centre.
+
+    Tokens and cells are both numbered row by row.
+    """
     rows, columns = (
         (2 * torch.arange(tokens, device=device) + 1) * cells // (2 * tokens)
         for cells, tokens in zip(grid, size, strict=True)
@@ -44,40 +47,57 @@ def nearest_cells(grid: tuple[int, int], size: tuple[int, int], device: torch.de
 
 
 def top_k(weight: Tensor, cells: Tensor) -> Members:
-    """The paper's equation 1. Groups may overlap, and so leave tokens out."""
+    """Give each group the k tokens that it weighs most, with k = ceil(tokens / groups).
+
+    This is the paper's equation 1. Groups may overlap, and so leave tokens out. The arguments are
+    those of :func:`partition`.
+    """
     count = len(cells)
     length = (count + len(weight) - 1) // len(weight)
-    keys = _ordinal(weight)[:, cells] * count - torch.arange(count, device=cells.device)
+    keys = _sortable_integers(weight)[:, cells] * count - torch.arange(count, device=cells.device)
     return Members(keys.topk(length).indices)
 
 
 def partition(weight: Tensor, cells: Tensor) -> Members:
     """Put each token in exactly one group, with the groups' lengths at most one apart.
 
-    A token asks for the group that weighs it most, among those with room, and a group takes the
-    askers that it weighs most. Whoever is left after a few rounds fills the remaining places.
+    In each round, every token without a group applies to the group that weighs it most, among those
+    with room. A group accepts the applicants that it weighs most, until it is full. The tokens that
+    are left after the last round fill the remaining slots in order.
+
+    Args:
+        weight: W, flattened to (groups, cells).
+        cells: Each token's cell, from :func:`nearest_cells`.
     """
     count = len(cells)
-    weight = weight[:count]  # with more groups than tokens, each token is alone anyway
-    groups, length = len(weight), (count + len(weight) - 1) // len(weight)
-    names, order = (torch.arange(n, device=cells.device) for n in (groups, count))
-    if groups == 1:
-        return Members(order[None], None, order)
-    sizes = (count - names + groups - 1) // groups
-    room, group = sizes, torch.full_like(cells, groups)  # `groups` stands for none yet
-    for _ in range(ROUNDS):
-        best, choice = weight.masked_fill(room[:, None] == 0, -torch.inf).max(dim=0)
-        asked = torch.where(group == groups, choice[cells], groups)
-        turn = _turns(asked, (asked << 32) - _ordinal(best)[cells])
-        group = torch.where(turn < F.pad(room, (0, 1))[asked], asked, group)
-        room = sizes - sizes.new_zeros(groups + 1).index_add(0, group, torch.ones_like(group))[:-1]
-    waiting = group == groups
-    vacancy = torch.searchsorted(room.cumsum(0), waiting.cumsum(0))
-    group = torch.where(waiting, vacancy, group)
+    weight = weight[:count]  # With more groups than tokens, each token is alone anyway.
+    num_groups = len(weight)
+    length = (count + num_groups - 1) // num_groups
+    group_ids = torch.arange(num_groups, device=cells.device)
+    token_ids = torch.arange(count, device=cells.device)
+    if num_groups == 1:
+        return Members(token_ids[None], None, token_ids)
+    sizes = (count - group_ids + num_groups - 1) // num_groups
+    room = sizes
+    no_group = num_groups  # This id is one past the last group's.
+    group = torch.full_like(cells, no_group)
+    for _ in range(MATCHING_ROUNDS):
+        best_weight, best_group = weight.masked_fill(room[:, None] == 0, -torch.inf).max(dim=0)
+        applied_to = torch.where(group == no_group, best_group[cells], no_group)
+        # These keys sort the tokens by group, and inside a group by falling weight.
+        keys = (applied_to << 32) - _sortable_integers(best_weight)[cells]
+        accepted = _queue_positions(applied_to, keys) < F.pad(room, (0, 1))[applied_to]
+        group = torch.where(accepted, applied_to, group)
+        filled = sizes.new_zeros(num_groups + 1).index_add(0, group, torch.ones_like(group))
+        room = sizes - filled[:-1]
+    waiting = group == no_group
+    group_with_room = torch.searchsorted(room.cumsum(0), waiting.cumsum(0))
+    group = torch.where(waiting, group_with_room, group)
 
-    places = group * length + _turns(group, group)
-    tokens = order.new_zeros(groups * length).scatter(0, places, order).view(groups, length)
-    padding = order[:length] >= sizes[:, None] if count % groups else None
+    places = group * length + _queue_positions(group, group)
+    slots = token_ids.new_zeros(num_groups * length)
+    tokens = slots.scatter(0, places, token_ids).view(num_groups, length)
+    padding = token_ids[:length] >= sizes[:, None] if count % num_groups else None
     return Members(tokens, padding, places)
 
 
@@ -87,8 +107,12 @@ ASSIGNMENTS: dict[str, Callable[[Tensor, Tensor], Members]] = {
 }
 
 
-def _turns(queues: Tensor, keys: Tensor) -> Tensor:
-    """Each token's position in its queue. The keys sort by queue first."""
+def _queue_positions(queues: Tensor, keys: Tensor) -> Tensor:
+    """Return each token's position, from 0, among the tokens with the same value in ``queues``.
+
+    Tokens are ordered by rising ``keys``, and then by index. Sorting by ``keys`` must also sort
+    ``queues``.
+    """
     order = keys.sort(stable=True).indices
     lined_up = queues[order]
     position = torch.arange(len(order), device=order.device)
@@ -97,7 +121,10 @@ def _turns(queues: Tensor, keys: Tensor) -> Tensor:
     )
 
 
-def _ordinal(values: Tensor) -> Tensor:
-    """Integers of 32 bits in the order of the floats, so that a tie-breaker fits beside them."""
+def _sortable_integers(values: Tensor) -> Tensor:
+    """Map floats to integers that sort in the same order.
+
+    The results need 32 bits but are int64, which leaves room to add a second sort key.
+    """
     bits = values.float().contiguous().view(torch.int32).long()
     return torch.where(bits < 0, -(bits & 0x7FFFFFFF), bits)

@@ -1,4 +1,4 @@
-"""Gradient checkpointing that leaves BatchNorm's statistics as a plain step would."""
+"""Gradient checkpointing that updates BatchNorm's running statistics only once per step."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -12,14 +12,17 @@ def recomputed(module: nn.Module, x: Tensor) -> Tensor:
     return checkpoint(
         module,
         x,
-        use_reentrant=False,  # the re-entrant kind gives no gradients behind a frozen stage
+        use_reentrant=False,  # The re-entrant kind gives no gradients after a frozen stage.
         context_fn=lambda: (nullcontext(), _scratch_buffers(module)),
     )
 
 
 @contextmanager
 def _scratch_buffers(module: nn.Module) -> Iterator[None]:
-    """Let the second run update copies of the statistics, which are then thrown away."""
+    """Replace the module's buffers with copies inside the block, and restore them afterwards.
+
+    The recomputation then updates only the copies of BatchNorm's running statistics.
+    """
     originals = [
         (owner, name, buffer)
         for owner in module.modules()
