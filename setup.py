@@ -12,7 +12,7 @@ from pathlib import Path
 from setuptools import setup
 from setuptools.command.build_py import build_py
 
-#: The stack that compiled ops depend on, by the name under which each part is imported.
+#: The packages whose versions must match mmcv's compiled ops, by import name.
 STACK = {
     'torch': 'torch>=2.4',  # earlier ones need NumPy 1, and lack what `benchmark` uses on a GPU
     'torchvision': 'torchvision',
@@ -24,14 +24,28 @@ STACK = {
 }
 
 OTHER_DEPENDENCIES = [
-    *('av>=14.1', 'hotcoco>=1.3', 'huggingface_hub', 'jinja2', 'onnx', 'onnxruntime', 'onnxscript'),
-    *('pillow>=10.1', 'platformdirs', 'pycocotools', 'pyyaml', 'rich', 'safetensors', 'scipy'),
+    'av>=14.1',
+    'hotcoco>=1.3',
+    'huggingface_hub',
+    'jinja2',
+    'onnx',
+    'onnxruntime',
+    'onnxscript',
+    'pillow>=10.1',
+    'platformdirs',
+    'pycocotools',
+    'pyyaml',
+    'rich',
+    'safetensors',
+    'scipy',
     # The libraries import these without declaring them. setuptools 81 has no pkg_resources.
-    *('ftfy', 'regex', 'setuptools<81'),
+    'ftfy',
+    'regex',
+    'setuptools<81',
 ]
 
-#: Prints the stack's installed parts and NumPy's version, if mmcv has its compiled ops.
-PROBE = f"""
+#: If mmcv has its compiled ops, this prints the installed packages of STACK and NumPy's version.
+PROBE_SCRIPT = f"""
 import importlib.metadata, importlib.util, json, pathlib
 mmcv = importlib.util.find_spec('mmcv')
 if mmcv and mmcv.origin and any(pathlib.Path(mmcv.origin).parent.glob('_ext.*')):
@@ -41,24 +55,28 @@ if mmcv and mmcv.origin and any(pathlib.Path(mmcv.origin).parent.glob('_ext.*'))
 
 
 def dependencies() -> list[str]:
-    """Return what to install. Beside compiled mmcv, the parts that are there stay as they are.
+    """Return the requirements. If compiled mmcv is installed, its stack is left as it is.
 
-    Static metadata cannot say that, since ``mmcv`` and ``mmcv-lite`` are two names for one folder.
+    Static metadata cannot express that, because ``mmcv`` and ``mmcv-lite`` are two distributions
+    that install into the same folder.
     """
     # pip hides the environment from a build through PYTHONPATH, which -E ignores.
-    found = subprocess.check_output([sys.executable, '-E', '-c', PROBE], text=True)
+    found = subprocess.check_output([sys.executable, '-E', '-c', PROBE_SCRIPT], text=True)
     if not found:
         return [*STACK.values(), *OTHER_DEPENDENCIES]
     installed, numpy = json.loads(found)
     missing = [requirement for name, requirement in STACK.items() if name not in installed]
-    same_numpy = 'numpy~={}.{}.0'.format(*numpy.split('.'))  # or another package could upgrade it
+    # NumPy's minor version is pinned, because another dependency could upgrade it.
+    same_numpy = 'numpy~={}.{}.0'.format(*numpy.split('.'))
     return [*missing, same_numpy, *OTHER_DEPENDENCIES]
 
 
 class BuildWithMim(build_py):
+    """Builds the package, and copies the configs, tools and model index into ``lct_mm/.mim``."""
+
     def run(self) -> None:
         package = Path(self.build_lib, 'lct_mm')
-        shutil.rmtree(package, ignore_errors=True)  # an earlier build may hold deleted files
+        shutil.rmtree(package, ignore_errors=True)  # An earlier build may hold deleted files.
         super().run()
         for folder in ('configs', 'tools'):
             shutil.copytree(

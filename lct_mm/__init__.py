@@ -46,10 +46,17 @@ __all__ = [
 
 #: The module of each name that needs PyTorch, and so is imported on first use.
 _MODULES = {
-    **dict.fromkeys(('FocusGroupAttention', 'FocusLcT', 'FocusSwin', 'LcT'), '.models'),
+    'FocusGroupAttention': '.models',
+    'FocusLcT': '.models',
+    'FocusSwin': '.models',
+    'LcT': '.models',
     'LcTRunner': '.engine.runner',
     'LcTWarmCosineLR': '.engine.schedulers',
-    **{name: f'.apis.{name}' for name in ('export', 'load', 'predict', 'test', 'train')},
+    'export': '.apis.export',
+    'load': '.apis.load',
+    'predict': '.apis.predict',
+    'test': '.apis.test',
+    'train': '.apis.train',
     'Predictor': '.inference.predictor',
     'Result': '.inference.results',
     'adapt_config': '.adapt.backbone.swap',
@@ -58,6 +65,7 @@ _MODULES = {
 
 
 def __getattr__(name: str) -> Any:
+    """Import a public name that needs PyTorch, when it is used."""
     if name not in _MODULES:
         raise AttributeError(f'module {__name__!r} has no attribute {name!r}')
     return getattr(import_module(_MODULES[name], __name__), name)

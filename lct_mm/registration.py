@@ -1,6 +1,6 @@
-"""Registers our types in each library, and repairs it, as soon as that library is imported.
+"""Registers this package's types in each library, and applies its repairs, when it is imported.
 
-So ``import lct_mm`` itself takes no time, and a classifier never waits for mmdet.
+This keeps ``import lct_mm`` fast, and a classifier never waits for mmdet to be imported.
 """
 
 from collections.abc import Callable
@@ -29,8 +29,9 @@ MODEL_NAMES = ('LcT', 'FocusLcT', 'FocusSwin', 'LcTPoolingNeck', 'LcTTimmBackbon
 
 
 def install() -> None:
+    """Set up the import hooks. A library that has already been imported is handled at once."""
     upstream.repair()
-    when_imported('mmengine.registry', _register_everywhere)
+    when_imported('mmengine.registry', _register_in_mmengine)
     for library in ('mmengine', *upstream.LIBRARIES):
         when_imported(f'{library}.registry', _add_locations)
     for library in upstream.LIBRARIES:
@@ -44,17 +45,19 @@ def install() -> None:
 
 
 def _add_locations(registry_module: ModuleType) -> None:
+    """Tell a library's registries which of our modules to import before their next lookup."""
     for name, location in LOCATIONS.items():
         registries.add_location(getattr(registry_module, name), location)
 
 
-def _register_everywhere(root_registries: ModuleType) -> None:
-    """Every OpenMMLab library falls back to mmengine's registry for a type that it lacks."""
+def _register_in_mmengine(root_registries: ModuleType) -> None:
+    """Register our models lazily in mmengine, which every OpenMMLab library falls back to."""
     for name in MODEL_NAMES:
         root_registries.MODELS.register_module(name, module=_lazy_type('.models', name))
 
 
 def _register_models(registry_module: ModuleType) -> None:
+    """Import our model classes, and register them in one library's ``MODELS``."""
     for name in MODEL_NAMES:
         registry_module.MODELS.register_module(module=_import('.models', name))
 
@@ -88,10 +91,12 @@ def _lazy_type(module: str, name: str) -> Callable[..., Any]:
 
 
 def _import(module: str, name: str) -> Any:
+    """Import a module, given relative to this package, and return its attribute ``name``."""
     return getattr(import_module(module, __package__), name)
 
 
 def _load_for_inference(model: Any, checkpoint: dict[str, Any], source: str) -> None:
+    """Load a checkpoint with our checks, ignoring the weights of parts that the model lacks."""
     from .checkpoints.loading import load_model
 
     # `get_model(..., head=None)` builds a part of the model on purpose.

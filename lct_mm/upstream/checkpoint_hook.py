@@ -7,6 +7,8 @@ from mmengine.runner import Runner
 
 
 class BaseCheckpointHook(CheckpointHook, ABC):
+    """A ``CheckpointHook`` whose subclass writes the files, by implementing two public methods."""
+
     @abstractmethod
     def save_periodic(self, runner: Runner, step: int, meta: dict) -> None:
         """Save the checkpoint of an epoch or iteration, and prune the old ones."""
@@ -19,6 +21,7 @@ class BaseCheckpointHook(CheckpointHook, ABC):
         self.save_periodic(runner, step, meta)
 
     def _save_best_checkpoint(self, runner: Runner, metrics: dict[str, float]) -> None:
+        """Call ``save_if_best`` if ``save_best`` is set. ``'auto'`` selects the first metric."""
         if not self.save_best:
             return
         if 'auto' in self.key_indicators:

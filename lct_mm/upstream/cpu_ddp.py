@@ -1,4 +1,4 @@
-"""mmengine assumes that every process of a distributed run has a GPU."""
+"""Distributed training on CPUs. mmengine assumes that every process has a GPU."""
 
 import atexit
 import os
@@ -12,11 +12,12 @@ from torch import nn
 
 
 def applies(launcher: str, device: str) -> bool:
+    """Return whether the run is distributed over CPUs, and so needs this module's functions."""
     return launcher in ('pytorch', 'slurm') and device == 'cpu'
 
 
 def start_group(launcher: str, timeout_seconds: int | None) -> None:
-    """Start the process group, so that the Runner does not try to with CUDA."""
+    """Start a gloo process group unless one exists, so that the Runner does not start CUDA's."""
     if torch.distributed.is_initialized():
         return
     if launcher == 'slurm':
@@ -33,7 +34,7 @@ def start_group(launcher: str, timeout_seconds: int | None) -> None:
 
 
 def wrap(model: nn.Module, find_unused_parameters: bool) -> nn.Module:
-    """Wrap as the Runner does, but without ``device_ids`` and SyncBN, which need a GPU."""
+    """Wrap the model for distributed training without ``device_ids`` or SyncBN, which need GPUs."""
     return MMDistributedDataParallel(
         module=revert_sync_batchnorm(model),
         broadcast_buffers=False,

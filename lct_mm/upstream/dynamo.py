@@ -1,4 +1,4 @@
-"""What ``torch.compile`` offers only in private, on some of the versions that we support."""
+"""Parts of ``torch.compile`` that are private in some supported versions of PyTorch."""
 
 import sys
 from importlib import import_module
@@ -7,7 +7,7 @@ import torch
 
 
 def lift_recompile_limit() -> None:
-    """Past its limit of variants, a function would run uncompiled."""
+    """Remove the limit on a function's recompilations, past which it would run uncompiled."""
     import_module('torch._dynamo').config.cache_size_limit = sys.maxsize
 
 

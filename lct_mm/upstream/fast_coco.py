@@ -1,6 +1,6 @@
-"""``CocoMetric`` writes every box to a JSON file, reads it again, and matches it in Python.
+"""Computes COCO's box scores with hotcoco, which takes arrays and gives the same precisions.
 
-hotcoco takes the arrays, and gives the same precisions.
+mmdet's ``CocoMetric`` writes every box to a JSON file, reads it again, and matches it in Python.
 """
 
 import tempfile
@@ -15,13 +15,22 @@ DEFAULT_ITEMS = ('mAP', 'mAP_50', 'mAP_75', 'mAP_s', 'mAP_m', 'mAP_l')
 
 
 def can_score(metric: Any) -> bool:
-    """Whether a metric asks only for the usual scores of boxes, and for no file or table."""
+    """Return whether hotcoco is installed and the metric asks only for the usual box scores.
+
+    A metric that writes files, or reports each class or chosen items, needs mmdet's own code.
+    """
     extras = metric.outfile_prefix, metric.format_only, metric.classwise, metric.metric_items
     return list(metric.metrics) == ['bbox'] and not any(extras) and installed('hotcoco')
 
 
 def score_boxes(metric: Any, results: list, summary: Any) -> dict[str, float]:
-    """Match with hotcoco, and let ``summary``, an empty ``COCOeval``, average the precisions."""
+    """Return the box scores of ``DEFAULT_ITEMS``, or an empty dict if nothing was detected.
+
+    Args:
+        metric: The ``CocoMetric``, which supplies the ground truth and the settings.
+        results: Each image's (ground truth, prediction) pair, as the metric has collected them.
+        summary: An empty pycocotools ``COCOeval``, which averages hotcoco's precisions.
+    """
     import hotcoco
     from mmdet.datasets.api_wrappers import COCO
 
@@ -34,18 +43,19 @@ def score_boxes(metric: Any, results: list, summary: Any) -> dict[str, float]:
     if metric.img_ids is None:
         metric.img_ids = metric._coco_api.get_img_ids()
 
-    # Numbered by rank, since pycocotools breaks ties in that order and ids may be text.
+    # Ids may be text, so each is replaced by its rank. pycocotools breaks ties in that order.
     images = {key: rank for rank, key in enumerate(sorted(set(metric.img_ids)))}
     classes = {key: rank for rank, key in enumerate(sorted(set(metric.cat_ids)))}
     label_ranks = np.array([classes[key] for key in metric.cat_ids])
     rows = []
-    for index, each in enumerate(predictions):
-        if len(each['labels']):
-            boxes, image = np.asarray(each['bboxes'], float), images[each.get('img_id', index)]
-            columns = boxes[:, :2], boxes[:, 2:] - boxes[:, :2], each['scores']
-            rows.append(
-                np.column_stack([np.full(len(boxes), image), *columns, label_ranks[each['labels']]])
-            )
+    for index, prediction in enumerate(predictions):
+        if not len(prediction['labels']):
+            continue
+        boxes = np.asarray(prediction['bboxes'], float)
+        image_column = np.full(len(boxes), images[prediction.get('img_id', index)])
+        corners, sizes = boxes[:, :2], boxes[:, 2:] - boxes[:, :2]
+        labels = label_ranks[prediction['labels']]
+        rows.append(np.column_stack([image_column, corners, sizes, prediction['scores'], labels]))
     if not rows:
         return {}
     truth = hotcoco.COCO(_renumbered(metric._coco_api.dataset['annotations'], images, classes))
@@ -62,19 +72,27 @@ def score_boxes(metric: Any, results: list, summary: Any) -> dict[str, float]:
 
 
 def _renumbered(annotations: list[dict], images: dict, classes: dict) -> dict[str, list]:
-    kept = (e for e in annotations if e['image_id'] in images and e['category_id'] in classes)
+    """Return a COCO dataset of the annotations, with the new ids in ``images`` and ``classes``.
+
+    Annotations of any other image or class are left out.
+    """
+    kept = (
+        annotation
+        for annotation in annotations
+        if annotation['image_id'] in images and annotation['category_id'] in classes
+    )
     return dict(
         images=[dict(id=rank, file_name='', height=1, width=1) for rank in images.values()],
         categories=[dict(id=rank, name=str(rank)) for rank in classes.values()],
         annotations=[
             dict(
                 id=number,
-                image_id=images[each['image_id']],
-                category_id=classes[each['category_id']],
-                bbox=list(map(float, each['bbox'])),
-                area=float(each['area']),
-                iscrowd=int(each.get('iscrowd', 0)),
+                image_id=images[annotation['image_id']],
+                category_id=classes[annotation['category_id']],
+                bbox=list(map(float, annotation['bbox'])),
+                area=float(annotation['area']),
+                iscrowd=int(annotation.get('iscrowd', 0)),
             )
-            for number, each in enumerate(kept, 1)
+            for number, annotation in enumerate(kept, 1)
         ],
     )

@@ -1,7 +1,7 @@
-"""Adds our decoder to ``LoadImageFromFile``, whose back ends mmcv keeps in a fixed list.
+"""Adds this package's image decoder as a backend of mmcv's ``LoadImageFromFile``.
 
-A step of another name would not do, because the libraries' inferencers look for this one.
-A step with any other back end is left as it is.
+mmcv's list of backends is fixed. A transform with a new name would not work either, because the
+libraries' inferencers look for this name. Transforms with any other backend are not affected.
 """
 
 from collections.abc import Callable, Mapping
@@ -12,7 +12,12 @@ from ..common.defaults import IMAGE_BACKEND
 
 
 def register(module: Any, loader_class: Callable[[], type]) -> None:
-    """Turn each step that names our back end into the subclass that ``loader_class`` returns."""
+    """Patch ``LoadImageFromFile`` so that an instance with our backend becomes our subclass.
+
+    Args:
+        module: ``mmcv.transforms.loading``.
+        loader_class: Returns the subclass. It is called only when needed, to delay its import.
+    """
     stock = module.LoadImageFromFile
     construct = stock.__init__
 

@@ -21,12 +21,16 @@ def when_imported(name: str, callback: Callable[[ModuleType], None]) -> None:
 
 
 class _Finder:
+    """An import finder that makes a module run its pending callbacks once it has been executed."""
+
     @staticmethod
     def find_spec(name: str, path: Any, target: Any = None) -> ModuleSpec | None:
         if name not in _pending:
             return None
         specs = (
-            each.find_spec(name, path, target) for each in sys.meta_path if each is not _Finder
+            finder.find_spec(name, path, target)
+            for finder in sys.meta_path
+            if finder is not _Finder
         )
         spec: Any = next(filter(None, specs), None)
         if spec and spec.loader:

@@ -6,5 +6,8 @@ from mmengine import Config
 
 
 def is_pure_python(path: str | Path) -> bool:
-    """Whether a config imports its types, and inherits through ``with read_base():``."""
+    """Return whether a config file is in mmengine's pure Python style.
+
+    Such a config imports its types, and inherits through ``with read_base():``.
+    """
     return Config._is_lazy_import(str(path))

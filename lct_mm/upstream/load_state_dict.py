@@ -1,7 +1,8 @@
-"""The libraries' inferencers only warn of a checkpoint that does not fit, and then predict.
+"""Applies this package's checks when a library's inferencer loads one of our checkpoints.
 
-mmengine hands its ``load_state_dict`` the weights without the file's ``meta``, but keeps their
-``_metadata``. So the ``meta`` of our checkpoints travels there, and our checks can apply.
+The inferencers only warn about a checkpoint that does not fit, and then predict anyway. Our checks
+need the file's ``meta``, which mmengine does not pass to its ``load_state_dict``. It does keep the
+state dict's ``_metadata``, so ``meta`` is passed along in there.
 """
 
 from collections import OrderedDict
@@ -11,6 +12,7 @@ from typing import Any
 
 from .import_hooks import when_imported
 
+#: The key of this package's entry, in a checkpoint's ``meta`` and in ``_metadata``.
 KEY = 'lct_mm'
 
 Loader = Callable[[Any, dict[str, Any], str], None]
@@ -22,9 +24,11 @@ def install(load: Loader) -> None:
 
 
 def _patch(load: Loader, module: Any) -> None:
+    """Wrap mmengine's checkpoint reader and ``load_state_dict``, which are both in ``module``."""
     from mmengine.model import BaseModel
 
-    read, load_unchecked = module.CheckpointLoader.load_checkpoint, module.load_state_dict
+    read = module.CheckpointLoader.load_checkpoint
+    load_unchecked = module.load_state_dict
 
     @wraps(read)
     def read_with_meta(filename: str, *args: Any, **kwargs: Any) -> Any:
@@ -38,11 +42,12 @@ def _patch(load: Loader, module: Any) -> None:
 
     @wraps(load_unchecked)
     def load_checked(model: Any, state: Any, *args: Any, **kwargs: Any) -> None:
-        ours = getattr(state, '_metadata', {}).get(KEY)
-        # Only a model that is about to train initialises its weights, and it may take a part.
+        our_entry = getattr(state, '_metadata', {}).get(KEY)
+        # Only a model that is about to train has initialised its weights. Such a model may load a
+        # part of a checkpoint on purpose, so it is not checked.
         trains = getattr(model, 'is_init', False) or hasattr(model, '_params_init_info')
-        if ours and isinstance(model, BaseModel) and not trains:
-            load(model, dict(state_dict=state, meta=ours['meta']), ours['source'])
+        if our_entry and isinstance(model, BaseModel) and not trains:
+            load(model, dict(state_dict=state, meta=our_entry['meta']), our_entry['source'])
         else:
             load_unchecked(model, state, *args, **kwargs)
 

@@ -1,6 +1,7 @@
-"""mmpretrain's vision-language models fail to import beside transformers 5.
+"""Keeps mmpretrain importable when transformers 5 is installed.
 
-They take ``mmpretrain.models`` down with them, and ``mmdet.models``, which imports it.
+Its vision-language models then fail to import. That breaks ``mmpretrain.models``, and also
+``mmdet.models``, which imports it.
 """
 
 from importlib.metadata import version
@@ -10,5 +11,6 @@ from mmengine.utils import digit_version
 
 
 def repair(dependency: Any) -> None:
+    """Switch off mmpretrain's vision-language models if transformers 5 or later is installed."""
     if dependency.WITH_MULTIMODAL and digit_version(version('transformers'))[0] >= 5:
         dependency.WITH_MULTIMODAL = False

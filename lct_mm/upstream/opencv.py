@@ -1,8 +1,11 @@
-"""mmengine depends on OpenCV's desktop build, which cannot load on slim images."""
+"""mmengine depends on OpenCV's desktop build, which cannot load in slim container images."""
 
 
 def check() -> None:
-    """Name the remedy. Replacing the user's OpenCV is not ours to do."""
+    """Import OpenCV. If it lacks a system library, raise an error that says how to fix that.
+
+    The user's OpenCV installation is never replaced automatically.
+    """
     try:
         import cv2  # noqa: F401
     except ImportError as error:

@@ -1,7 +1,8 @@
-"""Each library's data preprocessor keeps its channel order under another name."""
+"""Reads a data preprocessor's channel order, which each library stores under a different name."""
 
-FLAGS = ('to_rgb', '_channel_conversion', 'channel_conversion')
+RGB_ATTRIBUTES = ('to_rgb', '_channel_conversion', 'channel_conversion')
 
 
 def converts_to_rgb(preprocessor: object) -> bool:
-    return any(getattr(preprocessor, flag, False) for flag in FLAGS)
+    """Return whether a built data preprocessor swaps the channels from BGR to RGB."""
+    return any(getattr(preprocessor, flag, False) for flag in RGB_ATTRIBUTES)

@@ -1,4 +1,4 @@
-"""What mmengine's registries do not offer in public."""
+"""Operations that mmengine's registries have no public API for."""
 
 from typing import Any
 
@@ -10,7 +10,10 @@ def add_location(registry: Any, module: str) -> None:
 
 
 def find_registered(registry: Any, name: str) -> Any:
-    """A registered type, or None. ``Registry.get`` would import any other name as a module."""
+    """Return the type registered under ``name`` in the registry or its parents, or None.
+
+    Unlike ``Registry.get``, this never tries to import an unknown name as a module.
+    """
     while registry is not None:
         registry.import_from_location()
         if name in registry.module_dict:

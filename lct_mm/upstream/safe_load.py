@@ -1,6 +1,7 @@
-"""From torch 2.6 the safe unpickler is the default, and it refuses every Runner checkpoint.
+"""Lets PyTorch's safe unpickler read a Runner's checkpoints.
 
-It stays on. We allow the few passive types that a Runner stores, for the length of a load.
+From PyTorch 2.6 the safe unpickler is the default, and it refuses every such checkpoint. We keep it
+on, and allow the few plain data types that a Runner stores, only while a file is being loaded.
 """
 
 import pickle
@@ -20,21 +21,21 @@ HAS_SAFE_UNPICKLER = digit_version(torch.__version__)[:2] >= (2, 6)
 
 
 #: PyTorch keeps one list of allowed types for all threads.
-_UNPICKLING = RLock()
+_UNPICKLING_LOCK = RLock()
 
 
 def load(path: Path) -> Any:
-    """Unpickle a checkpoint onto the CPU; safely, where this torch can."""
+    """Load a checkpoint onto the CPU, with the safe unpickler on PyTorch 2.6 or later."""
     if not HAS_SAFE_UNPICKLER:
         return torch.load(path, map_location='cpu', weights_only=False)
-    with _runner_types():
+    with _allow_runner_types():
         return torch.load(path, map_location='cpu', weights_only=True)
 
 
 def repair(module: Any) -> None:
-    """Let mmengine's own loader, and so the libraries' tools and APIs, read such checkpoints.
+    """Make mmengine's loader, and so the libraries' tools, read Runner checkpoints safely.
 
-    For a URL, they would turn the safe unpickler off.
+    This covers URLs too, for which the safe unpickler would otherwise be off.
     """
     if not HAS_SAFE_UNPICKLER:
         return
@@ -44,48 +45,51 @@ def repair(module: Any) -> None:
     def load_url(url: str, *args: Any, **kwargs: Any) -> Any:
         folder = kwargs.get('model_dir') or Path(torch.hub.get_dir(), 'checkpoints')
         cached = Path(folder, Path(urlparse(url).path).name)
-        was_cached = cached.exists()  # then the user may have put it there
+        was_cached = cached.exists()  # The user may have put it there, so it is never deleted.
         try:
-            with _runner_types():
+            with _allow_runner_types():
                 return download(url, *args, **{**kwargs, 'weights_only': True})
         except (pickle.UnpicklingError, RuntimeError, EOFError):
             if not was_cached:
-                cached.unlink(missing_ok=True)  # so that the next try downloads it again
+                cached.unlink(missing_ok=True)  # The next try then downloads it again.
             raise
 
-    module.load_url = load_url  # behind every scheme that downloads
+    module.load_url = load_url  # Every scheme that downloads calls this function.
 
     # The loader of mmengine's maintained fork would try again without the safe unpickler.
     @module.CheckpointLoader.register_scheme(prefixes='', force=True)
     def load_local(filename: str, map_location: Any) -> Any:
-        with _runner_types():
+        with _allow_runner_types():
             return torch.load(Path(filename).expanduser(), map_location, weights_only=True)
 
 
-def _statistic(owner: object, name: str) -> Callable:
-    """Stands in for ``getattr``, through which a ``HistoryBuffer`` pickles its four methods."""
+def _restricted_getattr(owner: object, name: str) -> Callable:
+    """Act as ``getattr`` for the four methods that a ``HistoryBuffer`` pickles. Refuse all else."""
     if owner is not HistoryBuffer or name not in ('min', 'max', 'mean', 'current'):
         raise pickle.UnpicklingError(f'Unsupported global: GLOBAL getattr, used for {name!r}')
     return getattr(HistoryBuffer, name)
 
 
 @contextmanager
-def _runner_types() -> Iterator[None]:
-    rebuilders = (np.empty(0).__reduce__()[0], np.float64().__reduce__()[0])  # arrays, scalars
+def _allow_runner_types() -> Iterator[None]:
+    """Inside the block, let the safe unpickler build ``HistoryBuffer``s and NumPy values."""
+    dtype_classes = {type(np.dtype(code)) for code in '?bhilqBHILQefdU'}
     allowed: list[Any] = [
         HistoryBuffer,
-        (_statistic, 'builtins.getattr'),
+        (_restricted_getattr, 'builtins.getattr'),
         np.ndarray,
         np.dtype,
-        *{type(np.dtype(code)) for code in '?bhilqBHILQefdU'},
-        # NumPy 1 and NumPy 2 write these under different names.
-        *(
-            (rebuild, f'numpy.{core}.multiarray.{rebuild.__name__}')  # type: ignore[union-attr]
-            for rebuild in rebuilders
-            for core in ('core', '_core')
-        ),
+        *dtype_classes,
     ]
-    with _UNPICKLING:
-        theirs = torch.serialization.get_safe_globals()  # leaving the context would revoke these
-        with torch.serialization.safe_globals([each for each in allowed if each not in theirs]):
+    # NumPy 1 and NumPy 2 pickle the functions that rebuild arrays and scalars under different
+    # names.
+    for example in (np.empty(0), np.float64()):
+        rebuild: Any = example.__reduce__()[0]
+        for core in ('core', '_core'):
+            allowed.append((rebuild, f'numpy.{core}.multiarray.{rebuild.__name__}'))
+    with _UNPICKLING_LOCK:
+        # Leaving the context revokes what it was given, so the user's own entries are left out.
+        already_allowed = torch.serialization.get_safe_globals()
+        added = [entry for entry in allowed if entry not in already_allowed]
+        with torch.serialization.safe_globals(added):
             yield

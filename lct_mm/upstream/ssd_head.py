@@ -5,6 +5,7 @@ from typing import Any
 
 
 def repair(module: Any) -> None:
+    """Patch ``SSDHead`` to set ``loss_cls = None``, unless this mmdet version sets it itself."""
     construct = module.SSDHead.__init__
     if 'loss_cls' in construct.__code__.co_names:
         return

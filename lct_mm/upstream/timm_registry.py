@@ -1,4 +1,4 @@
-"""Takes models from timm's registry, and adds ours to it."""
+"""Builds models from timm's registry, and adds LcT and FocusLcT to it."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -28,9 +28,14 @@ def create_pyramid(model_name: str, pretrained: bool = False, **options: Any) ->
 
 
 def register_models(timm: Any, create_model: Callable[..., Any]) -> None:
-    """Register each LcT size. ``create_model`` gets its name and timm's arguments."""
+    """Register every size of LcT and FocusLcT in timm.
+
+    timm then builds one by calling ``create_model(name, pretrained, **options)``.
+    """
     folder = Path(__file__).parents[1] / 'checkpoints/weights'
-    for name in (name for name, (kind, _) in BACKBONES.items() if kind != 'FocusSwin'):
+    for name, (backbone_type, _) in BACKBONES.items():
+        if backbone_type == 'FocusSwin':
+            continue
         default_cfgs[name] = dict(
             file=str(folder / f'{DEFAULT_WEIGHTS[name]}.safetensors'),
             input_size=(3, 224, 224),

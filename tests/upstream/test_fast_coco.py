@@ -17,7 +17,9 @@ pytest.importorskip('hotcoco')
 @given(st.integers(0, 10**6), st.booleans(), st.sampled_from([(100, 300, 1000), (1, 5, 100)]))
 def test_the_scores_are_pycocotools(seed, from_file, caps):
     """With crowds, tied scores, shuffled ids, and images without objects or detections."""
-    random, ids, annotations, results = np.random.default_rng(seed), [7, 2, 5], [], []
+    random = np.random.default_rng(seed)
+    ids = [7, 2, 5]
+    annotations, results = [], []
     for image in random.permutation(6).tolist():
         boxes = random.integers(5, 130, (random.integers(image == 0, 5), 4)).astype(float)
         labels, crowds = random.integers(3, size=len(boxes)), random.random(len(boxes)) < 0.2
@@ -43,9 +45,11 @@ def test_the_scores_are_pycocotools(seed, from_file, caps):
         results.append((dict(img_id=image, width=300, height=300, anns=instances), guess))
     content = dict(
         info={},
-        images=[dict(id=each) for each in range(6)],
-        categories=[dict(id=each, name=str(each)) for each in ids],
-        annotations=[dict(each, id=number) for number, each in enumerate(annotations, 1)],
+        images=[dict(id=image) for image in range(6)],
+        categories=[dict(id=category, name=str(category)) for category in ids],
+        annotations=[
+            dict(annotation, id=number) for number, annotation in enumerate(annotations, 1)
+        ],
     )
     scores = []
     with tempfile.TemporaryDirectory() as folder:

@@ -48,11 +48,11 @@ def test_nms_equals_a_greedy_loop(offset):
 
     def iou(a, b):
         common = (torch.min(a[2:], b[2:]) - torch.max(a[:2], b[:2]) + offset).clamp(min=0).prod()
-        return common / (sum((each[2:] - each[:2] + offset).prod() for each in (a, b)) - common)
+        return common / (sum((box[2:] - box[:2] + offset).prod() for box in (a, b)) - common)
 
     kept = []
     for index in scores.argsort(descending=True).tolist():
-        if all(iou(boxes[index], boxes[other]) <= 0.3 for other in kept):
+        if all(iou(boxes[index], boxes[kept_index]) <= 0.3 for kept_index in kept):
             kept.append(index)
     assert nms(boxes, scores, 0.3, offset=offset)[1].tolist() == kept
 
@@ -73,7 +73,7 @@ def test_roi_align_and_its_gradient_equal_the_compiled_ops(aligned, sampling_rat
     """Where mmcv is compiled, the stand-in is compared with it. Elsewhere, with torchvision."""
     from mmcv.ops import roi_align
 
-    maps, push = torch.randn(2, 3, 9, 11, requires_grad=True), torch.randn(12, 3, 2, 3)
+    maps, output_gradient = torch.randn(2, 3, 9, 11, requires_grad=True), torch.randn(12, 3, 2, 3)
     corners = torch.rand(12, 2) * 22 - 3  # some reach outside the map
     rois = torch.cat([torch.randint(2, (12, 1)), corners, corners + torch.rand(12, 2) * 12], 1)
     expected = roi_align(maps, rois, (2, 3), 0.5, sampling_ratio, 'avg', aligned)
@@ -82,10 +82,10 @@ def test_roi_align_and_its_gradient_equal_the_compiled_ops(aligned, sampling_rat
     with mock.patch.object(sys.modules['mmcv.ops.roi_align'], 'ext_module', StandIn('stand-in')):
         found = roi_align(maps, rois, (2, 3), 0.5, sampling_ratio, 'avg', aligned)
         assert_close(found, expected)
-        gradient = torch.autograd.grad(found, maps, push)
+        gradient = torch.autograd.grad(found, maps, output_gradient)
         with pytest.raises(InputError, match='max pooling'):
             roi_align(maps, rois, 2, 0.5, 0, 'max')
-    assert_close(gradient, torch.autograd.grad(expected, maps, push))
+    assert_close(gradient, torch.autograd.grad(expected, maps, output_gradient))
 
 
 @lite_only
@@ -168,7 +168,7 @@ def test_the_users_own_allowances_survive(trained):
         assert np.ndarray in torch.serialization.get_safe_globals()
 
 
-class Calls:
+class CallOnUnpickling:
     def __init__(self, function, *arguments):
         self.call = function, arguments
 
@@ -180,10 +180,10 @@ class Calls:
 @pytest.mark.parametrize(
     'payload',
     [
-        lambda marker: Calls(os.mkdir, str(marker)),
-        lambda marker: Calls(exec, f'import os; os.mkdir({str(marker)!r})'),
-        lambda marker: Calls(getattr, HistoryBuffer, '__init__'),
-        lambda marker: Calls(getattr, np.ndarray, 'min'),
+        lambda marker: CallOnUnpickling(os.mkdir, str(marker)),
+        lambda marker: CallOnUnpickling(exec, f'import os; os.mkdir({str(marker)!r})'),
+        lambda marker: CallOnUnpickling(getattr, HistoryBuffer, '__init__'),
+        lambda marker: CallOnUnpickling(getattr, np.ndarray, 'min'),
     ],
 )
 def test_a_pickle_that_calls_a_function_is_refused(payload, tmp_path):
@@ -199,7 +199,7 @@ def test_a_pickle_that_calls_a_function_is_refused(payload, tmp_path):
 @safe_only
 def test_a_file_that_the_user_put_into_the_download_cache_stays(url, tmp_path):
     (cached := tmp_path / 'cache/hub/checkpoints/weights.pth').parent.mkdir(parents=True)
-    torch.save({'meta': Calls(os.mkdir, str(tmp_path / 'ran'))}, cached)
+    torch.save({'meta': CallOnUnpickling(os.mkdir, str(tmp_path / 'ran'))}, cached)
     with pytest.raises(pickle.UnpicklingError):
         CheckpointLoader.load_checkpoint(url, 'cpu')
     assert cached.exists()
@@ -208,7 +208,7 @@ def test_a_file_that_the_user_put_into_the_download_cache_stays(url, tmp_path):
 @safe_only
 def test_a_url_gets_the_safe_unpickler_too(url, tmp_path, first_run):
     marker, path = tmp_path / 'ran', tmp_path / 'weights.pth'
-    torch.save({'meta': Calls(os.mkdir, str(marker))}, path)
+    torch.save({'meta': CallOnUnpickling(os.mkdir, str(marker))}, path)
     with pytest.raises(pickle.UnpicklingError):
         CheckpointLoader.load_checkpoint(url, 'cpu')
     assert not marker.exists()
