@@ -1,10 +1,10 @@
-"""The backbones that commands take by name: ours and their peers."""
+"""The backbones that commands take by name: this package's, and the peers compared with them."""
 
 from typing import Any
 
 SIZES = ('tiny', 'small', 'base')
 
-#: Each name's type and ``arch``.
+#: Maps each of our backbones' names to its registered type and its ``arch``.
 BACKBONES = {
     **{f'lct_{arch}': ('LcT', arch) for arch in SIZES},
     **{f'focus_lct_{arch}': ('FocusLcT', arch) for arch in SIZES},
@@ -23,11 +23,12 @@ DEFAULT_WEIGHTS = {
     'mobilenet_v2': 'mobilenet_v2',
 }
 
-#: As ``init_cfg``'s checkpoint, it stands for the default weights, if any fit the backbone.
+#: As the checkpoint in ``init_cfg``, this selects the backbone's default weights, if it has any.
 AUTO = 'auto'
 
 
-#: mmpretrain's backbones that ours are compared with. The outputs are at strides 4 to 32.
+#: The configs of mmpretrain's backbones that LcT is compared with. Their outputs have strides 4 to
+#: 32.
 PEERS: dict[str, dict[str, Any]] = {
     **{
         f'mobilevit_{size}': dict(type='mmpretrain.MobileViT', arch=arch, out_indices=(1, 2, 3, 4))
@@ -36,11 +37,11 @@ PEERS: dict[str, dict[str, Any]] = {
     'mobilenet_v2': dict(type='mmpretrain.MobileNetV2', out_indices=(1, 2, 4, 7)),
 }
 
-#: Any of timm's models stands for itself after this.
+#: The prefix that marks a name as one of timm's models, as in ``timm:resnet18``.
 TIMM = 'timm:'
 
 
-#: The published classifiers that `benchmark` takes, each with its input side.
+#: mmpretrain's classifiers that `benchmark` takes: each one's config and input side.
 MMPRETRAIN_PEERS = {
     'mobilevit_xxs': ('mobilevit/mobilevit-xxsmall_8xb128_in1k', 256),
     'mobilevit_xs': ('mobilevit/mobilevit-xsmall_8xb128_in1k', 256),
@@ -53,16 +54,19 @@ MMPRETRAIN_PEERS = {
 }
 
 
+#: timm's classifiers that `benchmark` takes: each one's extra arguments and input side.
 TIMM_PEERS: dict[str, tuple[dict[str, Any], int]] = {
     **{name: ({}, 224) for name in ('pvt_v2_b0', 'pvt_v2_b1', 'coat_lite_tiny', 'coat_lite_mini')},
     'mobilenetv4_conv_small': ({}, 224),
     'mobilenetv4_conv_medium': ({}, 256),
     'mobilenetv4_hybrid_medium': ({}, 224),
     'convit_tiny': ({}, 224),
-    'convit_tiny_plus': (dict(model_name='convit_tiny', embed_dim=64), 224),  # for each head
+    # ConViT's `embed_dim` is the width of one head.
+    'convit_tiny_plus': (dict(model_name='convit_tiny', embed_dim=64), 224),
     **{name: ({}, 256) for name in ('fastvit_t8', 'fastvit_t12')},
     **{name: ({}, 224) for name in ('repvit_m0_9', 'repvit_m1_1')},
 }
 
 
+#: Every name that `benchmark` takes as an ImageNet classifier.
 CLASSIFIERS = (*BACKBONES, *MMPRETRAIN_PEERS, *TIMM_PEERS)

@@ -1,4 +1,4 @@
-"""Keeps the console to progress and results. The log file gets everything."""
+"""Limits console output to progress and results. The log file still gets everything."""
 
 import io
 import logging
@@ -13,8 +13,8 @@ from mmengine.logging import MMLogger
 
 from .library_warnings import LIBRARY_CHATTER
 
-#: How the messages start that only the log file gets.
-DETAIL = re.compile(
+#: Matches the start of each message that is kept off the console.
+LOG_FILE_ONLY = re.compile(
     '|'.join(
         (
             r'\s*-+\nSystem environment:',
@@ -35,7 +35,7 @@ DETAIL = re.compile(
             'Gradient accumulative may',
             'Resumed iteration number is not divisible',
             'The prefix is not set in metric',
-            'Image shapes are different in the batch',  # before resizing, which does no harm
+            'Image shapes are different in the batch',  # This is harmless before resizing.
             'Printed:\n',
             'The current default scope',
             'per class results:',  # `test` has a table of its own
@@ -44,11 +44,12 @@ DETAIL = re.compile(
     )
 )
 
-#: While it is set, it gets the warnings, and the console gets nothing else.
+#: Inside ``quiet``, the function that displays warnings. Other log messages are then not shown.
 _show_warning: ContextVar[Callable[[str], object] | None] = ContextVar('show', default=None)
 
 
 def filter_console(logger: MMLogger) -> None:
+    """Make the logger's console handlers drop ``LOG_FILE_ONLY`` messages and obey ``quiet``."""
     for handler in logger.handlers:
         if not isinstance(handler, logging.FileHandler):
             handler.addFilter(_is_for_console)
@@ -56,7 +57,11 @@ def filter_console(logger: MMLogger) -> None:
 
 @contextmanager
 def quiet(show_warning: Callable[[str], object] | None = None) -> Iterator[None]:
-    """Keep the libraries' logs off the console, but for warnings, which go to standard error."""
+    """Inside the block, keep mmengine's log off the console, except for warnings and errors.
+
+    Args:
+        show_warning: Displays such a message. By default it is printed to standard error.
+    """
     filter_console(MMLogger.get_current_instance())
     token = _show_warning.set(show_warning or (lambda text: print(text, file=sys.stderr)))
     try:
@@ -69,7 +74,7 @@ def quiet(show_warning: Callable[[str], object] | None = None) -> Iterator[None]
 
 @contextmanager
 def prints_to_log(logger: MMLogger) -> Iterator[None]:
-    """Send to the log file what libraries such as pycocotools ``print``."""
+    """Capture what the block prints, as pycocotools does, and write it to the log file instead."""
     printed = io.StringIO()
     try:
         with redirect_stdout(printed):
@@ -81,8 +86,12 @@ def prints_to_log(logger: MMLogger) -> Iterator[None]:
 
 @contextmanager
 def silence() -> Iterator[None]:
-    """Keep the libraries from narrating work that is not a run."""
-    level, handlers = logging.root.manager.disable, list(logging.root.handlers)
+    """Inside the block, discard all standard output, warnings, and log messages up to errors.
+
+    This is for work outside a training or test run, such as building a model only to inspect it.
+    """
+    level = logging.root.manager.disable
+    handlers = list(logging.root.handlers)
     _disable_logging(logging.ERROR)
     try:
         with warnings.catch_warnings(), redirect_stdout(io.StringIO()):
@@ -90,10 +99,12 @@ def silence() -> Iterator[None]:
             yield
     finally:
         _disable_logging(level)
-        logging.root.handlers[:] = handlers  # one that a library adds would void `basicConfig`
+        # A root handler that a library has added would make the user's `basicConfig` do nothing.
+        logging.root.handlers[:] = handlers
 
 
 def _disable_logging(level: int) -> None:
+    """Disable log messages up to ``level``, in mmengine's current logger too."""
     logging.disable(level)
     # mmengine's loggers cache which levels are enabled, and only setting a level clears that.
     # This also creates the first logger before the console is redirected, which it would keep.
@@ -102,7 +113,11 @@ def _disable_logging(level: int) -> None:
 
 
 def _is_for_console(record: logging.LogRecord) -> bool:
-    if DETAIL.match(message := record.getMessage()):
+    """Return whether the console should print a log record.
+
+    Inside ``quiet`` it never should, and warnings and errors are passed to ``show_warning`` here.
+    """
+    if LOG_FILE_ONLY.match(message := record.getMessage()):
         return False
     if (show := _show_warning.get()) and record.levelno >= logging.WARNING:
         show(f'warning: {message}')

@@ -4,13 +4,13 @@
 DEFAULT_SCORE_THR = 0.3
 
 
-#: Each precision's type in PyTorch.
+#: The name of each precision's dtype in PyTorch.
 PRECISIONS = {'fp32': 'float32', 'fp16': 'float16', 'bf16': 'bfloat16'}
-#: What can run a trained model's network.
+#: The runtimes that can run a trained model's network.
 RUNTIMES = ('pytorch', 'onnx')
 #: The smallest side of a tile, in pixels.
 MIN_TILE = 32
-#: In which `predict` can write detections as a dataset.
+#: The formats in which `predict` can write detections as a dataset.
 LABEL_FORMATS = ('coco', 'yolo')
 
 #: As the ``imdecode_backend`` of ``LoadImageFromFile``, this name selects our image decoder.

@@ -1,4 +1,4 @@
-"""The devices that models run on."""
+"""Chooses and checks the device that a model runs on, and its threads and precision."""
 
 import os
 from collections.abc import Iterator
@@ -16,7 +16,10 @@ FIRST_GOOD_CPU_BF16 = '2.6'
 
 
 def check_device(name: str) -> torch.device:
-    """Return the device of that name. In a distributed run, ``cuda`` is this process's GPU."""
+    """Return the device of that name, or raise an ``InputError`` if it cannot be used.
+
+    In a distributed run, ``'cuda'`` means this process's GPU.
+    """
     local_rank = os.environ.get('LOCAL_RANK') or os.environ.get('SLURM_LOCALID')
     failures = RuntimeError, AssertionError, ImportError
     with as_input_error(failures, f'The device {name} cannot be used', 'Pass --device cpu.'):
@@ -26,17 +29,23 @@ def check_device(name: str) -> torch.device:
 
 
 def default_device() -> str:
-    """mmengine's choice, except for Apple's MPS, on which detection fails."""
+    """Return the device that mmengine would choose, but the CPU for MPS, where detection fails."""
     return 'cpu' if get_device() == 'mps' else get_device()
 
 
 def limit_threads() -> None:
-    """PyTorch counts the machine's cores, also in a container that may use few."""
+    """Limit PyTorch's threads to the cores that this process may use.
+
+    PyTorch counts all of the machine's cores, even in a container that is allowed only a few.
+    """
     torch.set_num_threads(min(torch.get_num_threads(), usable_cores()))
 
 
 def supports_bf16(device: str) -> bool:
-    """Whether the hardware computes in bf16. PyTorch would emulate it elsewhere, slowly."""
+    """Return whether the device has native bf16 arithmetic. Elsewhere it is emulated, slowly.
+
+    A CPU also needs PyTorch ``FIRST_GOOD_CPU_BF16`` or later.
+    """
     if device.startswith('cuda'):
         return torch.cuda.get_device_capability(device)[0] >= 8
     return device == 'cpu' and cpu_has_bf16() and torch.__version__ >= FIRST_GOOD_CPU_BF16
@@ -44,18 +53,20 @@ def supports_bf16(device: str) -> bool:
 
 @contextmanager
 def full_fp32(device_type: str) -> Iterator[None]:
-    """Keep PyTorch from rounding the inputs of fp32 layers on such a device, which moves results.
+    """Inside the block, keep fp32 layers on this device type from using TF32 or bf16 internally.
 
-    PyTorch has two interfaces for this, and refuses to read the older one once the newer one has
-    set something else. So where both exist, only the newer one is used. On a CPU the GPU's
-    switches are left alone, since the ONNX exporter reads them in the older way.
+    That rounding would change the results. PyTorch has two interfaces for it, ``allow_tf32`` and
+    ``fp32_precision``, and refuses to read the older one once the newer one has set something else.
+    So where both exist, only the newer one is used. On a CPU the GPU's switches are left alone,
+    since the ONNX exporter reads them through the older interface.
     """
     backends: Any = torch.backends
-    cudnn, matmul, on_gpu = backends.cudnn, backends.cuda.matmul, device_type == 'cuda'
+    cudnn, matmul = backends.cudnn, backends.cuda.matmul
+    on_gpu = device_type == 'cuda'
     switches: list[tuple[Any, str, Any]] = []
     if hasattr(cudnn, 'conv'):
-        on_cpu = backends.mkldnn.conv, backends.mkldnn.matmul
-        layers = (cudnn.conv, cudnn.rnn, matmul) if on_gpu else on_cpu
+        cpu_layers = backends.mkldnn.conv, backends.mkldnn.matmul
+        layers = (cudnn.conv, cudnn.rnn, matmul) if on_gpu else cpu_layers
         switches = [(layer, 'fp32_precision', 'ieee') for layer in layers]
     elif on_gpu:
         switches = [(library, 'allow_tf32', False) for library in (cudnn, matmul)]

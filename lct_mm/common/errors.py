@@ -1,4 +1,4 @@
-"""The error that users are meant to read."""
+"""The error for mistakes in a user's input, and helpers that build its messages."""
 
 import traceback
 from collections.abc import Iterator, Sequence
@@ -6,15 +6,33 @@ from contextlib import contextmanager
 
 
 class InputError(ValueError):
-    """Something that the user can put right. Its message is one line: cause, then remedy."""
+    """A problem that the user can fix, such as a wrong argument, config, dataset or checkpoint.
+
+    The message is one line: the cause, then the remedy. The ``lct-mm`` command prints it without a
+    traceback, unless the environment variable ``LCT_DEBUG`` is set. It is a ``ValueError``, and
+    takes the same arguments.
+
+    Example:
+        >>> try:
+        ...     LcT(output_stride=4)
+        ... except InputError as error:
+        ...     print(error)
+        output_stride must be one of 8, 16, 32, not 4.
+    """
 
 
-#: What taking apart a parsed file raises, if its content has another shape than expected.
+#: The errors that reading a parsed file's content raises, if its structure is not as expected.
 MALFORMED = (AttributeError, LookupError, TypeError, ValueError)
-#: The types with which OpenMMLab and PyTorch reject a config, down to a bare ``assert``.
+#: The errors with which OpenMMLab and PyTorch reject a config. Some come from a bare ``assert``.
 CONFIG_ERRORS = (
-    *(AssertionError, AttributeError, ImportError, LookupError),
-    *(OSError, RuntimeError, TypeError, ValueError),
+    AssertionError,
+    AttributeError,
+    ImportError,
+    LookupError,
+    OSError,
+    RuntimeError,
+    TypeError,
+    ValueError,
 )
 
 
@@ -22,7 +40,11 @@ CONFIG_ERRORS = (
 def as_input_error(
     expected: type[Exception] | tuple[type[Exception], ...], cause: str, remedy: str
 ) -> Iterator[None]:
-    """Report the ``expected`` errors, which bad input causes, as an :class:`InputError`."""
+    """Turn the ``expected`` errors inside the block into an :class:`InputError`.
+
+    Its message is ``'{cause} ({the original error}). {remedy}'``. An ``InputError`` passes
+    unchanged.
+    """
     try:
         yield
     except InputError:
@@ -35,17 +57,18 @@ def as_input_error(
 def library_errors(
     cause: str, remedy: str, expected: tuple[type[Exception], ...] = CONFIG_ERRORS
 ) -> Iterator[None]:
-    """Report a library's rejection of the user's input as an :class:`InputError`.
+    """Turn a library's rejection of the user's input, inside the block, into an ``InputError``.
 
-    An error that this package's own code raised is a bug of ours, and keeps its traceback.
+    This is like :func:`as_input_error`, except that an error raised directly by this package's code
+    passes unchanged: it is a bug, and keeps its traceback.
     """
     try:
         yield
     except (InputError, MemoryError):
         raise
     except expected as error:
-        *_, (frame, _) = traceback.walk_tb(error.__traceback__)
-        if frame.f_globals.get('__name__', '').startswith('lct_mm.'):
+        raising_frame, _ = list(traceback.walk_tb(error.__traceback__))[-1]
+        if raising_frame.f_globals.get('__name__', '').startswith('lct_mm.'):
             raise
         raise _input_error(error, cause, remedy) from error
 
@@ -55,12 +78,12 @@ def _input_error(error: Exception, cause: str, remedy: str) -> InputError:
 
 
 def summarize(error: Exception) -> str:
-    """An error's type and the start of its message, on one line."""
+    """Return an error's type and the start of its message, on one line."""
     detail = ' '.join(str(error).split())[:300].rstrip('.')
     return f'{type(error).__name__}: {detail}'
 
 
 def abbreviate(names: Sequence[object], limit: int = 3) -> str:
-    """List the first names and count the rest."""
+    """Join the first ``limit`` names and count the rest, as in ``'a, b, c and 2 more'``."""
     rest = f' and {len(names) - limit} more' if len(names) > limit else ''
     return ', '.join(map(str, names[:limit])) + rest

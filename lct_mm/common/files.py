@@ -1,4 +1,4 @@
-"""Writing so that a kill, a full disk or a second run loses nothing."""
+"""Writes files so that a killed process, a full disk or a second run loses no data."""
 
 import hashlib
 import os
@@ -10,13 +10,17 @@ from pathlib import Path
 
 from .errors import InputError
 
-#: Most file systems take 255.
+#: Most file systems allow 255 bytes in a name. The rest is left for suffixes such as `.partial`.
 MAX_NAME_BYTES = 230
 
 
 @contextmanager
 def atomic_write(path: Path) -> Iterator[Path]:
-    """Yield a name to write to. The file replaces ``path`` only once all of it is on disk."""
+    """Yield a temporary path to write to, which replaces ``path`` once it is complete and on disk.
+
+    Missing folders are created. If the block fails, ``path`` stays as it was. An ``OSError``
+    becomes an ``InputError``.
+    """
     partial = path.with_name(f'.{shortened(path.name)}.partial')
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -24,7 +28,7 @@ def atomic_write(path: Path) -> Iterator[Path]:
         _sync(partial, os.O_RDWR)
         partial.replace(path)
         if os.name == 'posix':
-            _sync(path.parent, os.O_RDONLY)  # or a power cut could undo the rename
+            _sync(path.parent, os.O_RDONLY)  # Otherwise a power cut could undo the rename.
     except OSError as error:
         raise InputError(
             f'{path} cannot be written: {error.strerror}. What was saved before is intact. '
@@ -35,7 +39,10 @@ def atomic_write(path: Path) -> Iterator[Path]:
 
 
 def shortened(name: str) -> str:
-    """Return a file name that leaves room for two more suffixes. Long names stay distinct."""
+    """Return the file name, cut if it is too long to leave room for two more suffixes.
+
+    A name that is cut gets a hash of the whole name, so that different names stay different.
+    """
     if len(encoded := os.fsencode(name)) <= MAX_NAME_BYTES:
         return name
     start = encoded[: MAX_NAME_BYTES - 20].decode(errors='ignore')
@@ -43,7 +50,7 @@ def shortened(name: str) -> str:
 
 
 def check_output_path(path: Path, suffixes: Sequence[str], overwrite: bool) -> Path:
-    """Check, before the work starts, that its result may be written to ``path``."""
+    """Return ``path`` if it has one of ``suffixes`` and is new or may be replaced, else raise."""
     if path.suffix not in suffixes:
         raise InputError(f'{path} must end in {" or ".join(suffixes)}.')
     if path.exists() and not overwrite:
@@ -52,7 +59,7 @@ def check_output_path(path: Path, suffixes: Sequence[str], overwrite: bool) -> P
 
 
 def check_not_an_input(outputs: Iterable[Path], inputs: Iterable[str | Path | None]) -> None:
-    """Refuse an output that is one of the command's inputs, under any name."""
+    """Raise an ``InputError`` if an output is the same file as an input, even through a link."""
     files = [Path(name).expanduser() for name in inputs if name]
     for output in filter(Path.exists, outputs):
         if any(file.exists() and file.samefile(output) for file in files):
@@ -62,17 +69,18 @@ def check_not_an_input(outputs: Iterable[Path], inputs: Iterable[str | Path | No
 
 
 def remove_partial_files(folder: Path) -> None:
-    """Clear away what a killed run was writing."""
+    """Delete the temporary files of ``atomic_write`` that a killed run has left in ``folder``."""
     for partial in folder.glob('.*.partial'):
         partial.unlink()
 
 
 @contextmanager
 def lock_work_dir(folder: Path) -> Iterator[None]:
-    """Keep other runs out of ``folder``.
+    """Lock ``folder`` for the block, or raise an ``InputError`` if another run has locked it.
 
     SQLite's lock works on every platform and ends with the process, however that dies. Unlike
-    ``flock``, it does not live on in a killed run's forked data workers.
+    ``flock``, it does not live on in a killed run's forked data workers. If the file system has no
+    locks, this only warns.
     """
     folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
@@ -93,6 +101,7 @@ def lock_work_dir(folder: Path) -> Iterator[None]:
 
 
 def _sync(path: Path, flags: int) -> None:
+    """Flush a file or folder to disk. ``flags`` are those of ``os.open``."""
     descriptor = os.open(path, flags)
     try:
         os.fsync(descriptor)

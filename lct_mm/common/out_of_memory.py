@@ -1,16 +1,18 @@
-"""Names the remedy when memory runs out."""
+"""Recognises out-of-memory errors, and gives advice for them."""
 
 import re
 
+#: The advice for a batch that does not fit in memory.
 SMALLER_BATCH = (
-    'Take the batch in parts: divide train_dataloader.batch_size and multiply '
-    "optim_wrapper.accumulative_counts by one number. For SSDLite's 32, which needs 8 to 14 GB, "
-    'that is --cfg-options train_dataloader.batch_size=8 optim_wrapper.accumulative_counts=4. '
+    'Accumulate gradients: divide train_dataloader.batch_size and multiply '
+    "optim_wrapper.accumulative_counts by the same number. For SSDLite's batch of 32, which needs "
+    '8 to 14 GB, that is '
+    '--cfg-options train_dataloader.batch_size=8 optim_wrapper.accumulative_counts=4. '
     'On an older GPU, --amp helps too. To score, lower the batch_size of val_ or test_dataloader.'
 )
 
 
-#: What PyTorch says when memory runs out, and what to answer.
+#: Maps a pattern in PyTorch's error message to the message that the user gets instead.
 SYMPTOMS = {
     "out of memory|can't allocate memory": f'Out of memory. {SMALLER_BATCH}',
     'killed by signal: Killed': (
@@ -24,10 +26,12 @@ SYMPTOMS = {
 
 
 def diagnose(error: BaseException) -> str | None:
-    """The message for an error that comes from a lack of memory."""
-    for each in (error, error.__cause__):
-        text = 'out of memory' if isinstance(each, MemoryError) else str(each)
+    """Return a message with advice if the error, or its cause, is a lack of memory, else None."""
+    for exception in (error, error.__cause__):
+        if not isinstance(exception, MemoryError | RuntimeError):
+            continue
+        text = 'out of memory' if isinstance(exception, MemoryError) else str(exception)
         for symptom, message in SYMPTOMS.items():
-            if isinstance(each, MemoryError | RuntimeError) and re.search(symptom, text):
+            if re.search(symptom, text):
                 return message
     return None

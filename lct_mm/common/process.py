@@ -1,4 +1,4 @@
-"""How this process uses the machine's cores and memory. It imports no library."""
+"""Controls how this process uses cores and memory. It imports only the standard library."""
 
 import atexit
 import ctypes
@@ -16,19 +16,22 @@ from pathlib import Path
 CPU_INFO = Path('/proc/cpuinfo')
 CPU_QUOTA = Path('/sys/fs/cgroup/cpu.max')
 #: glibc's `mallopt` parameters.
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_MMAP_MAX = -1, -3, -4
+M_TRIM_THRESHOLD = -1
+M_MMAP_THRESHOLD = -3
+M_MMAP_MAX = -4
 
 #: The values that glibc reaches by itself in a process that frees large blocks.
 USUAL_MALLOC_SETTINGS = {M_TRIM_THRESHOLD: 2**26, M_MMAP_THRESHOLD: 2**25, M_MMAP_MAX: 2**16}
-#: Python's default is 10. The imports of a command stay below this.
+#: The garbage collector's threshold for a full collection. Python's default is 10, and a command's
+#: imports stay below this value.
 FULL_COLLECTION_THRESHOLD = 500
 
 
 def limit_spinning() -> None:
-    """Make the idle threads of a command sleep soon. Call this before PyTorch is imported.
+    """Make idle OpenMP threads go to sleep sooner. Call this before PyTorch is imported.
 
-    OpenMP's idle threads spin for milliseconds. On a busy machine they then take the core from
-    the very thread that they wait for.
+    By default they spin for milliseconds. On a busy machine they then take the core from the thread
+    that they are waiting for. The user's own environment settings are kept.
     """
     if 'OMP_WAIT_POLICY' not in os.environ:
         os.environ.setdefault('GOMP_SPINCOUNT', '3000')
@@ -37,10 +40,10 @@ def limit_spinning() -> None:
 
 @cache
 def avoid_full_collections() -> None:
-    """Spare a command the garbage collector's passes over the libraries' millions of objects.
+    """Make full garbage collections rare, and skip the one at exit.
 
-    Those passes, during the imports and again at exit, take a third of a short command's time.
-    Young objects are collected as often as before.
+    They visit the libraries' millions of objects, during the imports and again at exit, which takes
+    a third of a short command's time. Young objects are collected as often as before.
     """
     young, middle, _ = gc.get_threshold()
     gc.set_threshold(young, middle, FULL_COLLECTION_THRESHOLD)
@@ -49,9 +52,10 @@ def avoid_full_collections() -> None:
 
 @contextmanager
 def keep_freed_memory() -> Iterator[None]:
-    """Keep freed memory for reuse inside the block, and give it back afterwards.
+    """Make glibc keep freed memory for reuse inside the block, and release it afterwards.
 
-    glibc would return each step's activations to the system, which clears them again for the next.
+    Otherwise each step's activations are returned to the system, which has to zero those pages
+    again for the next step. Without glibc this does nothing.
     """
     if platform.libc_ver()[0] != 'glibc':
         yield
@@ -69,6 +73,7 @@ def keep_freed_memory() -> Iterator[None]:
 
 @cache
 def _glibc() -> ctypes.CDLL:
+    """Return the C library. The first call also arranges to release freed memory before a fork."""
     libc = ctypes.CDLL(None)
     # A forked data worker would keep a copy of the freed memory once a step writes to it again.
     os.register_at_fork(before=lambda: libc.malloc_trim(0))
@@ -76,7 +81,11 @@ def _glibc() -> ctypes.CDLL:
 
 
 def usable_cores() -> int:
-    """This process's part of the cores that the machine, its affinity and a container allow."""
+    """Return the number of cores that this process may use, which is at least 1.
+
+    CPU affinity and a container's quota limit it. The processes of a distributed run on one machine
+    share the cores equally.
+    """
     cores = (
         len(os.sched_getaffinity(0)) if hasattr(os, 'sched_getaffinity') else os.cpu_count() or 1
     )
@@ -87,7 +96,7 @@ def usable_cores() -> int:
 
 
 def peak_memory_bytes() -> int | None:
-    """Return this process's peak memory, plus what its children hold alone. Linux only."""
+    """Return this process's peak memory plus its children's private memory, or None off Linux."""
     status = Path('/proc/self/status')
     if not status.exists():
         return None
@@ -100,5 +109,5 @@ def peak_memory_bytes() -> int | None:
 
 
 def cpu_has_bf16() -> bool:
-    """Known on x86 Linux only."""
+    """Return whether the CPU has bf16 instructions. They are detected only on x86 Linux."""
     return CPU_INFO.exists() and bool(re.search(r'\b(avx512|amx)_bf16\b', CPU_INFO.read_text()))

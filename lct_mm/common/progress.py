@@ -1,10 +1,11 @@
-"""How long work reports its progress to whoever called it."""
+"""The callback through which long-running work reports its progress."""
 
 from collections.abc import Callable, Iterable
 
-#: Takes the items, a title and their number, and yields the items.
+#: Called as ``progress(items, title, total)``. It yields the same items, and may show progress.
 Progress = Callable[[Iterable, str, int], Iterable]
 
 
 def no_progress(items: Iterable, _title: str, _total: int) -> Iterable:
+    """Return the items unchanged. This is the ``Progress`` that shows nothing."""
     return items
