@@ -40,12 +40,27 @@ def benchmark(
     overwrite: bool = False,
     progress: Progress = no_progress,
 ) -> dict[str, Any]:
-    """The figures, as the JSON file ``out`` gets them."""
+    """Measure the models, and return the results. The arguments are the command's flags.
+
+    Args:
+        models: Backbones' names, configs, work directories or checkpoints.
+        modes: Keys of ``MODES``. The default is plain and deploy, or with ``train`` plain and
+            eager.
+        train: Whether to time a training step, and not inference.
+        size: Input sizes as (height, width). The default is each model's own.
+        data_root: With ``train``, the dataset from which to load real batches.
+        rounds: How often each model is timed.
+        profile: Whether to break the time down by part and by operation.
+        out: A JSON file to write the results to.
+
+    Returns:
+        The JSON file's content: the settings, and in ``rows`` each measurement as a dict.
+    """
     if out:
         check_output_path(Path(out), ('.json',), overwrite)
         check_not_an_input([Path(out)], [*models, checkpoint])
     if rounds < 3:
-        raise InputError('A spread needs at least 3 --rounds.')
+        raise InputError('Quartiles need at least 3 timings. Pass --rounds 3 or more.')
     if data_root and (size or not train):
         raise InputError("--data-root is for --train, at the config's own size. Leave it out.")
     if threads:
@@ -56,7 +71,7 @@ def benchmark(
     )
     modes = list(modes or ['plain', 'eager' if train else 'deploy'])
     candidates = [resolve_candidate(name, cfg_options, checkpoint, data_root) for name in models]
-    with keep_freed_memory() if train else nullcontext():  # as in a training run
+    with keep_freed_memory() if train else nullcontext():  # A training run does the same.
         entries = measure.benchmark(candidates, size or [None], modes, timing, rounds, progress)
     rows = [asdict(row) for row, _ in entries]
     for (_, run), row in zip(entries, rows, strict=True):
@@ -64,9 +79,11 @@ def benchmark(
             row['parts'] = profiling.by_part(run, device)
         if profile:
             row['operations'] = profiling.by_operation(run, device)
-    about = dict(machine=measure.machine(device), torch=str(torch.__version__), **asdict(timing))
-    about['precision'] = precision or ('auto' if train else 'fp32')
-    figures = dict(format_version=FORMAT_VERSION, **about, rows=rows)
+    conditions = dict(
+        machine=measure.describe_hardware(device), torch=str(torch.__version__), **asdict(timing)
+    )
+    conditions['precision'] = precision or ('auto' if train else 'fp32')
+    figures = dict(format_version=FORMAT_VERSION, **conditions, rows=rows)
     if out:
         with atomic_write(Path(out)) as partial:
             partial.write_text(json.dumps(figures, indent=1))

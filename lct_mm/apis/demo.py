@@ -1,4 +1,4 @@
-"""The demo: the paper's whole chain of trainings, on generated data, as any run does them."""
+"""The demo: the paper's whole chain of trainings, run on generated images of shapes."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,17 +15,27 @@ from ..inference.predictor import Predictor
 from .load import load
 from .train import configure_run, run_training
 
-ROWS, COLUMNS, TILE = 2, 4, 256
-SHIPPED = 'lct_tiny'
+#: The rows of images in a stage's picture.
+ROWS = 2
+#: The columns of images in a stage's picture.
+COLUMNS = 4
+#: The side of each of those images, in pixels.
+TILE_SIDE = 256
+#: The shipped weights that the first stage starts from.
+INITIAL_WEIGHTS = 'lct_tiny'
 
 
 @dataclass(frozen=True)
 class Stage:
+    """One training run of the demo."""
+
     name: str
     config: str
-    #: The dataset's folder, and the stage or shipped model whose weights this one starts from.
+    #: The dataset's folder, inside the generated data.
     data: str
-    after: str = SHIPPED
+    #: The earlier stage, or the shipped model, whose weights this stage starts from.
+    after: str = INITIAL_WEIGHTS
+    #: Overrides of the config.
     options: Mapping[str, Any] = field(default_factory=dict)
 
 
@@ -39,9 +49,12 @@ STAGES = (
 
 @dataclass(frozen=True)
 class Outcome:
+    """The result of one stage."""
+
     stage: Stage
-    #: On held-out images.
+    #: The scores on the validation images.
     scores: dict[str, float]
+    #: A picture of the predictions on some of those images.
     picture: Path
 
 
@@ -53,14 +66,17 @@ def run_demo(
     device: str | None = None,
     precision: str | None = None,
 ) -> Iterator[Outcome]:
-    """Generate sets of ``train`` and ``val`` images, then train or resume each stage in turn."""
+    """Generate the datasets, then train or resume each stage and yield its outcome.
+
+    ``train`` and ``val`` are the numbers of training and validation images in each dataset.
+    """
     data = work_dir / 'shapes'
     layouts.write_class_folders(data / 'folders', train, val)
     layouts.write_coco(data / 'coco', train, val)
     layouts.write_voc_and_sbd(data, train, val)
     list(Preparation(data, data, data / 'vocaug').run())
 
-    weights: dict[str, str] = {SHIPPED: SHIPPED}
+    weights: dict[str, str] = {INITIAL_WEIGHTS: INITIAL_WEIGHTS}
     for stage in stages:
         options = TrainOptions(
             data_root=data / stage.data,
@@ -73,8 +89,8 @@ def run_demo(
         run_training(runner)
         weights[stage.name] = str(runner.last_checkpoint)
         held_out = runner.val_dataloader.dataset
-        spread = range(0, len(held_out), max(1, len(held_out) // (ROWS * COLUMNS)))
-        images = [Path(held_out.get_data_info(i)['img_path']) for i in spread][: ROWS * COLUMNS]
+        indices = range(0, len(held_out), max(1, len(held_out) // (ROWS * COLUMNS)))
+        images = [Path(held_out.get_data_info(i)['img_path']) for i in indices][: ROWS * COLUMNS]
         picture = work_dir / f'{stage.name}.png'
         predictor = load(weights[stage.name], device, score_thr=0.5)
         _contact_sheet(predictor, images).save(picture)
@@ -82,8 +98,11 @@ def run_demo(
 
 
 def _contact_sheet(predictor: Predictor, images: Sequence[Path]) -> Image.Image:
-    sheet = Image.new('RGB', (COLUMNS * TILE, ROWS * TILE))
+    """Return a grid of the images, with the predictions drawn on them."""
+    sheet = Image.new('RGB', (COLUMNS * TILE_SIDE, ROWS * TILE_SIDE))
     for index, result in enumerate(predictor(images)):
         row, column = divmod(index, COLUMNS)
-        sheet.paste(result.plot().resize((TILE, TILE)), (column * TILE, row * TILE))
+        sheet.paste(
+            result.plot().resize((TILE_SIDE, TILE_SIDE)), (column * TILE_SIDE, row * TILE_SIDE)
+        )
     return sheet

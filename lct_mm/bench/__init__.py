@@ -1,1 +1,1 @@
-"""Size, speed and accuracy, side by side."""
+"""Compares models side by side: their size, speed and accuracy."""

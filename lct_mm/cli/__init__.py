@@ -1,4 +1,4 @@
-"""The ``lct-mm`` command: arguments and printing only, one subcommand a file.
+"""The ``lct-mm`` command. This package only parses and prints, with one module per subcommand.
 
 A subcommand imports its API only when it runs, so that help and flag errors need no PyTorch.
 """
@@ -49,6 +49,7 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    """Run the subcommand that ``argv`` names, and print a user's mistake as one line."""
     limit_spinning()
     parser = _Parser(
         prog='lct-mm', description='Train, test and deploy LcT and focus-group models.'
@@ -60,8 +61,10 @@ def main(argv: Sequence[str] | None = None) -> None:
             commands.add_parser(name, help=command.__doc__, description=command.__doc__)
         )
     words = list(sys.argv[1:] if argv is None else argv)
+    # Without a command, `parse_args` prints the help, the version or an error, and exits.
     name = words[0] if words and words[0] in COMMANDS else parser.parse_args(words).command
-    # Flags may stand between a model's words and the images, which subparsers do not allow.
+    # Flags may come between positional arguments. argparse allows that only without subparsers, so
+    # the subcommand's parser is called directly.
     args = commands.choices[name].parse_intermixed_args(words[1:])
     warnings.filterwarnings('ignore', LIBRARY_CHATTER)
     avoid_full_collections()
@@ -70,7 +73,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     except KeyboardInterrupt:
         print('Interrupted.', file=sys.stderr)
         sys.exit(130)
-    except BrokenPipeError:  # the reader, such as `head`, has had enough
+    except BrokenPipeError:  # The reader, such as `head`, has closed the pipe.
         sys.exit(141)
     except Exception as error:
         message = _explain(error)
@@ -81,12 +84,14 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 
 class _Parser(argparse.ArgumentParser):
+    """An argument parser that reports an error in one line, without the usage text."""
+
     def error(self, message: str) -> None:  # type: ignore[override]
         self.exit(2, f'error: {message}. See {self.prog} --help.\n')
 
 
 def _explain(error: Exception) -> str | None:
-    """One line for an error that the user can put right; None for what may be our fault."""
+    """Return a one-line message for an error that the user can fix, or None for a possible bug."""
     if message := diagnose(error):
         return message
     if isinstance(error, InputError):

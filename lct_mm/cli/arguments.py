@@ -17,14 +17,21 @@ from typing import Any
 from ..common.backbone_names import BACKBONES, PEERS, TIMM
 from ..common.defaults import PRECISIONS
 
-CONFIG_HELP = "a path, a shipped config's bare name, or such as mmdet::retinanet/NAME.py"
-MODEL_HELP = 'a work directory, a checkpoint with or without its config before it, or lct_SIZE'
+CONFIG_HELP = (
+    "a config's path, a shipped config's name, or a library's, as in mmdet::retinanet/NAME.py"
+)
+MODEL_HELP = 'a work directory, a checkpoint, a config followed by a checkpoint, or lct_SIZE'
 BACKBONE_HELP = f'{", ".join([*BACKBONES, *PEERS])}, or {TIMM}NAME'
-MIN_SIDE, MAX_SIDE, MAX_COUNT = 32, 4096, 100_000
+#: The smallest side that ``--image-size`` takes, in pixels.
+MIN_SIDE = 32
+#: The largest side of any image size, in pixels.
+MAX_SIDE = 4096
+#: The largest value of a whole-number flag, such as ``--epochs``.
+MAX_COUNT = 100_000
 
 
-class _Options(Action):
-    """mmengine's ``KEY=VALUE`` parser, with a plain error."""
+class _CfgOptionsAction(Action):
+    """Parses ``KEY=VALUE`` pairs as mmengine does, but reports a malformed pair in one line."""
 
     def __call__(self, parser: ArgumentParser, namespace: Namespace, values: Any, *_: Any) -> None:
         from mmengine import DictAction
@@ -38,15 +45,15 @@ class _Options(Action):
                 )
 
 
-class _LocalRank(Action):
-    """``torch.distributed.launch`` passes as a flag what mmengine reads from the environment."""
+class _LocalRankAction(Action):
+    """Copies ``torch.distributed.launch``'s flag into ``LOCAL_RANK``, where mmengine reads it."""
 
     def __call__(self, _parser: ArgumentParser, _namespace: Namespace, rank: Any, *_: Any) -> None:
         os.environ.setdefault('LOCAL_RANK', rank)
 
 
 def image_size(text: str) -> tuple[int, int]:
-    """Read ``512`` or ``512x1024``, which is height by width."""
+    """Parse ``512`` or ``512x1024``, which is height by width, into (height, width)."""
     match = re.fullmatch(r'([0-9]{1,9})(?:[xX×]([0-9]{1,9}))?', text.strip())
     sides = (int(match[1]), int(match[2] or match[1])) if match else (0, 0)
     if not all(1 <= side <= MAX_SIDE for side in sides):
@@ -55,16 +62,19 @@ def image_size(text: str) -> tuple[int, int]:
 
 
 def natural(text: str, least: int = 0) -> int:
+    """Parse a whole number from ``least`` to ``MAX_COUNT``."""
     if not (text.isascii() and text.isdigit() and least <= int(text) <= MAX_COUNT):
         raise ArgumentTypeError(f'give a whole number from {least} to {MAX_COUNT:,}, not {text!r}')
     return int(text)
 
 
 def count(text: str) -> int:
+    """Parse a whole number from 1 to ``MAX_COUNT``."""
     return natural(text, least=1)
 
 
 def learning_rate(text: str) -> float:
+    """Parse a learning rate that is above 0 and at most 10."""
     with suppress(ValueError):
         if 0 < float(text) <= 10:
             return float(text)
@@ -72,6 +82,7 @@ def learning_rate(text: str) -> float:
 
 
 def side(text: str) -> int:
+    """Parse the side of a square image, from ``MIN_SIDE`` to ``MAX_SIDE`` pixels."""
     height, width = image_size(text)
     if height != width or height < MIN_SIDE:
         raise ArgumentTypeError(f'give one side of at least {MIN_SIDE} pixels, not {text!r}')
@@ -79,6 +90,7 @@ def side(text: str) -> int:
 
 
 def backbone(text: str) -> str:
+    """Return ``text`` if it names one of our backbones or a peer, or starts with ``timm:``."""
     if text not in (*BACKBONES, *PEERS) and not text.startswith(TIMM):
         raise ArgumentTypeError(
             f"{text!r} is none of {', '.join(BACKBONES)}. For one of timm's, write {TIMM}{text}"
@@ -87,6 +99,10 @@ def backbone(text: str) -> str:
 
 
 def add_output_arguments(parser: ArgumentParser, what: str, default: str | None = None) -> None:
+    """Add ``--out``, with ``what`` as its help, and ``--overwrite``.
+
+    ``--out`` is required unless it has a ``default``.
+    """
     about = f'{what} (default: {default})' if default else what
     parser.add_argument(
         '-o', '--out', type=Path, default=default, required=not default, help=about, metavar='FILE'
@@ -95,12 +111,13 @@ def add_output_arguments(parser: ArgumentParser, what: str, default: str | None 
 
 
 def add_swap_arguments(parser: ArgumentParser, required: bool) -> None:
+    """Add the flags that replace a config's backbone. ``required`` applies to ``--backbone``."""
     parser.add_argument(
         '--backbone',
         type=backbone,
         required=required,
         metavar='NAME',
-        help=f"put this in place of the config's own: {BACKBONE_HELP}",
+        help=f"replace the config's backbone with this one: {BACKBONE_HELP}",
     )
     parser.add_argument(
         '--keep-optimizer',
@@ -111,6 +128,7 @@ def add_swap_arguments(parser: ArgumentParser, required: bool) -> None:
 
 
 def add_weights_arguments(parser: ArgumentParser) -> None:
+    """Add ``--pretrained`` and ``--from-scratch``, which exclude each other."""
     start = parser.add_mutually_exclusive_group()
     start.add_argument(
         '--pretrained',
@@ -126,19 +144,27 @@ def add_weights_arguments(parser: ArgumentParser) -> None:
 
 
 def add_dataset_arguments(parser: ArgumentParser, about: str | None = None) -> None:
+    """Add the group of flags that say how to read a user's dataset. ``about`` describes it."""
     group = parser.add_argument_group('reading the dataset', about)
-    group.add_argument('--format', help='such as coco or yolo, where the folder holds several')
+    group.add_argument(
+        '--format', help='the label format, such as coco or yolo, if the folder holds several'
+    )
     group.add_argument(
         '--labels',
         nargs='+',
         metavar='PATTERN',
-        help="the label files, from the dataset's folder, such as 'annotations/instances_*'",
+        help="the label files, relative to the dataset's folder, such as 'annotations/instances_*'",
     )
     group.add_argument(
-        '--columns', nargs=2, metavar=('IMAGES', 'CLASSES'), help="the titles of a table's columns"
+        '--columns',
+        nargs=2,
+        metavar=('IMAGES', 'CLASSES'),
+        help='for labels in a table, the titles of its image column and its class column',
     )
     group.add_argument(
-        '--ignore-label', type=natural, help='a mask value to pass over, besides 255'
+        '--ignore-label',
+        type=natural,
+        help='a mask value that is neither learned nor scored, besides 255',
     )
     group.add_argument(
         '--mask-values',
@@ -154,7 +180,7 @@ def add_dataset_arguments(parser: ArgumentParser, about: str | None = None) -> N
         help='read masks as black and white, with white from this brightness on',
     )
     for name, meaning in dict(
-        train='to train on, where the dataset leaves that in doubt',
+        train='to train on, if the dataset does not make that clear',
         val='to validate on',
         test='to keep for `test --split test`',
         skip='to leave out',
@@ -168,44 +194,61 @@ def add_dataset_arguments(parser: ArgumentParser, about: str | None = None) -> N
     group.add_argument(
         '--skip-faulty',
         action='store_true',
-        help='leave out every image that is missing or cannot be used, also from the scores',
+        help='leave out every image that is missing or unusable, in training and in scoring',
     )
 
 
 def add_recipe_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument('--epochs', type=count, help='the schedule stretches with it')
+    """Add ``--epochs``, ``--batch-size``, ``--lr`` and ``--image-size``."""
+    parser.add_argument(
+        '--epochs',
+        type=count,
+        help='the number of epochs; the learning-rate schedule is scaled to fit',
+    )
     parser.add_argument(
         '--batch-size',
         type=count,
-        help='for each process; the schedule follows, and so does the default learning rate',
+        help='images per step and process; the schedule and default learning rate adapt to it',
     )
     parser.add_argument('--lr', type=learning_rate, help='the peak learning rate')
     parser.add_argument(
-        '--image-size', type=side, metavar='SIDE', help="to train on; SSD's anchors follow"
+        '--image-size',
+        type=side,
+        metavar='SIDE',
+        help="the training images' side in pixels; test sizes and SSD's anchors scale with it",
     )
 
 
 def add_options_argument(parser: ArgumentParser) -> None:
+    """Add ``--cfg-options``."""
     parser.add_argument(
         '--cfg-options',
         nargs='+',
-        action=_Options,
+        action=_CfgOptionsAction,
         metavar='KEY=VALUE',
         help='override settings, as in train_dataloader.batch_size=8',
     )
 
 
 def add_run_arguments(parser: ArgumentParser) -> None:
+    """Add the flags of a training or test run: overrides, folders, device, precision, launcher."""
     add_options_argument(parser)
     parser.add_argument('--data-root', type=Path, help="the dataset's folder")
-    parser.add_argument('--work-dir', type=Path, help='for logs and checkpoints (work_dirs/CONFIG)')
+    parser.add_argument(
+        '--work-dir',
+        type=Path,
+        help='the folder for logs and checkpoints (default: work_dirs/CONFIG)',
+    )
     add_device_argument(parser)
-    add_precision_argument(parser, 'to train, bf16 where it is faster; otherwise fp32')
-    parser.add_argument('--amp', action=BooleanOptionalAction, help='on a GPU, --precision fp16')
+    add_precision_argument(parser, 'bf16 for training where that is faster, otherwise fp32')
+    parser.add_argument(
+        '--amp', action=BooleanOptionalAction, help='on a GPU, the same as --precision fp16'
+    )
     add_launcher_arguments(parser)
 
 
 def add_launcher_arguments(parser: ArgumentParser) -> None:
+    """Add ``--launcher``, and the hidden ``--local-rank``, for distributed runs."""
     parser.add_argument(
         '--launcher',
         choices=('none', 'pytorch', 'slurm', 'mpi'),
@@ -213,17 +256,22 @@ def add_launcher_arguments(parser: ArgumentParser) -> None:
         help='what started the processes of a distributed run',
     )
     parser.add_argument(
-        '--local-rank', '--local_rank', action=_LocalRank, default=SUPPRESS, help=SUPPRESS
+        '--local-rank', '--local_rank', action=_LocalRankAction, default=SUPPRESS, help=SUPPRESS
     )
 
 
 def add_model_arguments(parser: ArgumentParser, about: str = MODEL_HELP) -> None:
+    """Add the positional arguments that name a trained model, with ``about`` as their help."""
     parser.add_argument('model', nargs='+', metavar='MODEL', help=about)
 
 
 def add_input_size_argument(parser: ArgumentParser) -> None:
+    """Add ``--image-size`` to a command that runs a trained model."""
     parser.add_argument(
-        '--image-size', type=side, metavar='SIDE', help="as train's (default: the trained size)"
+        '--image-size',
+        type=side,
+        metavar='SIDE',
+        help="the input's side in pixels, as for train (default: the size used in training)",
     )
 
 
@@ -232,4 +280,5 @@ def add_device_argument(parser: ArgumentParser) -> None:
 
 
 def add_precision_argument(parser: ArgumentParser, default: str = 'fp32') -> None:
+    """Add ``--precision``. ``default`` is only text for the help: the flag's default is None."""
     parser.add_argument('--precision', choices=PRECISIONS, help=f'default: {default}')

@@ -9,6 +9,7 @@ from ..common.backbone_names import CLASSIFIERS
 from . import arguments
 from .printing import print_table, progress_bar
 
+#: ``--profile`` prints this many of the slowest operations.
 LISTED_OPERATIONS = 8
 
 
@@ -25,26 +26,39 @@ def add_arguments(parser: ArgumentParser) -> None:
         nargs='+',
         choices=MODES,
         metavar='MODE',
-        help=f'{modes} (default: plain and deploy, or to train, plain and eager)',
+        help=f'{modes} (default: plain and deploy; with --train, plain and eager)',
     )
-    parser.add_argument('--train', action='store_true', help="time train's step, by phase")
+    parser.add_argument(
+        '--train', action='store_true', help='time a training step and each of its phases'
+    )
     parser.add_argument(
         '--size',
         nargs='+',
         type=arguments.image_size,
-        help="as 320 or 800x1344 (default: each one's)",
+        help="input sizes, such as 320 or 800x1344 (default: each model's own)",
     )
-    parser.add_argument('--batch-size', type=arguments.count, help='default: 1, or to train, 8')
-    parser.add_argument('--data-root', type=Path, help='with --train, load real batches from there')
-    arguments.add_precision_argument(parser, 'fp32, or with --train as train chooses')
+    parser.add_argument('--batch-size', type=arguments.count, help='default: 1, or 8 with --train')
+    parser.add_argument(
+        '--data-root', type=Path, help='with --train, load real batches from this folder'
+    )
+    arguments.add_precision_argument(parser, 'fp32; with --train, what `train` would choose')
     arguments.add_device_argument(parser)
-    parser.add_argument('--threads', type=arguments.count, help='on a CPU (default: one a core)')
-    parser.add_argument('--rounds', type=arguments.count, default=20, help='default: %(default)s')
-    parser.add_argument('--checkpoint', help="weights, on which a detector's decoding time depends")
+    parser.add_argument(
+        '--threads', type=arguments.count, help='CPU threads (default: one per core)'
+    )
+    parser.add_argument(
+        '--rounds',
+        type=arguments.count,
+        default=20,
+        help='how often each model is timed (default: %(default)s)',
+    )
+    parser.add_argument(
+        '--checkpoint', help="weights to load; a detector's decoding time depends on them"
+    )
     arguments.add_options_argument(parser)
     parser.add_argument('--profile', action='store_true', help='show where the time goes')
     parser.add_argument(
-        '--json', dest='out', type=Path, metavar='FILE', help='also write the figures there'
+        '--json', dest='out', type=Path, metavar='FILE', help='also write the results to this file'
     )
     parser.add_argument('--overwrite', action='store_true', help='replace that file if it exists')
 
@@ -63,14 +77,24 @@ def run(args: Namespace) -> None:
         f'PyTorch {figures["torch"]}.'
     )
     print_table([_cells(row) for row in rows])
-    for row in rows if args.profile or args.train else ():
-        print(f'\n{row["model"]}, {row["mode"]}')
-        operations = list(row.get('operations', {}).items())[:LISTED_OPERATIONS]
-        for fractions in filter(None, (row['parts'].items(), operations)):
-            print(*(f'  {fraction:6.1%}  {name}' for name, fraction in fractions), '', sep='\n')
+    if args.profile or args.train:
+        for row in rows:
+            _print_profile(row)
+
+
+def _print_profile(row: dict[str, Any]) -> None:
+    """Print the fraction of the time that each part or phase takes, and the slowest operations."""
+    print(f'\n{row["model"]}, {row["mode"]}')
+    operations = list(row.get('operations', {}).items())[:LISTED_OPERATIONS]
+    for fractions in (row['parts'].items(), operations):
+        for name, fraction in fractions:
+            print(f'  {fraction:6.1%}  {name}')
+        if fractions:
+            print()
 
 
 def _cells(row: dict[str, Any]) -> dict[str, str]:
+    """Format one row of measurements as text, by column heading."""
     return {
         'model': row['model'],
         'mode': row['mode'],

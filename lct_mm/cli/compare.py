@@ -16,16 +16,20 @@ def add_arguments(parser: ArgumentParser) -> None:
         type=arguments.backbone,
         default=[],
         metavar='NAME',
-        help=f'to put into the one config, in turn: {arguments.BACKBONE_HELP}',
+        help=f'put each of these into the config, in turn: {arguments.BACKBONE_HELP}',
     )
     parser.add_argument(
-        '--seeds', nargs='+', type=arguments.natural, default=[0, 1, 2], help='default: 0 1 2'
+        '--seeds',
+        nargs='+',
+        type=arguments.natural,
+        default=[0, 1, 2],
+        help='each model is trained once with each seed (default: 0 1 2)',
     )
     parser.add_argument(
         '--out-dir',
         type=Path,
         default='work_dirs/compare',
-        help='a comparison that was started there is continued (default: %(default)s)',
+        help='the folder for runs and tables; a stopped comparison resumes (default: %(default)s)',
     )
     parser.add_argument('--data-root', type=Path, help="the dataset's folder")
     parser.add_argument(
@@ -40,7 +44,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     arguments.add_recipe_arguments(parser)
     arguments.add_device_argument(parser)
-    arguments.add_precision_argument(parser, 'to train, bf16 where it is faster')
+    arguments.add_precision_argument(parser, 'bf16 for training where that is faster')
     arguments.add_options_argument(parser)
 
 

@@ -9,7 +9,8 @@ from rich.text import Text
 
 from . import arguments
 
-LABELS = {
+#: The metrics that the table shows, and how each is formatted.
+SCORE_FORMATS = {
     'accuracy/top1': 'top-1 {:.1f}',
     'coco/bbox_mAP': 'mAP {:.3f}',
     'coco/bbox_mAP_50': 'mAP50 {:.3f}',
@@ -22,7 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         '--work-dir',
         type=Path,
         default='work_dirs/demo',
-        help='a demo that was started there is continued (default: %(default)s)',
+        help='the folder for data and results; a stopped demo resumes (default: %(default)s)',
     )
     arguments.add_device_argument(parser)
     arguments.add_precision_argument(parser, 'bf16 where it is faster')
@@ -33,6 +34,10 @@ def run(args: Namespace) -> None:
 
     table = Table('model', 'held-out score', Column('picture', overflow='fold'))
     for outcome in run_demo(**vars(args)):
-        scores = [LABELS[name].format(v) for name, v in outcome.scores.items() if name in LABELS]
+        scores = [
+            SCORE_FORMATS[name].format(score)
+            for name, score in outcome.scores.items()
+            if name in SCORE_FORMATS
+        ]
         table.add_row(outcome.stage.name, '\n'.join(scores), Text(str(outcome.picture)))
     Console().print(table)

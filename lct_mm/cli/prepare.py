@@ -8,13 +8,29 @@ from .printing import progress_bar
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument('dataset', choices=['voc-aug'])
-    folders = dict(voc='data/VOCdevkit', sbd='data/benchmark_RELEASE')
-    for name, default in folders.items():
-        parser.add_argument(name, nargs='?', type=Path, default=default, help=f'default: {default}')
-    parser.add_argument('--out-dir', type=Path, default='data/vocaug', help='default: data/vocaug')
+    parser.add_argument('dataset', choices=['voc-aug'], help='the dataset to build')
     parser.add_argument(
-        '--workers', type=arguments.count, help='processes (default: one for each core)'
+        'voc',
+        nargs='?',
+        type=Path,
+        default='data/VOCdevkit',
+        help="VOC 2012's folder (default: data/VOCdevkit)",
+    )
+    parser.add_argument(
+        'sbd',
+        nargs='?',
+        type=Path,
+        default='data/benchmark_RELEASE',
+        help="SBD's folder (default: data/benchmark_RELEASE)",
+    )
+    parser.add_argument(
+        '--out-dir',
+        type=Path,
+        default='data/vocaug',
+        help='the folder to write (default: %(default)s)',
+    )
+    parser.add_argument(
+        '--workers', type=arguments.count, help='the number of processes (default: one per core)'
     )
 
 

@@ -13,23 +13,30 @@ from rich.progress import Progress
 from rich.table import Column, Table
 from rich.text import Text
 
-#: The seconds between two updates of a bar, and between two plain lines.
-BAR_INTERVAL, LINE_INTERVAL = 0.1, 30
+#: The seconds between two updates of a progress bar on a terminal.
+BAR_INTERVAL = 0.1
+#: The seconds between two progress lines in a log file or a pipe.
+LINE_INTERVAL = 30
 
 
 def progress_bar(items: Iterable, title: str, total: int) -> Iterable:
-    """A bar on a terminal. A log file or a pipe gets a plain line now and then."""
-    # Refreshed by a thread, it would disturb timings.
+    """Yield the items, and show their progress.
+
+    A terminal gets a bar. Otherwise a plain line goes to standard error every ``LINE_INTERVAL``.
+    """
+    # Automatic refreshing uses a thread, which would disturb timings.
     bar = Progress(transient=True, auto_refresh=False)
-    task, shown = bar.add_task(title, total=total or None), time.monotonic()
+    task = bar.add_task(title, total=total or None)
+    last_update = time.monotonic()
     on_terminal = bar.console.is_terminal
+    interval = BAR_INTERVAL if on_terminal else LINE_INTERVAL
     with bar if on_terminal else nullcontext():
         for done, item in enumerate(items, 1):
             yield item
             bar.advance(task)
-            if time.monotonic() - shown < (BAR_INTERVAL if on_terminal else LINE_INTERVAL):
+            if time.monotonic() - last_update < interval:
                 continue
-            shown = time.monotonic()
+            last_update = time.monotonic()
             if on_terminal:
                 bar.refresh()
             else:
@@ -39,6 +46,10 @@ def progress_bar(items: Iterable, title: str, total: int) -> Iterable:
 def print_scores(
     title: str, scores: Mapping[str, Any], intervals: Mapping[str, Sequence[float]] | None = None
 ) -> None:
+    """Print the numeric scores under a title, each with its 95% interval if one is given.
+
+    In a distributed run, only the main process prints.
+    """
     from mmengine.dist import is_main_process
 
     if not is_main_process():
@@ -49,18 +60,21 @@ def print_scores(
     width = max([24, *map(len, numbers)]) + 2
     for name, value in numbers.items():
         # COCO scores -1 where the data has no object of that size.
-        shown = 'n/a' if value == -1 else f'{value:.3f}'
+        text = 'n/a' if value == -1 else f'{value:.3f}'
         if interval := (intervals or {}).get(name):
-            shown = '{:<8} (95% interval {:.3f} to {:.3f})'.format(shown, *interval)
-        print(f'  {name:<{width}}{shown}')
+            text = '{:<8} (95% interval {:.3f} to {:.3f})'.format(text, *interval)
+        print(f'  {name:<{width}}{text}')
 
 
 def print_table(rows: Sequence[Mapping[str, str]]) -> None:
-    """Rows with the same keys, never cut to the terminal's width. Figures are set flush right."""
-    figures = {name: any(row[name][:1].isdigit() for row in rows) for name in rows[0]}
-    columns = (
-        Column(name, justify='right' if right else 'left') for name, right in figures.items()
-    )
+    """Print rows with the same keys as a table, which is never cut to the terminal's width.
+
+    Columns of numbers are aligned to the right.
+    """
+    columns = []
+    for name in rows[0]:
+        is_numeric = any(row[name][:1].isdigit() for row in rows)
+        columns.append(Column(name, justify='right' if is_numeric else 'left'))
     table = Table(
         *columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0)
     )

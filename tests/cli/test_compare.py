@@ -103,11 +103,11 @@ def test_backbones_share_all_else_and_only_the_papers_configs_get_its_figure(pro
     names = ['focus_lct_tiny', 'mobilevit_xs', 'mobilenet_v2']
     where = dict(seeds=[4], out_dir=tmp_path / 'out', options=TrainOptions(data_root=project.data))
     planned = plan_runs(['ssdlite_lct_small_coco'], names, **where)
-    assert len({each.protocol for each in planned}) == 1
-    assert len({each.recipe for each in planned}) == 3
-    assert len({str((each.cfg.optim_wrapper, each.cfg.randomness)) for each in planned}) == 1
+    assert len({run.protocol for run in planned}) == 1
+    assert len({run.recipe for run in planned}) == 3
+    assert len({str((run.cfg.optim_wrapper, run.cfg.randomness)) for run in planned}) == 1
     assert planned[2].cfg.model.neck.in_channels == (24, 32, 96, 1280)
-    assert [ranking.Entry(each).papers_score for each in planned] == [None] * 3
+    assert [ranking.Entry(run).papers_score for run in planned] == [None] * 3
     (papers,) = plan_runs(['ssdlite_lct_small_coco'], [], **where)
     assert ranking.Entry(papers).papers_score == 0.269
     (smaller,) = plan_runs(
@@ -173,14 +173,19 @@ def test_no_winner_is_named_inside_the_spread(scores, noise, verdict):
 
 
 def verdict_of(scores, noise=None, steps=1500, curve=(0.5, 0.98, 1)):
+    """Return the verdict on made-up models m0, m1 and so on.
+
+    ``scores`` has each model's score for each seed, and ``noise`` the size of each model's
+    bootstrap deviations. ``curve`` is each epoch's validation score, as a fraction of the last.
+    """
     entries = []
     for index, seeds in enumerate(scores):
-        moves = noise and [noise[index], -noise[index]] * 50
+        deviations = noise and [noise[index], -noise[index]] * 50
         run = SimpleNamespace(name=f'm{index}', cfg=dict(default_scope='mmseg'))
         results = [
             SimpleNamespace(
                 scores=dict(mIoU=score),
-                deviations=moves,
+                deviations=deviations,
                 steps=steps,
                 validations=[(epoch, part * score) for epoch, part in enumerate(curve, 1)],
             )
@@ -199,17 +204,17 @@ def test_no_winner_is_named_before_the_scores_level_off():
 
 
 def test_the_rate_is_tuned_without_the_scored_images(project, cli, monkeypatch):
-    read, complete = [], tuning.complete
+    read, train_and_score = [], tuning.train_and_score
 
     def spy(run, device):
         datasets = [build_sources(run.cfg, split)[0] for split in ('train', 'test')]
         read.append([{d.get_data_info(i)['img_path'] for i in range(len(d))} for d in datasets])
-        result = complete(run, device)
+        result = train_and_score(run, device)
         # The best rate is two steps above the config's.
         result.scores['coco/bbox_mAP'] = -abs(math.log(run.cfg.optim_wrapper.optimizer.lr / 0.018))
         return result
 
-    monkeypatch.setattr(tuning, 'complete', spy)
+    monkeypatch.setattr(tuning, 'train_and_score', spy)
     flags = ('--data-root', project.data, '--out-dir', out := project.root / 'out', '--epochs', 1)
     printed = project.run('compare', '--tune-lr', '--seeds', 0, *flags).ok().out
     assert len(read) == 5

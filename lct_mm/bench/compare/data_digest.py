@@ -1,4 +1,4 @@
-"""Tells whether a run's data is still what it was."""
+"""Computes a digest of a run's data, to detect that the data has changed."""
 
 import copy
 import hashlib
@@ -28,7 +28,8 @@ def data_digest(cfg: Config, split: str) -> str:
     """Return a digest of a split's labels, masks and images, or '' if it cannot be loaded."""
     try:
         datasets = build_sources(cfg, split)
-    except InputError:  # a run that needs the set says why, and a finished one trains no more
+    except InputError:
+        # A run that needs this split reports the error itself. A finished run may not need it.
         return ''
     samples = sorted(digest for dataset in datasets for digest in sample_digests(dataset))
     return hashlib.sha256(b''.join(samples)).hexdigest()

@@ -23,7 +23,7 @@ from .runs import TrainingRun, check_folder, finished_run
 
 
 def plan_runs(
-    given: Sequence[str],
+    models_given: Sequence[str],
     backbones: Sequence[str],
     seeds: Sequence[int],
     out_dir: Path,
@@ -31,57 +31,78 @@ def plan_runs(
     pretrained: bool = False,
     tune: Callable[[str, Config, Path], Config] | None = None,
 ) -> list[TrainingRun]:
-    """Return every run, seed by seed, checked as far as it can be before the first one starts.
+    """Return every run of a comparison, checked as far as is possible before training starts.
 
-    ``tune`` gets each model's name, config and folder, and returns the config to train.
+    Args:
+        models_given: Configs, and work directories of finished runs.
+        backbones: Backbones to put into the one config, in turn. If empty, configs keep their own.
+        seeds: Each model is trained once with each of these seeds.
+        out_dir: The comparison's folder.
+        options: The flags that apply to every run.
+        pretrained: Whether to start from public weights, and not from scratch.
+        tune: Gets each model's name, config and folder, and returns the config to train.
+
+    Returns:
+        The finished runs, and then the runs to train, seed by seed.
     """
-    done = [finished_run(Path(each), out_dir) for each in given if Path(each).is_dir()]
-    configs = [each for each in given if not Path(each).is_dir()]
+    finished = [finished_run(Path(path), out_dir) for path in models_given if Path(path).is_dir()]
+    configs = [path for path in models_given if not Path(path).is_dir()]
     if backbones and len(configs) != 1:
-        raise InputError('--backbones go into one config. Give exactly one.')
+        raise InputError('--backbones are put into a single config. Give exactly one config.')
     if not configs and (options.given() or pretrained or tune):
         raise InputError('Finished runs are scored with their own settings. Drop the other flags.')
     models = {}
     for source, backbone in product(configs, [*backbones] if backbones else [None]):
-        editor = apply_options(_with_start(read_config(source), backbone, pretrained), options)
+        editor = apply_options(
+            _with_backbone_and_weights(read_config(source), backbone, pretrained), options
+        )
         for split in ('train', 'test'):
             check_split(editor.cfg, split)
         path = Path(editor.cfg.filename).resolve()
         if (name := backbone or path.stem) in models:
             raise InputError(f'Two models are called {name}. Give each once, or rename a config.')
-        papers = not backbone and shipped_configs().get(path.stem) == path
-        models[name] = editor.cfg, path.stem if papers else None
+        is_shipped = not backbone and shipped_configs().get(path.stem) == path
+        models[name] = (editor.cfg, path.stem if is_shipped else None)
     folders = {name: out_dir / name.replace(':', '_') for name in models}
     if tune:
         models = {name: (tune(name, cfg, folders[name]), None) for name, (cfg, _) in models.items()}
     trainings = []
     for seed in dict.fromkeys(seeds):
         for name, (cfg, shipped) in models.items():
-            cfg, folder = copy.deepcopy(cfg), folders[name] / f'seed_{seed}'
-            cfg.merge_from_dict({'work_dir': str(folder), 'randomness.seed': seed})
-            trainings.append(TrainingRun(name, cfg, folder, shipped))
+            folder = folders[name] / f'seed_{seed}'
+            seeded_cfg = copy.deepcopy(cfg)
+            seeded_cfg.merge_from_dict({'work_dir': str(folder), 'randomness.seed': seed})
+            trainings.append(TrainingRun(name, seeded_cfg, folder, shipped))
     digests: dict[str, tuple[str, ...]] = {}
-    runs = [_with_data(each, digests) for each in done + trainings]
-    for each in runs:
-        check_folder(each)
+    runs = [_with_data_digests(run, digests) for run in finished + trainings]
+    for run in runs:
+        check_folder(run)
     return runs
 
 
-def _with_data(run: TrainingRun, digests: dict[str, tuple[str, ...]]) -> TrainingRun:
-    """Runs that share their datasets read them once."""
+def _with_data_digests(run: TrainingRun, digests: dict[str, tuple[str, ...]]) -> TrainingRun:
+    """Return the run with the digests of its training and test sets filled in.
+
+    ``digests`` is a cache, so that datasets that several runs share are read once.
+    """
     key = repr([run.cfg[f'{split}_dataloader']['dataset'] for split in ('train', 'test')])
     if key not in digests:
         digests[key] = tuple(data_digest(run.cfg, split) for split in ('train', 'test'))
     return replace(run, data=digests[key])
 
 
-def _with_start(cfg: Config, backbone: str | None, pretrained: bool) -> Config:
-    """Return the config with the backbone, and with the weights and the rate that all runs get."""
+def _with_backbone_and_weights(cfg: Config, backbone: str | None, pretrained: bool) -> Config:
+    """Return the config with the backbone, and the comparison's starting weights and learning rate.
+
+    Without a ``backbone``, the config keeps its own.
+    """
     start = choose_start(cfg, 'compare', pretrained=pretrained, backbone=backbone)
     if start.weights:
-        read_checkpoint(start.weights)  # a download must not fail hours from now
+        read_checkpoint(start.weights)  # A failed download should stop the comparison at once.
     if backbone:
-        cfg = swap_backbone(cfg, backbone, start.weights, True, not start.weights).cfg
+        cfg = swap_backbone(
+            cfg, backbone, start.weights, keep_optimizer=True, from_scratch=not start.weights
+        ).cfg
     editor = ConfigEditor(cfg)
     apply_weights(editor, start)
     apply_learning_rate(editor, start)

@@ -1,10 +1,10 @@
-"""A comparison's table, as Markdown, CSV, LaTeX and JSON. Users' names stay text in each."""
+"""Writes a comparison as Markdown, CSV, LaTeX and JSON. Users' names are escaped in each format."""
 
 import csv
 import json
 import re
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,13 +24,20 @@ METRICS = {
 
 LATEX_ESCAPES = {
     **{character: f'\\{character}' for character in '&%$#_{}'},
-    **{'\\': r'\textbackslash{}', '~': r'\textasciitilde{}', '^': r'\textasciicircum{}'},
-    **{'<': r'\textless{}', '>': r'\textgreater{}', '|': r'\textbar{}', '[': '{[}', '*': '{*}'},
-    **{'±': r'$\pm$', '×': r'$\times$'},
+    '\\': r'\textbackslash{}',
+    '~': r'\textasciitilde{}',
+    '^': r'\textasciicircum{}',
+    '<': r'\textless{}',
+    '>': r'\textgreater{}',
+    '|': r'\textbar{}',
+    '[': '{[}',
+    '*': '{*}',
+    '±': r'$\pm$',
+    '×': r'$\times$',
 }
 
 
-def record(entry: Entry) -> dict[str, Any]:
+def entry_record(entry: Entry) -> dict[str, Any]:
     """Return one model's figures, with the scores on their metrics' own scales."""
     cfg, cost = entry.training.cfg, entry.cost
     figures = dict(
@@ -41,52 +48,61 @@ def record(entry: Entry) -> dict[str, Any]:
         lowest=min(entry.scores),
         highest=max(entry.scores),
     )
-    for name, metric in METRICS[get_task(cfg).metric][2].items():
+    _, _, extra_metrics = METRICS[get_task(cfg).metric]
+    for name, metric in extra_metrics.items():
         scores = [result.scores[metric] for result in entry.results if metric in result.scores]
-        figures |= {name: statistics.mean(scores) if scores else None, f'{name}_std': _std(scores)}
+        figures[name] = statistics.mean(scores) if scores else None
+        figures[f'{name}_std'] = _std(scores)
     quartiles = cost.quartiles if cost else (None, None)
     return figures | dict(
         seeds=len(entry.scores),
         papers_score=entry.papers_score,
-        input_size='{1}×{0}'.format(*cost.size) if cost else None,
+        input_size=f'{cost.size[1]}×{cost.size[0]}' if cost else None,
         lr=(cfg.optim_wrapper.get('optimizer') or {}).get('lr'),
         steps=entry.results[0].steps,
-        **{name: getattr(cost, name, None) for name in ('parameters', 'macs', 'milliseconds')},
+        parameters=cost.parameters if cost else None,
+        macs=cost.macs if cost else None,
+        milliseconds=cost.milliseconds if cost else None,
         milliseconds_low=quartiles[0],
         milliseconds_high=quartiles[1],
     )
 
 
 def _std(scores: list[float]) -> float | None:
+    """Return the sample standard deviation, or None for fewer than two scores."""
     return statistics.stdev(scores) if len(scores) > 1 else None
 
 
-def _behind(entry: Entry, ranking: Ranking) -> tuple[float, float] | None:
+def _gap_to_best(entry: Entry, ranking: Ranking) -> tuple[float, float] | None:
+    """Return the 95% interval of the best entry's lead over this entry, or None for the best."""
     return None if entry is ranking.entries[0] else ranking.entries[0].lead(entry)
 
 
 def _ranked_records(ranking: Ranking) -> list[dict[str, Any]]:
-    """With the ends of the paired interval by which each is behind the best."""
-    return [
-        dict(record(entry), behind_low=low, behind_high=high)
-        for entry in ranking.entries
-        for low, high in [_behind(entry, ranking) or (None, None)]
-    ]
+    """Return each entry's record, with the interval by which it is behind the best entry."""
+    records = []
+    for entry in ranking.entries:
+        low, high = _gap_to_best(entry, ranking) or (None, None)
+        records.append(dict(entry_record(entry), behind_low=low, behind_high=high))
+    return records
 
 
 def cells(ranking: Ranking) -> list[dict[str, str]]:
     """Return the table as text, with the scores in percent. A column that is empty is left out."""
-    heading, factor, others = METRICS[ranking.metric]
+    heading, factor, extra_metrics = METRICS[ranking.metric]
 
-    def scores(pattern: str, *values: float | None) -> str:
+    def scores(separator: str, *values: float | None) -> str:
+        """Format the values that are not None as percentages, and join them."""
         known = [f'{factor * value:.1f}' for value in values if value is not None]
-        return pattern.join(known)
+        return separator.join(known)
 
     rows = []
     for figures in _ranked_records(ranking):
         row = {'model': figures['model'], 'start': figures['start']}
         row[heading] = scores(' ± ', figures['mean'], figures['std'])
-        row |= {name: scores(' ± ', figures[name], figures[f'{name}_std']) for name in others}
+        row |= {
+            name: scores(' ± ', figures[name], figures[f'{name}_std']) for name in extra_metrics
+        }
         row['behind by (95%)'] = scores(' to ', figures['behind_low'], figures['behind_high'])
         row["the paper's, on its data"] = scores('', figures['papers_score'])
         row['input'] = figures['input_size'] or ''
@@ -104,7 +120,7 @@ def cells(ranking: Ranking) -> list[dict[str, str]]:
 
 
 def listed_models(folder: Path) -> set[str]:
-    """Those of the tables that were written there before."""
+    """Return the models' names in the folder's ``comparison.json``, if it has that file."""
     path = folder / 'comparison.json'
     earlier = json.loads(path.read_text())['tables'] if path.exists() else []
     return {row['model'] for table in earlier for row in table['rows']}
@@ -113,8 +129,13 @@ def listed_models(folder: Path) -> set[str]:
 def write_tables(
     rankings: Sequence[Ranking], timing: str, failed: Sequence[str], folder: Path
 ) -> None:
+    """Write ``comparison.md``, ``.tex``, ``.csv`` and ``.json`` into ``folder``.
+
+    ``timing`` is a note on how the figures were measured. ``failed`` has a line for each failed
+    run.
+    """
     pages = [_markdown(ranking) for ranking in rankings]
-    notes = [_escaped(line) for line in (timing, *failed)]
+    notes = [_escape_markdown(line) for line in (timing, *failed)]
     with atomic_write(folder / 'comparison.md') as partial:
         partial.write_text('\n\n'.join([*pages, *notes]) + '\n', 'utf-8')
 
@@ -132,58 +153,81 @@ def write_tables(
     ):
         writer = csv.DictWriter(file, list(dict.fromkeys(key for row in rows for key in row)))
         writer.writeheader()
-        writer.writerows({key: _inert(value) for key, value in row.items()} for row in rows)
+        writer.writerows(
+            {key: _escape_formula(value) for key, value in row.items()} for row in rows
+        )
 
     tables = [
-        dict(protocol=each.title, verdict=each.verdict, rows=_with_runs(each)) for each in rankings
+        dict(protocol=ranking.title, verdict=ranking.verdict, rows=_records_with_runs(ranking))
+        for ranking in rankings
     ]
     with atomic_write(folder / 'comparison.json') as partial:
         content = dict(format_version=FORMAT_VERSION, timing=timing, tables=tables, failed=failed)
         partial.write_text(json.dumps(content, indent=1))
 
 
-def _with_runs(ranking: Ranking) -> list[dict[str, Any]]:
+def _records_with_runs(ranking: Ranking) -> list[dict[str, Any]]:
+    """Return the ranked records, each with the checkpoint and all scores of every seed."""
     rows = _ranked_records(ranking)
     for row, entry in zip(rows, ranking.entries, strict=True):
-        runs = entry.results
-        row['runs'] = [dict(seed=r.seed, checkpoint=r.checkpoint, scores=r.scores) for r in runs]
+        row['runs'] = [
+            dict(seed=result.seed, checkpoint=result.checkpoint, scores=result.scores)
+            for result in entry.results
+        ]
     return rows
 
 
 def _markdown(ranking: Ranking) -> str:
+    """Return a ranking as a Markdown section: its title, table and verdict."""
     rows = cells(ranking)
-    lines = [list(rows[0]), ['---'] * len(rows[0]), *(map(_escaped, row.values()) for row in rows)]
+    headings = list(rows[0])
+    lines = [headings, ['---'] * len(headings)]
+    for row in rows:
+        lines.append([_escape_markdown(cell) for cell in row.values()])
     table = '\n'.join(f'| {" | ".join(line)} |' for line in lines)
-    return f'## {_escaped(ranking.title)}\n\n{table}\n\n{_escaped(ranking.verdict)}'
+    return f'## {_escape_markdown(ranking.title)}\n\n{table}\n\n{_escape_markdown(ranking.verdict)}'
 
 
 def _latex(ranking: Ranking, notes: str) -> str:
+    """Return a ranking as a LaTeX table, with its title, ``notes`` and verdict as the caption."""
     rows = cells(ranking)
-    head, *body = (
-        ' & '.join(map(_for_latex, line)) + r' \\' for line in (rows[0], *map(dict.values, rows))
-    )
+    headings = list(rows[0])
+    caption = _escape_latex(f'{ranking.title}. {notes} {ranking.verdict}')
+    alignment = 'll' + 'r' * (len(headings) - 2)
     lines = [
         r'% Needs \usepackage{booktabs,graphicx}',
         r'\begin{table*}',
-        rf'\caption{{{_for_latex(f"{ranking.title}. {notes} {ranking.verdict}")}}}',
+        rf'\caption{{{caption}}}',
         r'\resizebox{\linewidth}{!}{%',
-        rf'\begin{{tabular}}{{ll{"r" * (len(rows[0]) - 2)}}}',
-        *(r'\toprule', head, r'\midrule', *body, r'\bottomrule'),
+        rf'\begin{{tabular}}{{{alignment}}}',
+        r'\toprule',
+        _latex_row(headings),
+        r'\midrule',
+        *[_latex_row(row.values()) for row in rows],
+        r'\bottomrule',
         r'\end{tabular}}',
         r'\end{table*}',
     ]
     return '\n'.join(lines) + '\n'
 
 
-def _for_latex(text: str) -> str:
+def _latex_row(texts: Iterable[str]) -> str:
+    return ' & '.join(map(_escape_latex, texts)) + r' \\'
+
+
+def _escape_latex(text: str) -> str:
+    """Return the text on one line, with LaTeX's special characters escaped."""
     return ' '.join(text.split()).translate(str.maketrans(LATEX_ESCAPES))
 
 
-def _escaped(text: str) -> str:
-    """An underscore inside a word means nothing in Markdown."""
+def _escape_markdown(text: str) -> str:
+    """Return the text on one line, with Markdown's special characters escaped.
+
+    An underscore inside a word has no meaning in Markdown, so it is left as it is.
+    """
     return re.sub(r'[\\`*\[\]<>|&~$#]|\b_|_\b', r'\\\g<0>', ' '.join(text.split()))
 
 
-def _inert(value: Any) -> Any:
-    """A spreadsheet would run a cell that starts like a formula."""
+def _escape_formula(value: Any) -> Any:
+    """Put an apostrophe before text that a spreadsheet would otherwise run as a formula."""
     return f"'{value}" if isinstance(value, str) and re.match(r'\s*[=+@-]', value) else value

@@ -15,11 +15,14 @@ from ...configuration.learning_rate import LR, rounded, set_lr
 from ...engine.hooks.finite_loss import DivergedError
 from ...tasks import get_task
 from .data_digest import build_sources, data_digest
-from .runs import TrainingRun, check_folder, complete
+from .runs import TrainingRun, check_folder, train_and_score
 
-#: The rates that are tried are this factor apart, and at most so many steps from the config's.
-STEP_FACTOR, MAX_STEPS = 3, 3
+#: Neighbouring learning rates in the search are this factor apart.
+STEP_FACTOR = 3
+#: The search goes at most this many steps up or down from the config's learning rate.
+MAX_STEPS = 3
 
+#: The fraction of the training images on which a trial is scored.
 HELD_OUT_FRACTION = 0.2
 
 
@@ -35,27 +38,29 @@ def tune_learning_rate(
     data = tuple(data_digest(trial_cfg, split) for split in ('train', 'test'))
 
     def score(step: int) -> float:
-        trial = _scaled(trial_cfg, step)
+        """Run the trial at this step from the config's learning rate. Divergence scores -inf."""
+        trial = _with_scaled_lr(trial_cfg, step)
         work_dir = folder / f'lr_{trial.optim_wrapper.optimizer.lr:g}'
         trial.merge_from_dict({'work_dir': str(work_dir), 'randomness.seed': 0})
         run = TrainingRun(name, trial, work_dir, data=data)
         check_folder(run)
         announce(run)
         try:
-            return complete(run, device).scores[get_task(cfg).metric]
+            return train_and_score(run, device).scores[get_task(cfg).metric]
         except DivergedError:
             return -math.inf
 
     scores = {step: score(step) for step in (0, -1, 1)}
     while True:
-        best = max(scores, key=scores.__getitem__)  # of equals, the nearest to the config's
+        best = max(scores, key=scores.__getitem__)  # In a tie, the earlier trial wins.
         further = best + (1 if best > 0 else -1)
         if further in scores or abs(further) > MAX_STEPS:
-            return _scaled(cfg, best)
+            return _with_scaled_lr(cfg, best)
         scores[further] = score(further)
 
 
-def _scaled(cfg: Config, step: int) -> Config:
+def _with_scaled_lr(cfg: Config, step: int) -> Config:
+    """Return the config with its learning rate multiplied by ``STEP_FACTOR ** step``, rounded."""
     editor = ConfigEditor(cfg)
     set_lr(editor, rounded(editor.get(LR, 0) * STEP_FACTOR**step), 'for tuning')
     return editor.cfg
@@ -69,7 +74,8 @@ def _on_training_images(cfg: Config) -> Config:
     cfg = copy.deepcopy(cfg)
     pipeline = next(sources(cfg.test_dataloader.dataset))['pipeline']
     for metric in walk(cfg.test_evaluator):
-        if metric.get('ann_file'):  # COCO's metric then takes the ground truth from each sample
+        if metric.get('ann_file'):
+            # Without a file, COCO's metric takes the ground truth from each sample.
             metric['ann_file'] = None
             pipeline[-1]['meta_keys'] = (*pipeline[-1]['meta_keys'], 'instances')
     held_out = []

@@ -19,12 +19,15 @@ from ...upstream import installed
 
 @dataclass(frozen=True)
 class Candidate:
+    """A model to be measured, with its name in the results."""
+
     name: str
     model: TrainedModel
-    #: The height and width at which it was published, if its pipeline does not tell.
+    #: The height and width at which it was published, or None to take them from its pipeline.
     size: tuple[int, int] | None = None
 
     def own_size(self, built: Any) -> tuple[int, int]:
+        """Return the model's default input (height, width). ``built`` is the built model."""
         return self.size or ImagePipeline(self.model.cfg).input_size(built)
 
 
@@ -34,7 +37,15 @@ def resolve_candidate(
     checkpoint: str | None = None,
     data_root: str | Path | None = None,
 ) -> Candidate:
-    """A backbone's name stands for its published ImageNet classifier. Any other word is a model."""
+    """Return the ``Candidate`` that a name on the command line stands for.
+
+    Args:
+        name: A backbone's name, which stands for its published ImageNet classifier. Anything else
+            is opened as a config, a work directory or a checkpoint.
+        cfg_options: Overrides of the model's config.
+        checkpoint: The weights to load. A config without any gets random weights.
+        data_root: The dataset's folder, for timing steps on real batches.
+    """
     source: str | Config = f'{name}_imagenet' if name in BACKBONES else name
     side = None
     if name in MMPRETRAIN_PEERS:
@@ -49,6 +60,8 @@ def resolve_candidate(
         preprocessor = source.model.data_preprocessor
         source.model = dict(type='TimmClassifier', data_preprocessor=preprocessor, model_name=name)
         source.model.update(arguments)
-    words = [source, checkpoint] if checkpoint else [source]
-    model = open_model(words, cfg_options=cfg_options, data_root=data_root, allow_untrained=True)
+    model_sources = [source, checkpoint] if checkpoint else [source]
+    model = open_model(
+        model_sources, cfg_options=cfg_options, data_root=data_root, allow_untrained=True
+    )
     return Candidate(Path(name).stem, model, (side, side) if side else None)

@@ -1,4 +1,7 @@
-"""Size, time and memory of several runs, taken in turn so that they meet the same load."""
+"""Measures the size, time and memory of several models.
+
+The models are timed in turn in every round, so that other load on the machine affects all alike.
+"""
 
 import os
 import platform
@@ -19,28 +22,32 @@ from ...common.progress import Progress, no_progress
 from ...configuration.dummy_data import input_channels
 from . import preparation
 from .candidates import Candidate
-from .modes import Run, TimingOptions, prepare
+from .modes import PreparedModel, TimingOptions, prepare
 
-WARM_UP = 3
+WARM_UP_CALLS = 3
 
 
 @dataclass
-class Row:
+class Measurement:
+    """The results for one model, at one input size and in one mode."""
+
     model: str
     mode: str
     size: tuple[int, int]
     parameters: int
-    #: Of the network, for one image's forward pass.
+    #: The network's multiply-accumulates, for one image's forward pass.
     macs: int
-    #: The median of the rounds, and their first and third quartiles.
+    #: The median time of one call.
     milliseconds: float = 0
+    #: The first and third quartiles of that time.
     quartiles: tuple[float, float] = (0, 0)
     images_a_second: float = 0
-    #: The median, over the rounds, of the same model's plain time over this one.
+    #: The speed-up over the same model in mode plain: the median of the rounds' ratios.
     times_plain: float | None = None
-    #: The most that a call's tensors take, beyond weights and input. None where they are pooled.
+    #: The peak memory of a call's tensors, not counting weights and input. It is None for exported
+    #: models and CUDA graphs, which keep their own memory pools.
     peak_bytes: int | None = None
-    #: Of a training step.
+    #: The precision of a training step. It is None for inference.
     precision: str | None = None
 
 
@@ -51,7 +58,20 @@ def benchmark(
     timing: TimingOptions,
     rounds: int,
     progress: Progress = no_progress,
-) -> list[tuple[Row, Run]]:
+) -> list[tuple[Measurement, PreparedModel]]:
+    """Measure every candidate at every size and in every mode.
+
+    Args:
+        candidates: The models.
+        sizes: Input sizes as (height, width). None stands for each model's default size.
+        modes: Keys of ``options.MODES``.
+        timing: The device, the batch size and the precision, and whether to time training.
+        rounds: How often each call is timed. It must be at least 2.
+        progress: Reports the progress of preparing and of timing.
+
+    Returns:
+        Each measurement with its prepared model, ordered by candidate, then size, then mode.
+    """
     timing.check(modes)
     entries = []
     cases = [(candidate, size) for candidate in candidates for size in sizes]
@@ -62,56 +82,76 @@ def benchmark(
             cause = f'{candidate.name} does not run in mode {mode} at {size[0]}×{size[1]}'
             with library_errors(cause, 'Choose another size, precision or mode.'):
                 run = prepare(candidate, model, size, mode, timing)
-                for _ in range(WARM_UP):
+                for _ in range(WARM_UP_CALLS):
                     run.call()
                 if mode == modes[0]:
-                    counts = sum(each.numel() for each in model.parameters()), macs(model, size)
+                    parameter_count = sum(parameter.numel() for parameter in model.parameters())
+                    mac_count = macs(model, size)
             precision = run.step.precision if run.step else None
-            entries.append((Row(candidate.name, mode, size, *counts, precision=precision), run))
+            row = Measurement(
+                candidate.name, mode, size, parameter_count, mac_count, precision=precision
+            )
+            entries.append((row, run))
 
-    times: list[list[float]] = [[] for _ in entries]
+    times_by_entry: list[list[float]] = [[] for _ in entries]
     for _ in progress(range(rounds), 'Timing', rounds):
-        for (_, run), own in zip(entries, times, strict=True):
-            own.append(seconds(run.call, timing.device))
-    for index, ((row, run), own) in enumerate(zip(entries, times, strict=True)):
+        for (_, run), times in zip(entries, times_by_entry, strict=True):
+            times.append(time_call(run.call, timing.device))
+    for index, (row, run) in enumerate(entries):
+        times = times_by_entry[index]
         first, median, third = (
-            1e3 * each for each in statistics.quantiles(own, method='inclusive')
+            1e3 * seconds for seconds in statistics.quantiles(times, method='inclusive')
         )
-        row.milliseconds, row.quartiles = median, (first, third)
+        row.milliseconds = median
+        row.quartiles = first, third
         row.images_a_second = 1e3 * timing.batch / median
         if 'plain' in modes:
-            plain = times[index - index % len(modes) + modes.index('plain')]
-            row.times_plain = statistics.median(a / b for a, b in zip(plain, own, strict=True))
+            # The modes of one candidate at one size are consecutive entries.
+            first_mode_index = index - index % len(modes)
+            plain_times = times_by_entry[first_mode_index + modes.index('plain')]
+            row.times_plain = statistics.median(
+                plain / seconds for plain, seconds in zip(plain_times, times, strict=True)
+            )
         if run.image is None and row.mode != 'graphs':
             row.peak_bytes = peak_bytes(run.call, timing.device)
     return entries
 
 
 def macs(model: Any, size: tuple[int, int]) -> int:
-    """Multiply-accumulates. The counter would take a CPU's fused attention to be free."""
+    """Return the multiply-accumulates of one forward pass on one image of this (height, width).
+
+    Attention is computed explicitly, because PyTorch's counter ignores the CPU's fused kernel. Of a
+    two-stage detector, only the backbone and the neck are counted.
+    """
     image = torch.zeros(1, input_channels(model), *size)
     with (
         torch.no_grad(),
         preparation.explicit_attention(preparation.kernel_holders(model)),
         FlopCounterMode(display=False) as counter,
     ):
-        model.extract_feat(image) if hasattr(model, 'roi_head') else model(image)
+        if hasattr(model, 'roi_head'):
+            model.extract_feat(image)
+        else:
+            model(image)
     return counter.get_total_flops() // 2
 
 
-def now(device: str) -> float:
+def synchronized_time(device: str) -> float:
+    """Wait for a GPU to finish its queued work, then return ``time.perf_counter()``."""
     if device.startswith('cuda'):
         torch.cuda.synchronize(device)
     return time.perf_counter()
 
 
-def seconds(call: Callable[[], Any], device: str) -> float:
-    start = now(device)
+def time_call(call: Callable[[], Any], device: str) -> float:
+    """Return the seconds that one call takes, including its work on the GPU."""
+    start = synchronized_time(device)
     call()
-    return now(device) - start
+    return synchronized_time(device) - start
 
 
 def peak_bytes(call: Callable[[], Any], device: str) -> int:
+    """Return the peak bytes that tensors take during one call, beyond what was allocated before."""
     if device.startswith('cuda'):
         torch.cuda.reset_peak_memory_stats(device)
         before = torch.cuda.memory_allocated(device)
@@ -119,20 +159,23 @@ def peak_bytes(call: Callable[[], Any], device: str) -> int:
         return torch.cuda.max_memory_allocated(device) - before
     with profiler(device, profile_memory=True) as profile:
         call()
-    events = [each for each in profile.kineto_results.events() if each.name() == '[memory]']
-    return max(accumulate(each.nbytes() for each in events), default=0)
+    events = [event for event in profile.kineto_results.events() if event.name() == '[memory]']
+    return max(accumulate(event.nbytes() for event in events), default=0)
 
 
 def profiler(device: str, **options: Any) -> Any:
-    os.environ.setdefault('KINETO_LOG_LEVEL', '6')  # or it announces each start and stop
+    """Return PyTorch's profiler for this device, as a context manager."""
+    os.environ.setdefault('KINETO_LOG_LEVEL', '6')  # Otherwise Kineto logs each start and stop.
     if device.startswith('cuda'):
         options['use_device'] = 'cuda'
     return torch.autograd.profiler.profile(use_kineto=True, **options)
 
 
-def machine(device: str) -> str:
+def describe_hardware(device: str) -> str:
+    """Return the GPU's name, or the CPU's name and PyTorch's number of threads."""
     if device.startswith('cuda'):
         return torch.cuda.get_device_name(device)
     names = re.findall(r'model name\s*: (.*)', CPU_INFO.read_text()) if CPU_INFO.exists() else []
     threads = torch.get_num_threads()
-    return f'{names[0] if names else platform.processor()}, {threads} thread{"s" * (threads > 1)}'
+    cpu_name = names[0] if names else platform.processor()
+    return f'{cpu_name}, {threads} {"threads" if threads > 1 else "thread"}'

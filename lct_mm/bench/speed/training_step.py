@@ -1,4 +1,4 @@
-"""The step that ``train`` takes, and where its time goes."""
+"""One training step as ``lct-mm train`` takes it, for timing."""
 
 import copy
 from collections.abc import Iterator
@@ -20,15 +20,23 @@ from ...upstream.dynamo import lift_recompile_limit
 
 
 class TrainingStep:
-    """Calls the model's own ``train_step``, with the config's optimiser, batch after batch.
+    """A callable that runs the model's ``train_step`` on the next batch.
 
-    With ``real_data`` they are loaded in this process, so that the time of loading shows.
+    Args:
+        cfg: The config, for its optimiser, precision and dataset. Gradients are not accumulated.
+        model: The built model, which is changed and trained in place.
+        batch: The dummy batch of every step. With ``real_data``, only its size is used.
+        device: The device that the model is on.
+        real_data: Whether to load the config's training set. That is done in this process, so that
+            the loading time is measured.
+        mode: ``'plain'``, ``'eager'``, ``'compiled'`` or ``'graphs'``.
     """
 
     def __init__(
         self, cfg: Config, model: Any, batch: dict, device: str, real_data: bool, mode: str
     ) -> None:
-        self.model, self.precision = model.train(), choose_precision(cfg, model, device)
+        self.model = model.train()
+        self.precision = choose_precision(cfg, model, device)
         if mode != 'plain':
             accelerate(model)
             set_training_precision(model, self.precision)
@@ -36,9 +44,10 @@ class TrainingStep:
         wrapper.pop('accumulative_counts', None)
         with silence():
             self.optimizer = build_optim_wrapper(model, wrapper)
-            self.batches = (
-                _real_batches(cfg, batch) if real_data else map(copy.deepcopy, repeat(batch))
-            )
+            if real_data:
+                self.batches = _real_batches(cfg, batch_size=len(batch['inputs']))
+            else:
+                self.batches = map(copy.deepcopy, repeat(batch))
         self.compiled = None
         if mode in ('compiled', 'graphs'):
             lift_recompile_limit()
@@ -54,25 +63,28 @@ class TrainingStep:
         return next(self.batches)
 
     def methods_by_phase(self) -> list[tuple[str, Any, str]]:
-        """Each phase but the loss, which is the rest, with an object and its method."""
+        """Return the methods to time, each as (phase, object, method name).
+
+        The loss has no method of its own. Its time is what remains of the step.
+        """
         preprocessor = self.model.data_preprocessor
         parts = [part for part in self.model.children() if part is not preprocessor]
         forwards: list[tuple[Any, str]] = [(part, 'forward') for part in parts]
         if self.compiled:
             forwards = [(self.compiled, 'compiled')]
         return [
-            *(('data', self, 'next_batch'), ('data', preprocessor, 'forward')),
-            *(('forward', *forward) for forward in forwards),
+            ('data', self, 'next_batch'),
+            ('data', preprocessor, 'forward'),
+            *[('forward', owner, method) for owner, method in forwards],
             ('backward', self.optimizer, 'backward'),
-            *(('optimiser', self.optimizer, name) for name in ('step', 'zero_grad')),
+            ('optimiser', self.optimizer, 'step'),
+            ('optimiser', self.optimizer, 'zero_grad'),
         ]
 
 
-def _real_batches(cfg: Config, like: dict) -> Iterator[dict]:
+def _real_batches(cfg: Config, batch_size: int) -> Iterator[dict]:
+    """Return an endless iterator over the config's training batches, loaded in this process."""
     check_split(cfg, 'train')
-    settings = dict(
-        batch_size=len(like['inputs']), num_workers=0, drop_last=True, batch_sampler=None
-    )
-    return chain.from_iterable(
-        repeat(build_loader({**cfg.train_dataloader, **settings}, True, True))
-    )
+    settings = dict(batch_size=batch_size, num_workers=0, drop_last=True, batch_sampler=None)
+    loader = build_loader({**cfg.train_dataloader, **settings}, training=True, fast=True)
+    return chain.from_iterable(repeat(loader))
