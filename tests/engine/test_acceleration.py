@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import statistics
 from unittest import mock
 
 import pytest
@@ -26,46 +27,90 @@ from lct_mm.engine.precision import choose_precision
 from lct_mm.engine.segmentation_loss import FastSegmentationLoss, has_standard_segmentation_loss
 from lct_mm.engine.ssd_loss import BatchedSSDLoss, has_standard_ssd_loss
 from lct_mm.tasks import DETECTION, get_task
+from lct_mm.upstream.batch_norm import BatchNorm
 
 each_task = pytest.mark.parametrize('task', ['cls', 'det', 'seg'])
 
 
-def losses_and_gradients(model, batch):
+def losses_and_gradients(model, batch, batch_statistics=True):
+    """Return the losses and each parameter's gradient in one training step, both by name.
+
+    Without ``batch_statistics``, every BatchNorm uses its running statistics.
+    """
     torch.manual_seed(0)
-    data = model.train().data_preprocessor(copy.deepcopy(batch), True)
+    model.train()
+    for module in model.modules():
+        if isinstance(module, BatchNorm):
+            module.train(batch_statistics)
+    data = model.data_preprocessor(copy.deepcopy(batch), True)
     total, losses = model.parse_losses(model(**data, mode='loss'))
-    gradients = torch.autograd.grad(total, list(model.parameters()), allow_unused=True)
-    flat = torch.cat([each.flatten() for each in gradients if each is not None])
-    return {name: value for name, value in losses.items() if 'loss' in name}, flat
+    model.zero_grad()
+    total.backward()
+    gradients = {
+        name: parameter.grad
+        for name, parameter in model.named_parameters()
+        if parameter.grad is not None
+    }
+    return {name: value for name, value in losses.items() if 'loss' in name}, gradients
+
+
+def assert_gradients_close(found, expected, tolerance):
+    """Check each parameter's gradient on its own, so that a large one cannot hide a wrong one."""
+    assert found.keys() == expected.keys()
+    # Some gradients are zero apart from rounding, such as that of a bias before a BatchNorm.
+    floor = 0.01 * torch.stack([gradient.norm() for gradient in expected.values()]).median()
+    errors = {
+        name: ((found[name] - gradient).norm() / (gradient.norm() + floor)).item()
+        for name, gradient in expected.items()
+    }
+    assert {name: error for name, error in errors.items() if not error < tolerance} == {}
+    assert statistics.median(errors.values()) < tolerance / 5
+
+
+def without_layer_norms(gradients):
+    return {name: gradient for name, gradient in gradients.items() if '.ln.' not in name}
+
+
+def accelerated_copy(model, precision):
+    fast = copy.deepcopy(model)
+    accelerate(fast)
+    set_training_precision(fast, precision)
+    return copy.deepcopy(fast)  # The EMA and the memory check also copy an accelerated model.
 
 
 @each_task
 @pytest.mark.parametrize(
-    ('precision', 'tolerance', 'cosine'), [('fp32', 1e-4, 0.9999), ('bf16', 0.05, 0.6)]
+    ('precision', 'loss_tolerance', 'gradient_tolerance'),
+    [('fp32', 1e-5, 1e-3), ('bf16', 0.005, 0.25)],
 )
 def test_a_step_is_the_libraries_own_and_evaluation_stays_in_fp32(
-    task, precision, tolerance, cosine, tmp_path
+    task, precision, loss_tolerance, gradient_tolerance, tmp_path
 ):
     if precision == 'bf16' and torch.__version__ < FIRST_GOOD_CPU_BF16:
         pytest.skip('bf16 is not the default on this PyTorch')
     cfg, stock = micro_model(task, tmp_path)
-    accelerate(fast := copy.deepcopy(stock))
-    set_training_precision(fast, precision)
-    fast = copy.deepcopy(fast)  # as the average and the memory check do
+    if (task, precision) == ('det', 'bf16'):
+        # Rounding would change which negatives are the hardest, so all of them are used.
+        stock.bbox_head.train_cfg['neg_pos_ratio'] = 10**6
+    fast = accelerated_copy(stock, precision)
     batch = dummy_batch(get_task(cfg), stock, 4, (160, 160))
     image = torch.randn(2, 3, 64, 64)
     with torch.no_grad():
         assert_close(fast(image), stock(image), atol=1e-4, rtol=1e-4)
-    seen = set()
-    fast.backbone.stem.register_forward_hook(lambda *call: seen.add(call[2].dtype))
-    (ours, our_gradient), (theirs, gradient) = (
-        losses_and_gradients(m, batch) for m in (fast, stock)
-    )
-    assert seen == {dict(fp32=torch.float32, bf16=torch.bfloat16)[precision]}
-    assert_close(ours, theirs, rtol=tolerance, atol=0)
-    assert (
-        torch.cosine_similarity(our_gradient, gradient, dim=0) > cosine
-    )  # rounding moves SSD's negatives
+    dtypes = set()
+    fast.backbone.stem.register_forward_hook(lambda _, __, output: dtypes.add(output.dtype))
+    # In this random network, batch statistics amplify bf16's rounding until the gradient is off by
+    # more than a third, with or without acceleration. Running statistics do not.
+    batch_statistics = precision == 'fp32'
+    losses, gradients = losses_and_gradients(fast, batch, batch_statistics)
+    stock_losses, stock_gradients = losses_and_gradients(stock, batch, batch_statistics)
+    assert dtypes == {dict(fp32=torch.float32, bf16=torch.bfloat16)[precision]}
+    assert_close(losses, stock_losses, rtol=loss_tolerance, atol=0)
+    if precision == 'bf16':
+        # On a CPU, PyTorch's LayerNorm loses most of the precision of its parameters' gradients
+        # when it sums them over many bf16 tokens.
+        gradients, stock_gradients = map(without_layer_norms, (gradients, stock_gradients))
+    assert_gradients_close(gradients, stock_gradients, gradient_tolerance)
     assert fast.state_dict().keys() == stock.state_dict().keys()
 
 
@@ -90,7 +135,7 @@ def test_the_ssd_loss_and_its_gradients_are_mmdets(counts, seed, one_chunk):
     with mock.patch.dict('lct_mm.engine.ssd_loss.CHUNK', cpu=10**9 if one_chunk else 100):
         for loss in (BatchedSSDLoss(head), head.loss_by_feat):
             parts = loss(*outputs, objects, metas).values()
-            sums = [sum(each).sum() if isinstance(each, list) else each for each in parts]
+            sums = [sum(part).sum() if isinstance(part, list) else part for part in parts]
             results.append((sums, torch.autograd.grad(sum(sums), [*outputs[0], *outputs[1]])))
     assert_close(*results)
 
@@ -115,7 +160,7 @@ def test_the_ssd_loss_does_not_wait_for_the_device_for_each_image(tmp_path):
         ]
         waits.append(names.count('aten::nonzero') + names.count('aten::item'))
     assert 0 < waits[0] < 20
-    assert waits[1] - waits[0] < 8 - 2  # one wait an image would add so many
+    assert waits[1] - waits[0] < 8 - 2  # One wait per image would add this many.
 
 
 @pytest.mark.parametrize('corners', [False, True])
@@ -142,7 +187,7 @@ def test_the_choice_is_said_can_be_overridden_and_leaves_fp32_checkpoints(projec
     assert 'on cpu in fp32, with 1 threads' in project.train(*cpu, 1, '--amp').ok().out
     assert 'on cpu in bf16' in project.train(*cpu, 2, '--precision', 'bf16').ok().out
     state = read_checkpoint(project.last)['state_dict']
-    assert {each.dtype for each in state.values()} == {torch.float32, torch.int64}
+    assert {tensor.dtype for tensor in state.values()} == {torch.float32, torch.int64}
     assert 'in fp32' in project.train(*cpu, 3, '--no-amp').ok().out
     project.train(*cpu, 4, '--precision', 'fp16').refused('needs a GPU')
     project.train('--device', 'tpu', '--resume').refused('--device')
@@ -163,7 +208,9 @@ def test_a_test_is_in_fp32_unless_told(finished, project_of):
     checkpoint, project, found = finished('cls')[0].last, project_of('cls'), []
     for flags in ((), ('--precision', 'fp32'), ('--precision', 'bf16')):
         project.test(checkpoint, '--out', out := project.root / 'out.pkl', *flags).ok()
-        found.append(torch.stack([each['pred_score'] for each in pickle.loads(out.read_bytes())]))
+        found.append(
+            torch.stack([sample['pred_score'] for sample in pickle.loads(out.read_bytes())])
+        )
     assert torch.equal(found[0], found[1])
     assert 0 < (found[0] - found[2]).abs().max() < 0.05
 
@@ -173,7 +220,8 @@ def test_shared_class_weights_give_mmdets_loss_and_stay_shared(tmp_path):
     stock, batch = copy.deepcopy(model), dummy_batch(get_task(cfg), model, 3, (96, 96))
     share_class_weights(model.bbox_head)
     stock.load_state_dict(model.state_dict())
-    assert_close(*(losses_and_gradients(each, batch)[0] for each in (model, stock)))
+    assert_close(losses_and_gradients(model, batch)[0], losses_and_gradients(stock, batch)[0])
+    model.zero_grad()
 
     conv = model.bbox_head.cls_convs[2][-1]
     before = conv.weight.detach().unflatten(0, (6, 4)).clone()
