@@ -158,7 +158,7 @@ class OnnxRuntimeSwitch:
             file.touch()
             return session
         height, width = image.shape[2:]
-        size = f'{width}×{height}'
+        size = f'{height}×{width}'
         self.notify(f'Converting the model for ONNX Runtime at {size}. This is done once.')
         try:
             content = self._convert(image)

@@ -147,9 +147,9 @@ class VideoWriter:
             path.parent.mkdir(parents=True, exist_ok=True)
             self.file = av.open(str(path.absolute()), 'w', options=dict(movflags='faststart'))
         self.stream = self.file.add_stream('h264', rate, dict(preset='veryfast'))
-        self.stream.width, self.stream.height = (side + side % 2 for side in size)
-        self.stream.pix_fmt = 'yuv420p'
         codec = self.stream.codec_context
+        codec.width, codec.height = (side + side % 2 for side in size)
+        codec.pix_fmt = 'yuv420p'
         codec.time_base = TIME_BASE
         codec.colorspace = codec.color_primaries = codec.color_trc = BT709
         codec.color_range = LIMITED_RANGE
@@ -158,8 +158,8 @@ class VideoWriter:
         """Append an RGB picture as the frame at ``time`` seconds."""
         rgb_frame = _import_av().VideoFrame.from_ndarray(np.asarray(picture), 'rgb24')
         frame = rgb_frame.reformat(
-            self.stream.width,
-            self.stream.height,
+            self.stream.codec_context.width,
+            self.stream.codec_context.height,
             'yuv420p',
             src_colorspace='itu601',
             dst_colorspace='itu709',

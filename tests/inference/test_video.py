@@ -18,7 +18,7 @@ def write_clip(path, codec='h264', times=TIMES, size=(96, 64), aspect=1, **optio
     noise = np.random.default_rng(0)
     with av.open(str(path), 'w', options=options) as file:
         stream = file.add_stream(codec, 10)
-        stream.width, stream.height = size
+        stream.codec_context.width, stream.codec_context.height = size
         stream.codec_context.sample_aspect_ratio = Fraction(aspect)
         for time in times:
             pixels = noise.integers(60, size=(*size[::-1], 3), dtype=np.uint8)
@@ -42,7 +42,11 @@ def test_a_video_gives_a_result_for_each_frame_and_an_mp4_with_its_timing(traine
     assert [(each['frame'], round(10 * each['time'])) for each in frames] == list(enumerate(TIMES))
     with av.open(str(out := trained.root / 'out' / frames[0]['picture'])) as file:
         stream = file.streams.video[0]
-        assert (out.suffix, stream.codec.name, stream.pix_fmt) == ('.mp4', 'h264', 'yuv420p')
+        assert (out.suffix, stream.codec_context.name, stream.codec_context.pix_fmt) == (
+            '.mp4',
+            'h264',
+            'yuv420p',
+        )
         assert [round(10 * frame.time) for frame in file.decode(stream)] == TIMES
     _, picture = cv2.VideoCapture(str(out)).read()
     assert picture.shape == (202, 302, 3)
@@ -135,7 +139,7 @@ def test_a_playlist_under_a_videos_name_opens_no_other_file(tmp_path):
 def test_a_title_that_is_not_utf_8_does_no_harm(tmp_path):
     with av.open(str(path := tmp_path / 'clip.mp4'), 'w') as file:
         stream = file.add_stream('h264', 25)
-        stream.width = stream.height = 64
+        stream.codec_context.width = stream.codec_context.height = 64
         file.metadata['title'] = stream.metadata['handler_name'] = 'Cafe au lait'
         frame = av.VideoFrame.from_ndarray(np.zeros((64, 64, 3), np.uint8), 'rgb24')
         file.mux([*stream.encode(frame), *stream.encode()])
