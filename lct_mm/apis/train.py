@@ -26,7 +26,7 @@ from ..configuration.reading import default_work_dir, is_config, read_config
 from ..configuration.saved import find_saved_config, read_work_dir
 from ..configuration.shipped import shipped_folder
 from ..configuration.stated_settings import inherit_settings
-from ..engine.hooks.curves import CURVES, CurvesHook
+from ..engine.hooks.curves import CURVES_FILE, CurvesHook
 from ..engine.hooks.progress_bar import show_progress
 from ..engine.launch import training_runner
 from ..engine.rehearsal import Projection, rehearse
@@ -39,13 +39,19 @@ LAUNCH_KEYS = ('work_dir', 'resume', 'load_from', 'launcher', OPTIONS_KEY)
 
 @dataclass(frozen=True)
 class TrainResult:
+    """The files and scores of a finished run."""
+
+    #: The folder with the run's logs and config.
     work_dir: Path
+    #: The newest checkpoint that the run saved or resumed from.
     last_checkpoint: Path | None
-    #: Of the last validation.
+    #: The metrics of the last validation, by name.
     scores: dict[str, float]
-    #: The one that the work directory stands for, and its score by the task's main metric.
+    #: The checkpoint that is used when the work directory is given as a model.
     best_checkpoint: Path | None
+    #: The name of the task's main metric.
     metric: str
+    #: The best checkpoint's value of that metric.
     best_score: float | None
     #: A picture of the loss and the score over the run.
     curves: Path | None
@@ -155,6 +161,7 @@ def _absolute_folders(folders: str | Path | Sequence[str | Path]) -> list[str]:
 
 
 def _name_or_absolute_folder(teacher: str | Path) -> str:
+    """Return the absolute path if ``teacher`` is a folder, and otherwise the name as it is."""
     folder = Path(teacher).expanduser()
     return str(folder.absolute() if folder.is_dir() else teacher)
 
@@ -162,37 +169,50 @@ def _name_or_absolute_folder(teacher: str | Path) -> str:
 def _move_to_scratch_folder(
     cfg: Config, resume: str | Path | None, scratch: ExitStack
 ) -> str | Path | None:
-    """Make a config write only to a temporary folder. Returns the checkpoint to resume from."""
+    """Make a config write only to a temporary folder, which is deleted when ``scratch`` closes.
+
+    Returns:
+        The checkpoint that the real run would resume from, or None.
+    """
     checkpoints = CheckpointFolder.from_config(cfg, cfg.work_dir)
     start = checkpoints.starting_point(bool(resume), None if resume == 'auto' else resume)
     # The folder is on the disk that the run would use, to have that disk's speed and room.
-    parent = next(filter(Path.exists, (checkpoints.path, *checkpoints.path.absolute().parents)))
+    candidates = (checkpoints.path, *checkpoints.path.absolute().parents)
+    parent = next(path for path in candidates if path.exists())
     folder = TemporaryDirectory(prefix='.dry-run-', dir=parent, ignore_cleanup_errors=True)
-    cfg.work_dir, cfg.resume = scratch.enter_context(folder), False
-    for settings in walk(
-        [cfg.get(key) for key in ('default_hooks', 'custom_hooks', 'val_evaluator')]
-    ):
+    cfg.work_dir = scratch.enter_context(folder)
+    cfg.resume = False
+    sections = [cfg.get(key) for key in ('default_hooks', 'custom_hooks', 'val_evaluator')]
+    for settings in walk(sections):
         for key in ('out_dir', 'output_dir', 'outfile_prefix', 'out_file_path'):
             if settings.get(key):
                 settings[key] = str(Path(cfg.work_dir, Path(settings[key]).name))
-    if cfg.get('visualizer'):  # another back end would create a run on its server
+    if cfg.get('visualizer'):  # A remote backend would create a run on its server.
         cfg.visualizer.vis_backends = [dict(type='LocalVisBackend')]
         cfg.visualizer.pop('save_dir', None)
     return start
 
 
 def run_training(runner: LcTRunner) -> TrainResult:
-    """Train, with a progress bar and a picture of the curves."""
-    folder, metric = Path(runner.work_dir), get_task(runner.cfg).metric
+    """Train with a progress bar and a plot of the curves, and return the files and scores."""
+    folder = Path(runner.work_dir)
+    metric = get_task(runner.cfg).metric
     runner.register_hook(CurvesHook(metric))
     with show_progress(runner, metric):
         runner.train()
     checkpoints = CheckpointFolder.from_config(runner.cfg, folder)
     best = checkpoints.best(metric) if runner.rank == 0 else None
-    scores = read_metadata(read_checkpoint(best), best).get('scores', {}) if best else {}
-    curves = folder / CURVES if (folder / CURVES).exists() else None
-    last = runner.last_checkpoint, runner.scores('val')
-    return TrainResult(folder, *last, best, metric, scores.get(metric), curves)
+    best_scores = read_metadata(read_checkpoint(best), best).get('scores', {}) if best else {}
+    curves = folder / CURVES_FILE if (folder / CURVES_FILE).exists() else None
+    return TrainResult(
+        work_dir=folder,
+        last_checkpoint=runner.last_checkpoint,
+        scores=runner.scores('val'),
+        best_checkpoint=best,
+        metric=metric,
+        best_score=best_scores.get(metric),
+        curves=curves,
+    )
 
 
 def configure_run(
@@ -202,7 +222,18 @@ def configure_run(
     resume: str | Path | None = None,
     launcher: str = 'none',
 ) -> tuple[Config, list[str]]:
-    """The run's resolved config, and what to tell the user about it."""
+    """Read a config and apply a run's options. A resumed run also keeps its saved options.
+
+    Args:
+        config: A config's path, a shipped config's name, or a work directory.
+        options: The flags that were given this time.
+        work_dir: The run's folder, in place of the default.
+        resume: A checkpoint, ``'auto'`` for the work directory's newest, or None.
+        launcher: What started a distributed run, or ``'none'``.
+
+    Returns:
+        The final config, and the lines that tell the user what was changed or kept.
+    """
     if options.keep_optimizer and not options.backbone:
         raise InputError('--keep-optimizer belongs to --backbone. Add that, or leave it out.')
     is_folder = not is_config(config) and Path(config).expanduser().is_dir()
@@ -215,24 +246,31 @@ def configure_run(
         resume = 'auto' if settings.get('resume', source.get('resume')) else None
     previous = _previous_run(folder, resume) if resume else None
 
-    notes, applied, stored = [], options, options
+    notes = []
+    applied = stored = options
     if previous:
-        own = previous.get(OPTIONS_KEY)
-        notes += _describe_options(TrainOptions(**own or {}), options)
-        applied = stored = TrainOptions(**own or {}).updated(options)
-        if own is None or Path(source.filename).samefile(previous.filename):
-            # The saved config has the run's options applied. Format 1 kept no other trace of them.
+        saved = previous.get(OPTIONS_KEY)
+        saved_options = TrainOptions(**(saved or {}))
+        notes += _resume_notes(saved_options, options)
+        applied = stored = saved_options.updated(options)
+        if saved is None or Path(source.filename).samefile(previous.filename):
+            # Continue from the saved config, which already has the run's options applied. A run of
+            # format 1 did not save its options in any other form.
             if ignored := _changed_settings(previous, source):
                 notes.append(
                     f'Resuming with the settings in {previous.filename}, which differ from '
                     f'{source.filename} in {ignored}. To change them, pass flags or edit that file.'
                 )
-            source, applied = previous, replace(options, backbone=None)
+            source = previous
+            applied = replace(options, backbone=None)
 
     changes = []
     if applied.backbone:
-        keep, scratch = bool(applied.keep_optimizer), bool(applied.from_scratch)
-        swapped = swap_backbone(source, applied.backbone, applied.pretrained, keep, scratch)
+        keep_optimizer = bool(applied.keep_optimizer)
+        from_scratch = bool(applied.from_scratch)
+        swapped = swap_backbone(
+            source, applied.backbone, applied.pretrained, keep_optimizer, from_scratch
+        )
         source, changes = swapped.cfg, swapped.changes
     editor = apply_options(source, applied, process_count(launcher))
     cfg = editor.cfg
@@ -240,7 +278,7 @@ def configure_run(
         inherit_settings(cfg, previous)
     cfg.work_dir = str(folder)
     if not previous or OPTIONS_KEY in previous:
-        cfg[OPTIONS_KEY] = _to_store(stored)
+        cfg[OPTIONS_KEY] = _options_to_save(stored)
     if not previous:
         return cfg, [str(change) for change in changes + editor.changes] + _paper_caveat(cfg)
     if changed := _changed_settings(previous, cfg):
@@ -250,8 +288,11 @@ def configure_run(
 
 def _paper_caveat(cfg: Config) -> list[str]:
     """Return a note if one of the paper's configs starts from weights that are not the paper's."""
-    is_papers = Path(cfg.filename).resolve().parent == shipped_folder() / 'configs'
-    if not is_papers or (weights := starting_weights(cfg)) not in SHIPPED_WEIGHTS:
+    is_paper_config = Path(cfg.filename).resolve().parent == shipped_folder() / 'configs'
+    if not is_paper_config:
+        return []
+    weights = starting_weights(cfg)
+    if weights not in SHIPPED_WEIGHTS:
         return []
     return [
         f"This run starts from the shipped weights {weights}, which are weaker than the paper's. "
@@ -261,8 +302,13 @@ def _paper_caveat(cfg: Config) -> list[str]:
 
 
 def _previous_run(work_dir: Path, resume: str | Path) -> Config | None:
-    """The saved config of the run that is to be continued, if there is one."""
-    for folder in [work_dir] if resume == 'auto' else [Path(resume).parent, work_dir]:
+    """Return the saved config of the run to resume, or None if there is no such run.
+
+    It is looked for beside the given checkpoint, and then in ``work_dir``. A folder counts only if
+    its run has checkpoints.
+    """
+    folders = [work_dir] if resume == 'auto' else [Path(resume).parent, work_dir]
+    for folder in folders:
         if find_saved_config(folder):
             cfg, checkpoints = read_work_dir(folder)
             if not checkpoints.is_empty():
@@ -270,28 +316,37 @@ def _previous_run(work_dir: Path, resume: str | Path) -> Config | None:
     return None
 
 
-def _to_store(options: TrainOptions) -> dict[str, Any]:
+def _options_to_save(options: TrainOptions) -> dict[str, Any]:
+    """Return the given options as a dict for the saved config.
+
+    Any ``work_dir`` and ``resume`` in ``cfg_options`` are left out, as they apply to one launch.
+    """
     settings = {
-        k: v for k, v in (options.cfg_options or {}).items() if k not in ('work_dir', 'resume')
+        key: value
+        for key, value in (options.cfg_options or {}).items()
+        if key not in ('work_dir', 'resume')
     }
     return replace(options, cfg_options=settings or None).given()
 
 
-def _describe_options(own: TrainOptions, given: TrainOptions) -> list[str]:
-    old, new, merged = _flags(own), _flags(given), _flags(own.updated(given))
+def _resume_notes(saved: TrainOptions, given: TrainOptions) -> list[str]:
+    """Return lines that say which saved options a resumed run keeps, and which are replaced."""
+    old = _typed_flags(saved)
+    new = _typed_flags(given)
+    merged = _typed_flags(saved.updated(given))
     kept = [text for name, text in old.items() if name not in new and name in merged]
     notes = [f"Resuming with the run's own {' '.join(kept)}."] if kept else []
-    return notes + [
-        f"{text} replaces the run's {old[name]}."
-        for name, text in new.items()
-        if old.get(name, text) != text
-    ]
+    for name, text in new.items():
+        if name in old and old[name] != text:
+            notes.append(f"{text} replaces the run's {old[name]}.")
+    return notes
 
 
-def _flags(options: TrainOptions) -> dict[str, str]:
-    """Each option as it is typed."""
+def _typed_flags(options: TrainOptions) -> dict[str, str]:
+    """Return each given option as command-line text, by its name or its ``cfg_options`` key."""
     values = options.given()
-    typed = {key: f'--cfg-options {key}={v}' for key, v in values.pop('cfg_options', {}).items()}
+    settings = values.pop('cfg_options', {})
+    typed = {key: f'--cfg-options {key}={value}' for key, value in settings.items()}
     for name, value in values.items():
         flag = name.replace('_', '-')
         if isinstance(value, bool):
@@ -304,6 +359,10 @@ def _flags(options: TrainOptions) -> dict[str, str]:
 
 
 def _changed_settings(old: Config, new: Config) -> str:
+    """Return a short list, as text, of the settings in which two configs differ.
+
+    Settings that only say how a run is launched are ignored. The text is empty if none differs.
+    """
     keys = [key for key in SETTINGS if key not in (*LAUNCH_KEYS, 'env_cfg')]
     paths = (
         path

@@ -24,7 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         '--unlabelled',
         nargs='+',
         metavar='FOLDER',
-        help='photos without labels, from which a classifier also learns through a teacher',
+        help='folders of photos without labels, on which a classifier also learns from a teacher',
     )
     parser.add_argument(
         '--teacher',
@@ -36,7 +36,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         nargs='?',
         const='auto',
         metavar='CHECKPOINT',
-        help='continue a run with its own options, by default from its newest whole checkpoint',
+        help='continue a run with its saved options, by default from its newest intact checkpoint',
     )
     parser.add_argument(
         '--auto-scale-lr',
@@ -55,11 +55,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         '--dry-run',
         action='store_true',
-        help="take a few steps, project the run's time, memory and disk space, and keep nothing",
+        help="take a few steps, estimate the run's time, memory and disk space, and keep nothing",
     )
 
 
 def run(args: Namespace) -> None:
+    """Train, and print the scores and the best checkpoint, or a dry run's estimates."""
     from ..apis.train import TrainResult, train
 
     result = train(**vars(args), verbose=True)
@@ -78,6 +79,7 @@ def run(args: Namespace) -> None:
 
 
 def _print_projection(projection: 'Projection') -> None:
+    """Print a dry run's estimates, and raise an ``InputError`` if the disk is too small."""
     from mmengine.dist import is_main_process
     from rich.filesize import decimal
 

@@ -1,4 +1,4 @@
-"""The options of a training run: one record, applied to the config in one place."""
+"""The options of a training run, and the function that applies them to its config."""
 
 import copy
 from collections.abc import Mapping, Sequence
@@ -22,7 +22,7 @@ from .teaching import add_teaching
 #: The key under which a run's saved config holds its options.
 OPTIONS_KEY = 'train_options'
 
-#: For each option, the settings through which ``cfg_options`` can say the same.
+#: For each option, the config keys through which ``cfg_options`` can set the same thing.
 EQUIVALENT_SETTINGS = {
     'epochs': ('train_cfg.max_epochs', 'train_cfg.max_iters'),
     'batch_size': ('train_dataloader.batch_size',),
@@ -35,7 +35,7 @@ WEIGHT_SETTINGS = {'load_from', 'starts_from', 'init_cfg', 'pretrained'}
 
 @dataclass(frozen=True)
 class TrainOptions:
-    """What ``train``'s flags of the same names ask for. None stands for a flag not given."""
+    """The values of the flags of ``lct-mm train``, under the same names. None means not given."""
 
     backbone: str | None = None
     keep_optimizer: bool | None = None
@@ -56,12 +56,20 @@ class TrainOptions:
     teacher: str | None = None
 
     def given(self) -> dict[str, Any]:
+        """Return the options that are not None, by name, with each path as a string."""
         values = {name: value for name, value in vars(self).items() if value is not None}
-        return {name: str(v) if isinstance(v, Path) else v for name, v in values.items()}
+        return {
+            name: str(value) if isinstance(value, Path) else value for name, value in values.items()
+        }
 
     def updated(self, newer: 'TrainOptions') -> 'TrainOptions':
-        """These options, with each that ``newer`` gives or contradicts taken from there."""
-        values, settings = self.given(), newer.cfg_options or {}
+        """Return these options with ``newer``'s applied on top, as for a resumed run.
+
+        An old option is also dropped if ``newer`` sets the same thing in another way, as
+        ``from_scratch`` replaces ``pretrained``. The two ``cfg_options`` are merged.
+        """
+        values = self.given()
+        settings = newer.cfg_options or {}
         for name, keys in EQUIVALENT_SETTINGS.items():
             if any(key in settings for key in keys):
                 values.pop(name, None)
@@ -74,12 +82,15 @@ class TrainOptions:
 
 
 def apply_options(cfg: Config, options: TrainOptions, processes: int = 1) -> ConfigEditor:
-    """Return a copy of the config under all options but the backbone, which is swapped before.
+    """Apply a run's options to a copy of its config. The caller swaps the backbone beforehand.
 
     Args:
-        cfg: The config.
-        options: The flags. What ``cfg_options`` sets stands, whatever the other flags imply.
+        cfg: The config, which is not changed.
+        options: The flags. A setting in ``cfg_options`` wins over what other flags only imply.
         processes: How many processes will train.
+
+    Returns:
+        An editor that holds the new config as ``cfg``, and the list of ``changes``.
     """
     cfg = copy.deepcopy(cfg)
     apply_overrides(cfg, options.cfg_options, options.data_root)
@@ -107,12 +118,18 @@ def apply_options(cfg: Config, options: TrainOptions, processes: int = 1) -> Con
         from_scratch=options.from_scratch,
         batch=plan_batch(cfg, processes).total if follows_batch else None,
     )
-    start = replace(start, rate=None) if options.lr else start
+    if options.lr:
+        start = replace(start, rate=None)
     apply_weights(editor, start)
     if start.rate or start.target != 'config':
         apply_learning_rate(editor, start)
-    recipe = dict(batch_size=options.batch_size, epochs=options.epochs)
-    scale_recipe(editor, **recipe, lr=options.lr, processes=processes)
+    scale_recipe(
+        editor,
+        batch_size=options.batch_size,
+        epochs=options.epochs,
+        lr=options.lr,
+        processes=processes,
+    )
     if options.image_size:
         set_image_size(editor, options.image_size)
     if options.unlabelled or options.teacher:
@@ -121,12 +138,13 @@ def apply_options(cfg: Config, options: TrainOptions, processes: int = 1) -> Con
 
 
 def _given_settings(options: TrainOptions) -> list[KeyPath]:
-    """Return the paths that ``cfg_options`` sets, less those that a flag of its own replaces."""
+    """Return the key paths that ``cfg_options`` sets, except those that a flag sets directly."""
     replaced = [
         key for name, keys in EQUIVALENT_SETTINGS.items() if getattr(options, name) for key in keys
     ]
-    pending, paths = list((options.cfg_options or {}).items()), []
-    for key, value in pending:
+    pending = list((options.cfg_options or {}).items())
+    paths = []
+    for key, value in pending:  # A nested dict appends its entries to the list.
         if isinstance(value, Mapping):
             pending += [(f'{key}.{name}', inner) for name, inner in value.items()]
         elif key not in replaced:
@@ -137,9 +155,12 @@ def _given_settings(options: TrainOptions) -> list[KeyPath]:
 
 
 def _add_tensorboard(cfg: Config) -> None:
+    """Give the config's visualiser a local and a TensorBoard backend, beside any other kinds."""
     if not installed('tensorboard'):
         raise InputError('--tensorboard needs that package. Run `pip install tensorboard`.')
     backends = [dict(type='LocalVisBackend'), dict(type='TensorboardVisBackend')]
-    others = (cfg.get('visualizer') or {}).get('vis_backends') or []
-    backends += [each for each in others if not each['type'].startswith(('Local', 'Tensorb'))]
+    configured = (cfg.get('visualizer') or {}).get('vis_backends') or []
+    backends += [
+        backend for backend in configured if not backend['type'].startswith(('Local', 'Tensorb'))
+    ]
     cfg.merge_from_dict({'visualizer.vis_backends': backends})

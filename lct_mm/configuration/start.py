@@ -1,4 +1,4 @@
-"""The one decision of a run's starting weights and learning rate.
+"""Chooses a run's starting weights and learning rate, by the same rules for every command.
 
 ``new``, ``adapt``, ``train`` and ``compare`` all call :func:`choose_start`, and then
 :func:`apply_weights` and :func:`apply_learning_rate`. docs/training.md has the rules as a table.
@@ -28,37 +28,41 @@ Command = Literal['new', 'adapt', 'train', 'compare']
 #: AdamW's learning rate for random weights, at the task's small batch size.
 SCRATCH_LR = 2e-3
 
-#: It grows with the batch up to this, which is RTMDet's published rate at a batch of 256.
+#: The learning rate grows with the batch up to this, which RTMDet uses at a batch of 256.
 MAX_LR = 4e-3
 
-#: Trained weights, and heads that have no norm layers, take this fraction of it.
+#: Pretrained weights, and heads without norm layers, train at this fraction of the learning rate.
 FINETUNE_LR_FACTOR = 0.25
 
-#: A stack of convolutions without norm layers, such as RetinaNet's head, diverges at more.
+#: A stack of convolutions without norm layers, such as RetinaNet's head, diverges at a larger
+#: fraction of the learning rate than this.
 DEEP_HEAD_LR_FACTOR = 1 / 12
 
-#: The shipped folders whose learning rates follow the weights. The others are tuned as they are.
+#: The folders of shipped configs whose learning rate is adapted to the starting weights. The
+#: configs in the other folders keep their tuned learning rates.
 GENERAL_RECIPES = ('_base_', 'examples')
 
 
-class Rate(NamedTuple):
+class LearningRate(NamedTuple):
+    """A chosen peak learning rate, with the reason that is shown to the user."""
+
     lr: float
-    #: The neck and the heads train at this multiple of it.
+    #: The neck and the heads train at this multiple of ``lr``.
     head_factor: float
     reason: str
 
 
 @dataclass(frozen=True)
 class Start:
-    """What a command changes about the start of a run."""
+    """The starting weights and the learning rate that :func:`choose_start` has chosen."""
 
     #: The checkpoint to start from, or None for random weights.
     weights: str | None
-    #: ``'config'`` where the config's own weights stay. Otherwise the part that loads them.
+    #: The part that loads the weights, or ``'config'`` if the config's own weights are kept.
     target: Literal['config', 'backbone', 'model']
-    #: None where the config's learning rate stays.
-    rate: Rate | None
-    #: The total batch that the rate is for.
+    #: The new learning rate, or None if the config's is kept.
+    rate: LearningRate | None
+    #: The total batch that the learning rate is for.
     batch: int | None
 
 
@@ -75,16 +79,21 @@ def choose_start(
 
     Args:
         cfg: The config, before the command has changed its backbone, batch or weights.
-        command: Each has its own default weights, and its own reasons to change the rate.
+        command: The command that asks. Each has its own default weights, and its own rules on when
+            the learning rate changes.
         pretrained: A checkpoint, or for ``compare`` True, which means the public weights.
         from_scratch: Start from random weights.
         backbone: The name of the backbone that is being put into the config.
         batch: The total batch, if it is not the one that the config was written for.
+
+    Returns:
+        The choice, for :func:`apply_weights` and :func:`apply_learning_rate`. The config is not
+        changed.
     """
     if pretrained and from_scratch:
         raise InputError('--pretrained and --from-scratch contradict each other. Give one.')
     target: Literal['config', 'backbone', 'model'] = 'backbone' if command == 'adapt' else 'model'
-    own = weights.starting_weights(cfg)
+    config_weights = weights.starting_weights(cfg)
     if from_scratch:
         source = None
     elif isinstance(pretrained, str):
@@ -98,23 +107,27 @@ def choose_start(
                 f'We know no public weights for {backbone or cfg.filename}. Leave it out, or drop '
                 '--pretrained.'
             )
-    elif command == 'compare' and (backbone or is_weights_name(own)):
-        source = None  # all start from public weights, or none does
+    elif command == 'compare' and (backbone or is_weights_name(config_weights)):
+        source = None  # For a fair comparison, all models start from public weights or none does.
     elif command == 'new' and not (cfg.get('load_from') or weights.named_checkpoints(cfg)):
         source = weights.shipped_model(cfg)
         if source is None:
             source, target = _public_weights(cfg, None), 'backbone'
     else:
-        source, target = own, 'config'
+        source, target = config_weights, 'config'
 
     if not isinstance((cfg.get('optim_wrapper') or {}).get('optimizer'), dict):
         return Start(source, target, None, None)
     batch = batch or intended_batch(cfg)
-    rate = _choose_rate(cfg, command, batch, trained=bool(source), was_trained=bool(own))
+    rate = _choose_rate(cfg, command, batch, trained=bool(source), was_trained=bool(config_weights))
     return Start(source, target, rate, batch)
 
 
 def _public_weights(cfg: Config, backbone: str | None) -> str | None:
+    """Return the name of the ImageNet weights for ``backbone``, or else the config's backbone.
+
+    Returns None if no weights are known for that backbone.
+    """
     if backbone:
         return backbone if backbone.startswith(TIMM) else DEFAULT_WEIGHTS.get(backbone)
     return weights.default_weights(cfg.model.get('backbone'))
@@ -122,54 +135,70 @@ def _public_weights(cfg: Config, backbone: str | None) -> str | None:
 
 def _choose_rate(
     cfg: Config, command: Command, batch: int, trained: bool, was_trained: bool
-) -> Rate | None:
+) -> LearningRate | None:
+    """Return the learning rate that a command should set, or None to keep the config's.
+
+    ``batch`` is the total batch. ``trained`` says whether the run starts from pretrained weights,
+    and ``was_trained`` whether the unchanged config does.
+    """
     optimizer = cfg.optim_wrapper.optimizer
     if not optimizer.get('lr'):
         return None
     is_adamw = optimizer.get('type') == 'AdamW'
     if is_adamw and any('num_queries' in node for node in walk(cfg.model)):
-        return None  # DETR and its like diverge at much more than their own rate
+        return None  # DETR and similar models diverge well above their own learning rate.
     if command == 'adapt' and not (is_adamw and weights.has_our_backbone(cfg)):
-        return recommended_rate(cfg, batch, trained)  # the old rate was for the old backbone
+        return recommended_rate(cfg, batch, trained)  # The old rate suited the old backbone.
     if not is_adamw:
         if command != 'new':
             return None
         lr = rounded(scale_lr(optimizer.lr, intended_batch(cfg), batch))
-        return Rate(lr, 1, "the config's own, scaled to the batch")
+        return LearningRate(lr, 1, "the config's own, scaled to the batch")
 
-    is_ours = _is_our_rate(cfg)
+    is_automatic = _is_automatic_rate(cfg)
     if command in ('new', 'adapt'):
-        is_given = not is_ours and author_of(cfg, 'lr') not in (Author.LIBRARY, Author.PACKAGE)
-        return None if is_given else recommended_rate(cfg, batch, trained)
-    if is_ours and (trained != was_trained or batch != intended_batch(cfg)):
+        set_by_user = not is_automatic and author_of(cfg, 'lr') not in (
+            Author.LIBRARY,
+            Author.PACKAGE,
+        )
+        return None if set_by_user else recommended_rate(cfg, batch, trained)
+    if is_automatic and (trained != was_trained or batch != intended_batch(cfg)):
         return recommended_rate(cfg, batch, trained)
     return None
 
 
-def recommended_rate(cfg: Config, batch: int, trained: bool) -> Rate:
-    """Return AdamW's learning rate for a config's model, at this total batch."""
-    task, is_shipped = get_task(cfg), uses_lct_runner(cfg)
+def recommended_rate(cfg: Config, batch: int, trained: bool) -> LearningRate:
+    """Return AdamW's learning rate for a config's model, by the table in docs/training.md.
+
+    Args:
+        cfg: The config.
+        batch: The total batch size.
+        trained: Whether the run starts from pretrained weights.
+    """
+    task = get_task(cfg)
+    is_shipped = uses_lct_runner(cfg)
     if batch > task.small_batch_size and (task is CLASSIFICATION or (is_shipped and trained)):
-        return Rate(_papers_lr(cfg, batch), 1, f"the paper's, at a total batch of {batch}")
+        return LearningRate(_paper_lr(cfg, batch), 1, f"the paper's, at a total batch of {batch}")
     lr = min(scale_lr(SCRATCH_LR, task.small_batch_size, batch, 'AdamW'), MAX_LR)
     reason = f'for {"trained" if trained else "random"} weights and a total batch of {batch}'
     head = cfg.model.get(task.head)
     head = head if isinstance(head, dict) else {}
     if not (is_shipped or head.get('norm_cfg')):
         factor = DEEP_HEAD_LR_FACTOR if head.get('stacked_convs') else FINETUNE_LR_FACTOR
-        return Rate(rounded(lr * factor), 1, reason)
+        return LearningRate(rounded(lr * factor), 1, reason)
     if not trained:
-        return Rate(rounded(lr), 1, reason)
+        return LearningRate(rounded(lr), 1, reason)
     head_factor = 1 if task is CLASSIFICATION else 1 / FINETUNE_LR_FACTOR
-    return Rate(rounded(lr * FINETUNE_LR_FACTOR), head_factor, reason)
+    return LearningRate(rounded(lr * FINETUNE_LR_FACTOR), head_factor, reason)
 
 
-def _papers_lr(cfg: Config, batch: int) -> float:
+def _paper_lr(cfg: Config, batch: int) -> float:
+    """Return the paper's learning rate for the config's task, scaled linearly to a total batch."""
     paper = paper_config(get_task(cfg))
     return rounded(scale_lr(paper.optim_wrapper.optimizer.lr, recipe_batch(paper) or 1, batch))
 
 
-def _is_our_rate(cfg: Config) -> bool:
+def _is_automatic_rate(cfg: Config) -> bool:
     """Return True if this package chose the config's learning rate, and nobody has changed it."""
     author, path = find_setting(cfg, 'lr') or (None, None)
     if author is Author.PACKAGE and path:
@@ -177,10 +206,12 @@ def _is_our_rate(cfg: Config) -> bool:
     if author is not Author.COMMAND and not cfg.get('lr_follows_batch'):
         return False
     batch = intended_batch(cfg)
-    ours = [recommended_rate(cfg, batch, trained).lr for trained in (False, True)]
-    if not cfg.get('lr_follows_batch'):  # `adapt` gave the paper's rate up to 0.3
-        ours.append(_papers_lr(cfg, batch))
-    return any(math.isclose(cfg.optim_wrapper.optimizer.lr, lr, rel_tol=0.02) for lr in ours)
+    automatic_lrs = [recommended_rate(cfg, batch, trained).lr for trained in (False, True)]
+    if not cfg.get('lr_follows_batch'):  # Up to release 0.3, `adapt` wrote the paper's rate.
+        automatic_lrs.append(_paper_lr(cfg, batch))
+    return any(
+        math.isclose(cfg.optim_wrapper.optimizer.lr, lr, rel_tol=0.02) for lr in automatic_lrs
+    )
 
 
 def apply_weights(editor: ConfigEditor, start: Start) -> None:
@@ -202,12 +233,16 @@ def apply_weights(editor: ConfigEditor, start: Start) -> None:
 
 
 def apply_learning_rate(editor: ConfigEditor, start: Start) -> None:
-    """Give a config the chosen learning rate, with the multiples for its neck and heads."""
+    """Set the chosen learning rate in a config, with the ``lr_mult`` of its neck and heads.
+
+    A learning rate that ``--cfg-options`` has fixed is kept. The multiples that suit a pretrained
+    backbone are removed if the run starts from random weights.
+    """
     parts = [part for part in ('neck', *HEADS) if editor.get(('model', part))]
     rules = dict(editor.get(CUSTOM_RULES) or {})
     if start.weights is None or start.rate:
-        our_rule = dict(lr_mult=1 / FINETUNE_LR_FACTOR)
-        rules = {key: rule for key, rule in rules.items() if key not in parts or rule != our_rule}
+        head_rule = dict(lr_mult=1 / FINETUNE_LR_FACTOR)
+        rules = {key: rule for key, rule in rules.items() if key not in parts or rule != head_rule}
     if start.rate and not editor.is_fixed(LR):
         set_lr(editor, start.rate.lr, start.rate.reason)
         if not uses_lct_runner(editor.cfg):
@@ -215,8 +250,12 @@ def apply_learning_rate(editor: ConfigEditor, start: Start) -> None:
             editor.set(('lr_follows_batch',), True, '`train` fits the rate to the real total')
         if author_of(editor.cfg, 'lr_mult') is not Author.USER:
             # A stock config's multiples for whole parts belong to the rate that it had.
-            whole = [key for key in rules if any(key.strip('.') in p for p in ('backbone', *parts))]
-            rules = {key: rule for key, rule in rules.items() if key not in whole}
+            part_names = ('backbone', *parts)
+            rules = {
+                key: rule
+                for key, rule in rules.items()
+                if not any(key.strip('.') in name for name in part_names)
+            }
         if start.rate.head_factor != 1:
             rules = {part: dict(lr_mult=start.rate.head_factor) for part in parts} | rules
     if rules != (editor.get(CUSTOM_RULES) or {}):

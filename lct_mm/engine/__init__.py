@@ -1,1 +1,1 @@
-"""From a config and flags to a finished run."""
+"""The Runner that trains and tests a config, with its hooks, checks and speed-ups."""

@@ -12,45 +12,67 @@ from ..models.layout import keep_channels_last
 from .segmentation_loss import FastSegmentationLoss, has_standard_segmentation_loss
 from .ssd_loss import BatchedSSDLoss, has_standard_ssd_loss
 
-#: Parts whose ``forward`` is only layers. The losses and all other parts stay in fp32.
+#: The necks and heads that can run under autocast, because their ``forward`` only applies layers.
+#: The losses, and all other necks and heads, stay in fp32.
 AUTOCAST_PARTS = (
-    *('LcTPoolingNeck', 'SSDNeck', 'SSDHead', 'FPN', 'RetinaHead', 'RPNHead'),
-    *('ASPPHead', 'DepthwiseSeparableASPPHead', 'FCNHead', 'PSPHead', 'UPerHead', 'SegformerHead'),
+    'LcTPoolingNeck',
+    'SSDNeck',
+    'SSDHead',
+    'FPN',
+    'RetinaHead',
+    'RPNHead',
+    'ASPPHead',
+    'DepthwiseSeparableASPPHead',
+    'FCNHead',
+    'PSPHead',
+    'UPerHead',
+    'SegformerHead',
 )
-#: PyTorch gives a point-wise convolution to oneDNN on one thread only from this batch size on.
-ONEDNN_BATCH = 16
+#: On one thread, PyTorch uses oneDNN for a point-wise convolution only from this batch size on.
+MIN_ONEDNN_BATCH = 16
 
 
 def accelerate(model: Any) -> None:
-    """Give a model faster layouts, kernels and losses, which differ from its own in rounding."""
+    """Switch a model, in place, to faster layouts, convolutions and losses.
+
+    The results differ from the model's original results only in rounding.
+    """
     keep_channels_last(model)
     batch_ssd_loss(model)
     for module in model.modules():
         if has_standard_segmentation_loss(module):
             module.loss_by_feat = FastSegmentationLoss(module)
         if type(module) is nn.Conv2d and _is_slow_on_cpu(module):
-            module.forward = partial(_convolve, module)  # type: ignore[method-assign]
+            module.forward = partial(_fast_conv_forward, module)  # type: ignore[method-assign]
 
 
 def batch_ssd_loss(model: Any) -> None:
-    """Give an SSD head our loss, which is faster and knows ``learn_backgrounds``."""
-    if has_standard_ssd_loss(head := getattr(model, 'bbox_head', None)):
-        head.loss_by_feat = BatchedSSDLoss(head)  # type: ignore[union-attr]
+    """Replace the loss of a model's SSD head, if it is standard, with :class:`BatchedSSDLoss`.
+
+    That loss is faster than mmdet's, and supports the ``learn_backgrounds`` setting.
+    """
+    head: Any = getattr(model, 'bbox_head', None)
+    if has_standard_ssd_loss(head):
+        head.loss_by_feat = BatchedSSDLoss(head)
 
 
 def set_training_precision(model: nn.Module, precision: str) -> None:
-    """Run the network in bf16 while it trains, if that is the precision. Validation stays fp32."""
+    """Make the network train under autocast if ``precision`` is bf16. Validation stays in fp32."""
     if precision == 'bf16':
         _autocast_network(model, torch.bfloat16, training=True)
 
 
 def set_inference_precision(model: nn.Module, precision: str) -> None:
+    """Make the network run under autocast in eval mode, unless ``precision`` is fp32."""
     if precision != 'fp32':
         _autocast_network(model, getattr(torch, PRECISIONS[precision]), training=False)
 
 
 def _autocast_network(model: nn.Module, dtype: torch.dtype, training: bool) -> None:
-    """Run the backbone and the plain necks and heads in ``dtype``, in that one mode."""
+    """Wrap the backbone, and the necks and heads in ``AUTOCAST_PARTS``, in autocast to ``dtype``.
+
+    Autocast applies only in training mode if ``training`` is True, and otherwise only in eval mode.
+    """
     for name, part in model.named_children():
         if name == 'backbone' or type(part).__name__ in AUTOCAST_PARTS:
             part.forward = partial(_autocast_forward, part, dtype, training)
@@ -59,28 +81,39 @@ def _autocast_network(model: nn.Module, dtype: torch.dtype, training: bool) -> N
 def _autocast_forward(
     part: nn.Module, dtype: torch.dtype, training: bool, *args: Any, **kwargs: Any
 ) -> Any:
+    """Run a backbone, neck or head under autocast, and convert its outputs back to fp32.
+
+    If the part's mode is not the one that ``training`` selects, the part runs without autocast.
+    """
     if part.training != training:
         return type(part).forward(part, *args, **kwargs)
     with torch.autocast(next(part.parameters(), torch.empty(0)).device.type, dtype):
         outputs = type(part).forward(part, *args, **kwargs)
     if isinstance(getattr(part, 'loss_by_feat', None), BatchedSSDLoss) and training:
-        return outputs  # it converts only the few rows that it needs
-    return apply_to(outputs, lambda each: getattr(each, 'dtype', None) == dtype, Tensor.float)
+        return outputs  # This loss converts only the few rows that it needs to fp32.
+    return apply_to(outputs, lambda output: getattr(output, 'dtype', None) == dtype, Tensor.float)
 
 
 def _is_slow_on_cpu(conv: nn.Conv2d) -> bool:
-    pointwise = conv.kernel_size == conv.stride == (1, 1) and conv.padding == (0, 0)
-    return pointwise or (conv.groups > 1 and (conv.stride, conv.dilation) != ((1, 1), (1, 1)))
+    """Return True for a point-wise convolution, or a grouped one that is strided or dilated."""
+    is_pointwise = conv.kernel_size == conv.stride == (1, 1) and conv.padding == (0, 0)
+    is_strided_or_dilated = conv.stride != (1, 1) or conv.dilation != (1, 1)
+    return is_pointwise or (conv.groups > 1 and is_strided_or_dilated)
 
 
-def _convolve(conv: nn.Conv2d, x: Tensor) -> Tensor:
+def _fast_conv_forward(conv: nn.Conv2d, x: Tensor) -> Tensor:
+    """Apply a convolution in a way that avoids PyTorch's slow kernels while it trains on a CPU.
+
+    A kernel larger than 1×1 runs in fp32. A 1×1 kernel takes each row of a small channels-last
+    batch as an image, so that the batch is large enough for oneDNN. Other cases run as usual.
+    """
     if x.device.type != 'cpu' or not conv.training or x.dim() != 4:
         return nn.Conv2d.forward(conv, x)
-    if conv.kernel_size != (1, 1):  # in bf16, oneDNN has no fast backward pass for these
+    if conv.kernel_size != (1, 1):  # oneDNN has no fast bf16 backward pass for these layers.
         with torch.autocast('cpu', enabled=False):
             return nn.Conv2d.forward(conv, x.float()).to(x.dtype)
     batch, channels, height, width = x.shape
-    if batch >= ONEDNN_BATCH or x.stride(1) != 1:
+    if batch >= MIN_ONEDNN_BATCH or x.stride(1) != 1:
         return nn.Conv2d.forward(conv, x)
     rows = x.permute(0, 2, 3, 1).reshape(batch * height, 1, width, channels).permute(0, 3, 1, 2)
     out = nn.Conv2d.forward(conv, rows).permute(0, 2, 3, 1)

@@ -14,9 +14,9 @@ from ..common.errors import InputError, library_errors
 from .network import Network
 
 #: Earlier versions cannot compile mmengine's modules as one graph.
-FIRST_VERSION = '2.4'
-#: After this many passes, a run is told if most of them could not use the compiled network.
-PASSES_TO_JUDGE = 50
+MIN_TORCH_VERSION = '2.4'
+#: After this many passes, a warning is logged if most of them could not use the compiled network.
+PASSES_BEFORE_WARNING = 50
 
 
 class CompiledNetwork:
@@ -31,20 +31,21 @@ class CompiledNetwork:
     """
 
     def __init__(self, model: Any, cuda_graphs: bool) -> None:
-        if torch.__version__ < FIRST_VERSION:
-            raise InputError(f'--compile needs PyTorch {FIRST_VERSION} or later. Leave it out.')
+        if torch.__version__ < MIN_TORCH_VERSION:
+            raise InputError(f'--compile needs PyTorch {MIN_TORCH_VERSION} or later. Leave it out.')
         if not hasattr(model, 'extract_feat'):
             raise InputError('--compile needs a model that has extract_feat. Leave it out.')
-        self.network, self.cuda_graphs = Network(model, 'loss'), cuda_graphs
+        self.network = Network(model, 'loss')
+        self.cuda_graphs = cuda_graphs
         mode = 'reduce-overhead' if cuda_graphs else 'default'
         self.compiled = torch.compile(self.network.forward, mode=mode, dynamic=False)
         self.shape: torch.Size | None = None
         self.passes = self.compiled_passes = 0
-        self.gradients_are_borrowed = False
+        self.gradients_in_graph_memory = False
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
-        """Use the compiled network inside the block. Validation runs uncompiled."""
+        """Make the model use the compiled network inside the block, and its own layers after it."""
         self.network.route(self._run)
         try:
             yield
@@ -52,8 +53,9 @@ class CompiledNetwork:
             self.network.unroute()
 
     def _run(self, inputs: Tensor) -> Any:
+        """Run the compiled network, or the uncompiled one if the shape is not the first batch's."""
         self.passes += 1
-        if self.passes == PASSES_TO_JUDGE and self.compiled_passes < self.passes / 2:
+        if self.passes == PASSES_BEFORE_WARNING and self.compiled_passes < self.passes / 2:
             message = '--compile gains little here, because the batches differ in their shape.'
             print_log(message, 'current', logging.WARNING)
         if self.shape not in (None, inputs.shape):
@@ -70,20 +72,26 @@ class CompiledNetwork:
             return self.compiled(inputs)
 
     def _keep_accumulated_gradients(self) -> None:
-        """A step's first gradients lie in the CUDA graph's memory, which the next pass reuses."""
-        with_gradient = [each for each in self.network.parameters() if each.grad is not None]
-        if self.gradients_are_borrowed:
+        """Copy the gradients of a step's first pass out of the CUDA graph's memory.
+
+        This is called before every pass, and copies only before a step's second pass, which would
+        otherwise overwrite those gradients.
+        """
+        with_gradient = [
+            parameter for parameter in self.network.parameters() if parameter.grad is not None
+        ]
+        if self.gradients_in_graph_memory:
             for parameter in with_gradient:
                 parameter.grad = parameter.grad.clone()  # type: ignore[union-attr]
-        self.gradients_are_borrowed = not with_gradient
+        self.gradients_in_graph_memory = not with_gradient
 
 
 class CompileHook(Hook):
-    """Compiles the network for the training steps of a run."""
+    """Compiles the network for the training steps of a run. Validation runs uncompiled."""
 
     def before_train(self, runner: Any) -> None:
         compiled = CompiledNetwork(runner.bare_model, cuda_graphs=runner.device != 'cpu')
         runner.model.train_step = compiled.in_use()(runner.model.train_step)
-        for average in runner.timetable.ema_models:
-            # An EMA reads this counter once for each tensor, which on a GPU is a wait each time.
-            average.steps = average.steps.cpu()
+        for ema_model in runner.timetable.ema_models:
+            # An EMA reads this counter once for each tensor, and each read would wait for the GPU.
+            ema_model.steps = ema_model.steps.cpu()

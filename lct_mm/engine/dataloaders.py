@@ -1,4 +1,4 @@
-"""Builds a data loader that is known to work, or says why there can be none."""
+"""Builds and checks data loaders."""
 
 import multiprocessing
 from multiprocessing.context import SpawnContext, SpawnProcess
@@ -16,14 +16,18 @@ from .packed_batches import PackingCollate
 #: Each worker holds a copy of the annotations, so more would cost much memory for little gain.
 MAX_WORKERS = 16
 
-NO_IMAGES = (
+NO_IMAGES_MESSAGE = (
     'The {} set has no usable image. Check that its annotations list images, and that a training '
     "set's images have labels of the config's classes: those without are left out."
 )
 
 
-def for_a_fast_gpu(loader_cfg: dict[str, Any]) -> dict[str, Any]:
-    """Return the settings with pinned memory, and with workers on all the cores but two."""
+def tune_for_gpu(loader_cfg: dict[str, Any]) -> dict[str, Any]:
+    """Return a copy of a loader's config with pinned memory and more workers, to keep a GPU busy.
+
+    The workers are raised to all the cores but two, up to ``MAX_WORKERS``. A loader that has no
+    workers gets none.
+    """
     workers = loader_cfg.get('num_workers', 0)
     if workers:
         workers = max(workers, min(usable_cores() - 2, MAX_WORKERS))
@@ -31,10 +35,15 @@ def for_a_fast_gpu(loader_cfg: dict[str, Any]) -> dict[str, Any]:
 
 
 class _SpawnedWorker(SpawnProcess):
-    """A new interpreter imports this class, and so our repairs, before it unpickles the dataset."""
+    """A data worker that imports lct_mm before it unpickles the dataset.
+
+    A spawned interpreter has to import this class, which also applies the library repairs.
+    """
 
 
 class _SpawnContext(SpawnContext):
+    """The multiprocessing context that starts each worker as a :class:`_SpawnedWorker`."""
+
     Process = _SpawnedWorker
 
 
@@ -44,8 +53,8 @@ def build_loader(
     """Build and check a data loader.
 
     Args:
-        loader_cfg: Its config.
-        training: Whether it is for training, where a few unreadable images are skipped.
+        loader_cfg: The loader's config.
+        training: Whether the loader is for training, where a few unreadable images are skipped.
         fast: Allow the speed-ups that change pixels or random draws: the faster augmentations,
             and no more workers than cores.
         **seeding: The ``seed`` and ``diff_rank_seed`` of mmengine's ``build_dataloader``.
@@ -63,11 +72,12 @@ def build_loader(
         try:
             loader = Runner.build_dataloader(loader_cfg, **seeding)
         except ValueError as error:
-            if 'at least one array' in str(error):  # how mmengine meets an empty dataset
-                raise InputError(NO_IMAGES.format(name)) from error
+            if 'at least one array' in str(error):  # This is mmengine's error for an empty dataset.
+                raise InputError(NO_IMAGES_MESSAGE.format(name)) from error
             raise
-    if not (images := len(loader.dataset)):
-        raise InputError(NO_IMAGES.format(name))
+    images = len(loader.dataset)
+    if not images:
+        raise InputError(NO_IMAGES_MESSAGE.format(name))
     if not len(loader):
         raise InputError(
             f'The {name} set has {images} images, less than one batch, and drop_last would leave '

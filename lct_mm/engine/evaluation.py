@@ -1,4 +1,4 @@
-"""Gives an evaluator the faster forms of its metrics."""
+"""Replaces an evaluator's metrics with faster equivalents."""
 
 from typing import Any
 

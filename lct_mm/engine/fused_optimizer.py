@@ -4,38 +4,45 @@ from typing import Any
 
 import torch
 
-#: PyTorch has fused kernels for these, on a CPU and on a GPU, from this version on.
-FUSABLE, FIRST_VERSION = (torch.optim.Adam, torch.optim.AdamW), '2.4'
+#: The optimisers for which PyTorch has fused kernels.
+FUSABLE_OPTIMIZERS = (torch.optim.Adam, torch.optim.AdamW)
+#: The first version of PyTorch that has those kernels on both a CPU and a GPU.
+MIN_TORCH_VERSION = '2.4'
 
 
 def fuse_steps(optimizer: Any) -> None:
-    """Fuse the steps of Adam and AdamW. Any other optimiser, or one that chose a kernel, stays.
+    """Make an Adam or AdamW optimiser use PyTorch's fused kernels.
+
+    Nothing changes for another optimiser, for one whose config sets ``fused`` or ``foreach``, or on
+    a PyTorch that is too old.
 
     mmengine gives each parameter a group of its own, and PyTorch fuses only within a group. So the
-    groups with equal settings are merged for the length of each step. The scheduler and the
-    checkpoints see the groups that they always did.
+    groups with equal settings are merged before each step and restored after it. The scheduler and
+    the checkpoints see only the original groups.
     """
-    if type(optimizer) not in FUSABLE or torch.__version__ < FIRST_VERSION:
+    if type(optimizer) not in FUSABLE_OPTIMIZERS or torch.__version__ < MIN_TORCH_VERSION:
         return
     if any(optimizer.defaults[name] is not None for name in ('fused', 'foreach')):
         return
-    own_groups: list[dict] = []
+    original_groups: list[dict] = []
 
     def merge(*_: Any) -> None:
-        own_groups[:] = optimizer.param_groups
-        optimizer.param_groups = _merged(own_groups)
+        original_groups[:] = optimizer.param_groups
+        optimizer.param_groups = _merge_groups(original_groups)
         for parameter, state in optimizer.state.items():
-            if not parameter.is_cpu and state['step'].is_cpu:  # as after loading a checkpoint
+            # Loading a checkpoint leaves the step counters on the CPU.
+            if not parameter.is_cpu and state['step'].is_cpu:
                 state['step'] = state['step'].to(parameter.device)
 
     def restore(*_: Any) -> None:
-        optimizer.param_groups = list(own_groups)
+        optimizer.param_groups = list(original_groups)
 
     optimizer.register_step_pre_hook(merge)
     optimizer.register_step_post_hook(restore)
 
 
-def _merged(groups: list[dict]) -> list[dict]:
+def _merge_groups(groups: list[dict]) -> list[dict]:
+    """Return one fused parameter group for each distinct lr, weight decay, betas and eps."""
     merged: dict[tuple, dict] = {}
     for group in groups:
         key = group['lr'], group['weight_decay'], tuple(group['betas']), group['eps']

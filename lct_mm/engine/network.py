@@ -15,15 +15,17 @@ PLAIN_HEADS = ('ClsHead', 'BaseDenseHead', 'BaseDecodeHead')
 
 
 class _HeadOutputs(NamedTuple):
-    """Takes the place of the features, where the network has run the heads too."""
+    """What ``extract_feat`` returns in place of the features, if the heads have already run."""
 
     by_head: dict[str, Any]
 
 
 class Network(nn.Module):
-    """A model's backbone and neck, and its heads where they are plain.
+    """A model's layers as one module, without the model's loss or decoding.
 
-    It returns a tuple of each head's outputs, or else the features.
+    It holds the backbone and the neck. It also holds the heads if they are plain, which means that
+    ``method`` comes from one of ``PLAIN_MODELS`` in the model and one of ``PLAIN_HEADS`` in each
+    head. ``forward`` then returns a tuple of each head's outputs, and otherwise the features.
 
     Args:
         model: A whole mmpretrain, mmdet or mmseg model.
@@ -32,7 +34,8 @@ class Network(nn.Module):
 
     def __init__(self, model: Any, method: str) -> None:
         super().__init__()
-        self.model, self.extract_features = model, model.extract_feat
+        self.model = model
+        self.extract_features = model.extract_feat
         heads: dict[str, Any] = {name: getattr(model, name, None) for name in HEADS}
         if method == 'predict':
             del heads['auxiliary_head']
@@ -49,29 +52,38 @@ class Network(nn.Module):
         return tuple(forward(features) for forward in self.head_forwards.values())
 
     def route(self, run: Callable[[Tensor], Any]) -> None:
-        """Make the model call ``run``, which computes what this network does, for its layers."""
+        """Make the model call ``run`` in place of its own layers, until :meth:`unroute`.
+
+        ``run`` must compute the same as this network, as a compiled or exported copy does.
+        """
         self.model.extract_feat = partial(self._extract_with, run)
         for name in self.head_forwards:
-            getattr(self.model, name).forward = partial(_take_outputs, name)
+            getattr(self.model, name).forward = partial(_stored_head_output, name)
 
     def unroute(self) -> None:
-        """Give the model its own methods back."""
+        """Undo :meth:`route`, so that the model runs its own layers again."""
         self.model.extract_feat = self.extract_features
         for name, forward in self.head_forwards.items():
             getattr(self.model, name).forward = forward
 
     def _extract_with(self, run: Callable[[Tensor], Any], inputs: Tensor) -> Any:
+        """Replace ``extract_feat``: return the features, or the heads' outputs, from ``run``."""
         outputs = run(inputs)
         if not self.head_forwards:
             return outputs
         return _HeadOutputs(dict(zip(self.head_forwards, outputs, strict=True)))
 
 
-def _take_outputs(head: str, outputs: _HeadOutputs) -> Any:
+def _stored_head_output(head: str, outputs: _HeadOutputs) -> Any:
+    """Replace a head's ``forward``: return the output that the network computed for that head."""
     return outputs.by_head[head]
 
 
 def _defining_class(part: Any, method: str) -> str | None:
-    if method in vars(part):  # a hook has replaced it
+    """Return the name of the class from which a model or a head gets a method.
+
+    Returns None if no class defines the method, or if it was replaced on the instance.
+    """
+    if method in vars(part):  # A hook has replaced the method.
         return None
-    return next((kind.__name__ for kind in type(part).__mro__ if method in vars(kind)), None)
+    return next((base.__name__ for base in type(part).__mro__ if method in vars(base)), None)

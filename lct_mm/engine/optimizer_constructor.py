@@ -1,4 +1,4 @@
-"""Builds an optimiser in which a part's own learning rate leaves its weight decay as it was."""
+"""Builds an optimiser in which ``lr_mult`` does not change a parameter's weight decay."""
 
 from typing import Any
 
@@ -11,24 +11,40 @@ from ..common.console import silence
 
 @OPTIM_WRAPPER_CONSTRUCTORS.register_module()
 class LcTOptimWrapperConstructor(DefaultOptimWrapperConstructor):
-    """mmengine's default constructor, with its arguments.
+    """mmengine's default constructor, except that the decay rules also apply under custom keys.
 
-    mmengine skips ``norm_decay_mult`` and its like for a parameter that matches one of
-    ``custom_keys``. Here they apply unless that key has a ``decay_mult`` of its own.
+    mmengine ignores ``norm_decay_mult``, ``bias_decay_mult`` and the similar rules for a parameter
+    that matches one of ``custom_keys``. So giving a head an ``lr_mult`` would also decay its norms
+    and biases. Here the rules still apply, unless the matching key has its own ``decay_mult``.
+
+    Args:
+        optim_wrapper_cfg: The config of the optimiser wrapper, with its ``optimizer``.
+        paramwise_cfg: The per-parameter rules, as for ``DefaultOptimWrapperConstructor``.
+
+    Example:
+        >>> optim_wrapper = dict(
+        ...     constructor='LcTOptimWrapperConstructor',
+        ...     optimizer=dict(type='AdamW', lr=5e-4, weight_decay=0.05),
+        ...     paramwise_cfg=dict(norm_decay_mult=0, custom_keys=dict(neck=dict(lr_mult=4))),
+        ... )
     """
 
     paramwise_cfg: dict[str, Any]
 
     def add_params(self, params: list[dict], module: nn.Module, *args: Any, **kwargs: Any) -> None:
-        def groups(paramwise_cfg: dict[str, Any]) -> list[dict]:
+        """Append a group for each of ``module``'s parameters to ``params``."""
+
+        def default_groups(paramwise_cfg: dict[str, Any]) -> list[dict]:
             wrapper = dict(optimizer=self.optimizer_cfg)
-            found: list[dict] = []
-            DefaultOptimWrapperConstructor(wrapper, paramwise_cfg).add_params(found, module)
-            return found
+            groups: list[dict] = []
+            DefaultOptimWrapperConstructor(wrapper, paramwise_cfg).add_params(groups, module)
+            return groups
 
         with silence():
-            without_keys = groups({**self.paramwise_cfg, 'custom_keys': {}})
-        for group, usual in zip(groups(self.paramwise_cfg), without_keys, strict=True):
-            if 'weight_decay' in usual and 'decay_mult' not in group:
-                group['weight_decay'] = usual['weight_decay']
+            groups_without_keys = default_groups({**self.paramwise_cfg, 'custom_keys': {}})
+        for group, group_without_keys in zip(
+            default_groups(self.paramwise_cfg), groups_without_keys, strict=True
+        ):
+            if 'weight_decay' in group_without_keys and 'decay_mult' not in group:
+                group['weight_decay'] = group_without_keys['weight_decay']
             params.append(group)

@@ -17,7 +17,10 @@ MAX_PICKLED_BYTES = 2**14
 
 
 class PackingCollate:
-    """Wraps a loader's ``collate_fn``. The training process receives what that returned."""
+    """Wraps a loader's ``collate_fn``, so that a worker sends each batch as a few large pieces.
+
+    The training process receives the ordinary batch, which unpickling restores.
+    """
 
     def __init__(self, collate: Callable[[Any], Any]) -> None:
         self.collate = collate
@@ -30,7 +33,8 @@ class _PackedBatch:
     """Pickles as the batch, with its small tensors as bytes and its large tensors in stacks."""
 
     def __init__(self, batch: Any) -> None:
-        packer = _Packer(content := io.BytesIO())
+        content = io.BytesIO()
+        packer = _Packer(content)
         packer.dump(batch)
         self.content = content.getvalue()
         self.stacks = {kind: _stack(tensors) for kind, tensors in packer.large.items()}
@@ -40,12 +44,18 @@ class _PackedBatch:
 
 
 class _Packer(pickle.Pickler):
+    """Pickles a batch with small tensors as NumPy arrays, and collects large ones in ``large``."""
+
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file, pickle.HIGHEST_PROTOCOL)
         #: The large tensors of each shape and type.
         self.large: dict[tuple, list[Tensor]] = {}
 
     def persistent_id(self, value: Any) -> tuple | None:
+        """Return what to pickle in place of a tensor, or None to pickle the value as usual.
+
+        A small tensor gives ``(None, array)``. A large one gives ``((shape, dtype), index)``.
+        """
         if type(value) is not Tensor or value.dtype == torch.bfloat16:  # NumPy has no bf16
             return None
         if value.numel() * value.element_size() <= MAX_PICKLED_BYTES:
@@ -56,11 +66,14 @@ class _Packer(pickle.Pickler):
 
 
 def _stack(tensors: list[Tensor]) -> Tensor:
+    """Stack tensors of one shape along a new first axis. A single tensor is not copied."""
     # In a worker, PyTorch's own collation stacks straight into shared memory.
     return tensors[0][None] if len(tensors) == 1 else torch.utils.data.default_collate(tensors)
 
 
 def _unpack(content: bytes, stacks: dict[tuple, Tensor]) -> Any:
+    """Rebuild a batch from its pickled ``content`` and the ``stacks`` of its large tensors."""
+
     class Unpacker(pickle.Unpickler):
         def persistent_load(self, saved: tuple) -> Tensor:
             kind, value = saved

@@ -10,13 +10,16 @@ from ..common.devices import supports_bf16
 from ..common.errors import InputError
 from ..models.backbone import Backbone
 
+#: The arguments that only ``AmpOptimWrapper`` takes.
 AMP_KEYS = ('loss_scale', 'dtype', 'use_fsdp')
 
 
 def choose_precision(cfg: Config, model: nn.Module, device: str) -> str:
-    """Return the config's ``precision``, where ``'auto'`` is the fastest that is safe here.
+    """Return the precision to train in: ``'fp32'``, ``'bf16'`` or ``'amp'``.
 
-    ``'amp'`` stands for mmengine's mixed precision with loss scaling, which needs a GPU.
+    ``'amp'`` stands for mmengine's mixed precision with loss scaling, which needs a GPU. It is
+    chosen for ``precision='fp16'``, and on a GPU for an ``AmpOptimWrapper`` unless the config names
+    another precision. Otherwise ``precision='auto'`` gives bf16 where that is safe and faster.
     """
     wanted = cfg.get('precision')
     if wanted not in (None, 'auto', *PRECISIONS):
@@ -32,7 +35,10 @@ def choose_precision(cfg: Config, model: nn.Module, device: str) -> str:
 
 
 def wrapper_for(optim_wrapper: Mapping, precision: str) -> dict:
-    """A config's ``optim_wrapper``, with loss scaling exactly if ``precision`` needs it."""
+    """Return a copy of an ``optim_wrapper`` config with the wrapper type that a precision needs.
+
+    Only ``'amp'`` gets an ``AmpOptimWrapper``. Any other precision turns one into a plain wrapper.
+    """
     if precision == 'amp':
         return dict(optim_wrapper, type='AmpOptimWrapper')
     if optim_wrapper.get('type') != 'AmpOptimWrapper':
@@ -42,12 +48,13 @@ def wrapper_for(optim_wrapper: Mapping, precision: str) -> dict:
 
 
 def _gains_from_bf16(model: nn.Module, device: str) -> bool:
+    """Return True if the model's backbone can train in bf16 on this device, and gains speed."""
     backbone = getattr(model, 'backbone', None)
     if backbone is None or not supports_bf16(device):
         return False
     layers = list(backbone.modules())
-    if any(type(each).__module__.startswith('mmcv.ops') for each in layers):
+    if any(type(layer).__module__.startswith('mmcv.ops') for layer in layers):
         return False
     # On a CPU, the backward pass of PyTorch's own attention is several times as slow in bf16.
-    attends = any('Attention' in type(each).__name__ for each in layers)
-    return isinstance(backbone, Backbone) or device != 'cpu' or not attends
+    has_attention = any('Attention' in type(layer).__name__ for layer in layers)
+    return isinstance(backbone, Backbone) or device != 'cpu' or not has_attention

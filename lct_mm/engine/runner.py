@@ -1,4 +1,4 @@
-"""mmengine's Runner, made to refuse bad input early and to lose nothing."""
+"""The Runner of ``lct-mm train`` and ``lct-mm test``."""
 
 import copy
 from collections.abc import Callable, Iterator
@@ -59,32 +59,52 @@ from .ssd_decoding import speed_up_decoding
 from .timetable import Timetable
 
 
-def _building(section: str) -> Any:
+def _config_errors(section: str) -> Any:
+    """Return a context manager that reports a library's error as a fault in a config section."""
     return library_errors(f"The config's {section} cannot be built", 'Correct it there.')
 
 
-def _explained(build: Callable, section: str) -> Callable:
-    """Make one of the Runner's ``build_*`` methods name the part of the config at fault."""
-    return wraps(build)(_building(section)(build))
+def _with_config_errors(build: Callable, section: str) -> Callable:
+    """Wrap a ``build_*`` method of the Runner, so that its errors name the config's section."""
+    return wraps(build)(_config_errors(section)(build))
 
 
 @RUNNERS.register_module()
 class LcTRunner(PortableRunner):
-    """Runs any OpenMMLab config. ``runner_type = 'LcTRunner'`` selects it in their tools too.
+    """mmengine's Runner, with early checks of the input, safe checkpoints and speed-ups.
+
+    It runs any OpenMMLab config. ``runner_type = 'LcTRunner'`` in a config also selects it in the
+    libraries' own tools. It writes checkpoints atomically, refuses to overwrite those of an earlier
+    run, and stops a run that has diverged.
 
     ``resume`` and ``load_from`` mean what they do in mmengine. In addition ``resume='auto'``
     continues from the work directory if it can, and otherwise starts from ``load_from``.
+
+    The config's ``precision``, ``fast_training``, ``short_run_corrections`` and ``compile_network``
+    turn on the optional features. docs/training.md describes them.
+
+    Args:
+        *args: The positional arguments of ``mmengine.runner.Runner``.
+        **kwargs: Its keyword arguments. :meth:`from_cfg` takes them all from a config.
+
+    Attributes:
+        resumed_from: The checkpoint that this run continues from, or None for a new run.
+        resumed_at: The number of iterations that this checkpoint had done, or 0.
+        progress: A function that reports the progress of long work before the first step. It takes
+            the items, a title and their number, and yields the items. The default shows nothing.
+
+    Example:
+        >>> runner = lct_mm.LcTRunner.from_cfg(cfg)
+        >>> runner.train()
+        >>> print(runner.scores('val'), runner.last_checkpoint)
     """
 
-    build_train_loop = _explained(Runner.build_train_loop, 'train_cfg')
-    build_val_loop = _explained(Runner.build_val_loop, 'val_cfg')
-    build_test_loop = _explained(Runner.build_test_loop, 'test_cfg')
+    build_train_loop = _with_config_errors(Runner.build_train_loop, 'train_cfg')
+    build_val_loop = _with_config_errors(Runner.build_val_loop, 'val_cfg')
+    build_test_loop = _with_config_errors(Runner.build_test_loop, 'test_cfg')
 
-    #: The checkpoint that this run continues from, and the iterations that it had done.
     resumed_from: str | Path | None = None
     resumed_at = 0
-
-    #: Reports on the long work before the first step.
     progress: Progress = staticmethod(no_progress)
 
     optim_wrapper: Any
@@ -93,17 +113,19 @@ class LcTRunner(PortableRunner):
     _pretrained: str | Path | None = None
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        if isinstance(cfg := kwargs.get('cfg'), Config):
+        cfg = kwargs.get('cfg')
+        if isinstance(cfg, Config):
             kwargs['cfg'] = LiteralConfig(cfg.to_dict(), cfg.text, cfg.filename)
         super().__init__(*args, **kwargs)
 
     @property
     def bare_model(self) -> nn.Module:
+        """The model without its distributed wrapper."""
         return self.model.module if self.distributed else self.model
 
     @cached_property
     def precision(self) -> str:
-        """Of training."""
+        """The precision of training: ``'fp32'``, ``'bf16'``, or ``'amp'`` with loss scaling."""
         return choose_precision(self.cfg, self.bare_model, self.device)
 
     @property
@@ -123,26 +145,38 @@ class LcTRunner(PortableRunner):
 
     @cached_property
     def batch_plan(self) -> BatchPlan:
+        """How the total batch is divided among the processes and the accumulated passes."""
         return plan_batch(self.cfg, self.world_size)
 
     @cached_property
     def timetable(self) -> Timetable:
-        """When the run validates and saves. It is known from the ``before_train`` hooks on."""
+        """The steps at which the run validates and saves. Read it only once training has begun.
+
+        It needs the built loops, which exist from the ``before_train`` hooks on.
+        """
         return Timetable(self)
 
     @property
     def last_checkpoint(self) -> Path | None:
-        """The newest checkpoint that this run has saved or resumed from."""
+        """The newest checkpoint that this run has saved or resumed from, or None."""
         saved = self.checkpoint_hook and self.checkpoint_hook.last_ckpt
         path = saved if isinstance(saved, str) else self.resumed_from
         return Path(path) if path else None
 
     @property
     def checkpoint_hook(self) -> LcTCheckpointHook | None:
+        """The hook that saves the run's checkpoints, or None if the config has none."""
         return next((hook for hook in self.hooks if isinstance(hook, LcTCheckpointHook)), None)
 
     def scores(self, split: str) -> dict[str, float]:
-        """The metrics of the latest ``'val'`` or ``'test'``."""
+        """Return the metrics of the latest validation or test.
+
+        Args:
+            split: ``'val'`` or ``'test'``.
+
+        Returns:
+            Each metric's value by its name, such as ``'coco/bbox_mAP'``. Timings are left out.
+        """
         return {
             name.removeprefix(f'{split}/'): float(history.current())
             for name, history in self.message_hub.log_scalars.items()
@@ -150,6 +184,17 @@ class LcTRunner(PortableRunner):
         }
 
     def train(self) -> nn.Module:
+        """Train the model, from its starting weights or from the checkpoint to resume.
+
+        The checkpoints' folder is locked meanwhile, so that no other run can write to it.
+
+        Returns:
+            The trained model.
+
+        Raises:
+            InputError: If the config, the data or the checkpoint cannot be used, if the run would
+                overwrite an earlier run's checkpoints, or if training diverges.
+        """
         for split in ('train', 'val'):
             check_split(self.cfg, split)
         if self.is_fast:
@@ -168,6 +213,19 @@ class LcTRunner(PortableRunner):
             )
         elif uses_lct_runner(self.cfg):
             self.optim_wrapper.pop('accumulative_counts', None)
+        self._register_training_hooks(plan)
+
+        hook = self.checkpoint_hook
+        if hook:
+            hook.attach(self)
+        with lock_work_dir(hook.folder.path) if hook and is_main_process() else nullcontext():
+            self._choose_start(hook)
+            barrier()  # Every process must choose its checkpoint before any process writes one.
+            with self._stopping_workers(), keep_freed_memory():
+                return super().train()
+
+    def _register_training_hooks(self, plan: BatchPlan) -> None:
+        """Register the hooks that a training run gets in addition to its config's hooks."""
         self.register_hook(FiniteLossHook())
         self.register_hook(FocusLogHook())
         self.register_hook(SyncStatisticsHook())
@@ -185,15 +243,12 @@ class LcTRunner(PortableRunner):
         if self.device == 'cpu':
             self.register_hook(CpuMemoryHook(plan.size))
 
-        if hook := self.checkpoint_hook:
-            hook.attach(self)
-        with lock_work_dir(hook.folder.path) if hook and is_main_process() else nullcontext():
-            self._choose_start(hook)
-            barrier()  # every process has chosen before any writes
-            with self._stopping_workers(), keep_freed_memory():
-                return super().train()
-
     def test(self) -> dict:
+        """Score the model on the test split, with a GPU's TF32 turned off.
+
+        Returns:
+            Each metric's value by its name.
+        """
         check_split(self.cfg, 'test')
         keep_channels_last(self.bare_model)
         speed_up_decoding(self.bare_model)
@@ -203,6 +258,7 @@ class LcTRunner(PortableRunner):
 
     @contextmanager
     def _stopping_workers(self) -> Iterator[None]:
+        """Stop the data workers of every built loop when the block ends, also after an error."""
         try:
             yield
         finally:
@@ -212,10 +268,15 @@ class LcTRunner(PortableRunner):
     # Loading
 
     def _choose_start(self, hook: LcTCheckpointHook | None) -> None:
+        """Choose the checkpoint to resume from, or else the pretrained weights to start from.
+
+        For a resumed run this also sets ``resumed_at``, and restores the checkpoint's seed.
+        """
         given = self.load_from if self.resume_setting is True else None
-        self.resumed_from = (
-            hook.folder.starting_point(self.resume_setting, given) if hook else given
-        )
+        if hook:
+            self.resumed_from = hook.folder.starting_point(self.resume_setting, given)
+        else:
+            self.resumed_from = given
         if not self.resumed_from:
             self._pretrained = self.load_from or pretrained.previous_stage_checkpoint(self.cfg)
             return
@@ -230,14 +291,18 @@ class LcTRunner(PortableRunner):
         self.reseed(checkpoint['meta'].get('seed'))
 
     def load_or_resume(self) -> None:
+        """Resume the run, or load its pretrained weights or the checkpoint to test.
+
+        Only the first call has an effect.
+        """
         if self.has_loaded:
             return
         if self.resumed_from:
-            mismatch = library_errors(
+            mismatch_errors = library_errors(
                 f'{self.resumed_from} cannot be resumed with this config',
                 'Use the settings that it was trained with, or start a new run with --pretrained.',
             )
-            with mismatch, apply_changed_schedule(self):
+            with mismatch_errors, apply_changed_schedule(self):
                 self.resume(str(self.resumed_from))
             iter_resume.skip_replay(self.train_loop)
         elif self._pretrained:
@@ -250,21 +315,32 @@ class LcTRunner(PortableRunner):
         self.has_loaded = True
 
     def load_checkpoint(self, filename: str | Path, map_location: Any = 'cpu', **_: Any) -> dict:
+        """Load a checkpoint into the model, and check that its classes are the dataset's.
+
+        Args:
+            filename: The checkpoint's path or URL, or the name of shipped or public weights.
+            map_location: Ignored, as are mmengine's other options.
+
+        Returns:
+            The checkpoint, without the text of its config.
+        """
         checkpoint = read_checkpoint(filename)
-        forget_checkpoint()  # the hooks and the optimiser change it
+        forget_checkpoint()  # The hooks and the optimiser edit it, so it must not stay cached.
         metadata.remove_config_text(checkpoint)
-        load_model(self.bare_model, checkpoint, filename)  # refuse it before any hook sees it
+        # Loading comes first, so that a checkpoint that does not fit never reaches a hook.
+        load_model(self.bare_model, checkpoint, filename)
         if loop := self.built_loop('train' if self.resumed_from else 'test'):
             checks.check_class_names(checkpoint, loop.dataloader.dataset)
         self.call_hook('after_load_checkpoint', checkpoint=checkpoint)
-        if 'ema_state_dict' in checkpoint:  # the hook has swapped the raw weights in
+        if 'ema_state_dict' in checkpoint:  # The EMA hook has swapped the raw weights in.
             load_model(self.bare_model, checkpoint, filename)
         self.has_loaded = True
         self.logger.info(f'Loaded {filename}.')
         return checkpoint
 
     def init_model_weights(self) -> None:
-        if not self.resumed_from:  # the weights that the run once started from may be gone
+        """Initialise the model's weights, unless the run is being resumed."""
+        if not self.resumed_from:  # A resumed run's pretrained file may no longer exist.
             super().init_model_weights()
 
     # Saving
@@ -273,6 +349,20 @@ class LcTRunner(PortableRunner):
     def save_checkpoint(
         self, out_dir: str, filename: str, *args: Any, meta: dict | None = None, **kwargs: Any
     ) -> None:
+        """Write a checkpoint atomically, with metadata on the model, its classes and its scores.
+
+        The first call also saves the run's config. Only the main process writes.
+
+        Args:
+            out_dir: The folder to write to.
+            filename: The checkpoint's file name.
+            *args: As for mmengine's ``Runner.save_checkpoint``.
+            meta: More entries for the checkpoint's ``meta``.
+            **kwargs: As for mmengine's ``Runner.save_checkpoint``.
+
+        Raises:
+            InputError: If the weights are not finite.
+        """
         check_weights(self.model)
         meta = dict(meta or {})
         meta[metadata.KEY] = dict(
@@ -289,27 +379,47 @@ class LcTRunner(PortableRunner):
             super().save_checkpoint(out_dir, partial_file.name, *args, meta=meta, **kwargs)
 
     def dump_config(self) -> None:
-        """Wait for the first checkpoint, so that no test or refused run replaces its config."""
+        """Do nothing, because :meth:`save_checkpoint` saves the config with the first checkpoint.
+
+        Saving it at the start would let a test or a refused run replace an earlier run's config.
+        """
 
     def register_hook(self, hook: Hook | dict, priority: Any = None) -> None:
-        stock = ('CheckpointHook', 'mmengine.CheckpointHook', CheckpointHook)
-        if isinstance(hook, dict) and hook.get('type') in stock:
+        """Register a hook. A config of mmengine's ``CheckpointHook`` gives an LcTCheckpointHook.
+
+        Args:
+            hook: The hook or its config.
+            priority: A name or a number, as in mmengine. By default the hook's own priority.
+        """
+        stock_types = ('CheckpointHook', 'mmengine.CheckpointHook', CheckpointHook)
+        if isinstance(hook, dict) and hook.get('type') in stock_types:
             hook = {**hook, 'type': LcTCheckpointHook}
-        with _building('hook'):
+        with _config_errors('hook'):
             super().register_hook(hook, priority)
 
     # Building
 
     def build_model(self, model: nn.Module | dict) -> nn.Module:
+        """Build a model from its config. A model that is already built is returned as it is."""
         return build_model(model) if isinstance(model, dict) else model
 
     def build_visualizer(self, visualizer: Any = None) -> Any:
+        """Build a visualiser from its config, under a name that only this run uses."""
         if isinstance(visualizer, dict):
             # Visualisers are shared by name, so a later run would write into an earlier one's log.
             visualizer = {**visualizer, 'name': self.experiment_name}
         return super().build_visualizer(visualizer)
 
     def build_dataloader(self, dataloader: DataLoader | dict, **seeding: Any) -> DataLoader:
+        """Build a data loader, and check that its dataset fits the model.
+
+        The training loader follows the batch plan, and includes any unlabelled photos. In a
+        resumed run that counts iterations, its sampler skips the batches that are done.
+
+        Args:
+            dataloader: The loader's config. A loader that is already built is returned as it is.
+            **seeding: The ``seed`` and ``diff_rank_seed`` of mmengine's ``build_dataloader``.
+        """
         if isinstance(dataloader, DataLoader):
             return dataloader
         training = self.is_train_dataloader(dataloader)
@@ -320,7 +430,7 @@ class LcTRunner(PortableRunner):
             dataset = taught_dataset_config(self.cfg, classes, self.device, self.progress)
             dataloader = {**dataloader, 'dataset': dataset}
         if training and self.compiles and self.device != 'cpu':
-            dataloader = dataloaders.for_a_fast_gpu(dataloader)
+            dataloader = dataloaders.tune_for_gpu(dataloader)
         with console.prints_to_log(self.logger):
             loader = dataloaders.build_loader(dataloader, training, self.is_fast, **seeding)
         checks.check_labels(self.bare_model, loader.dataset)
@@ -331,15 +441,20 @@ class LcTRunner(PortableRunner):
         return loader
 
     def build_optim_wrapper(self, optim_wrapper: Any) -> Any:
-        with _building('optim_wrapper'):
+        """Build the optimiser wrapper. A compiled run, or a fast run on a CPU, gets fused Adam."""
+        with _config_errors('optim_wrapper'):
             built = super().build_optim_wrapper(optim_wrapper)
-        is_new = built is not optim_wrapper  # resuming passes the built one in again
+        is_new = built is not optim_wrapper  # Resuming passes the built wrapper in again.
         if is_new and (self.compiles or (self.is_fast and self.device == 'cpu')):
             fuse_steps(getattr(built, 'optimizer', None))
         return built
 
     def build_evaluator(self, evaluator: Any) -> Any:
-        with _building('evaluator'), console.prints_to_log(self.logger):
+        """Build an evaluator that has the faster metrics, and that prints only to the log.
+
+        Top-k accuracies that need more classes than the model has are left out.
+        """
+        with _config_errors('evaluator'), console.prints_to_log(self.logger):
             evaluator = super().build_evaluator(evaluator)
         evaluator.evaluate = console.prints_to_log(self.logger)(evaluator.evaluate)
         speed_up_metrics(evaluator)
@@ -347,17 +462,31 @@ class LcTRunner(PortableRunner):
         return evaluator
 
     def build_param_scheduler(self, scheduler: Any) -> Any:
-        with _building('param_scheduler'):
-            is_config = isinstance(scheduler, list) and all(isinstance(s, dict) for s in scheduler)
+        """Build the schedulers from their configs.
+
+        With ``short_run_corrections``, a warm-up that is too long for the run is shortened, and the
+        phases that would get too few steps are left out.
+        """
+        with _config_errors('param_scheduler'):
+            is_config = isinstance(scheduler, list) and all(
+                isinstance(phase, dict) for phase in scheduler
+            )
             if is_config and self.corrects_short_runs:
-                scheduler, length = copy.deepcopy(scheduler), len(self.train_dataloader)
-                if change := shorten_warm_up(scheduler, self.max_iters, length):
+                phases = copy.deepcopy(scheduler)
+                epoch_length = len(self.train_dataloader)
+                if change := shorten_warm_up(phases, self.max_iters, epoch_length):
                     self.logger.info(change)
-                scheduler = [each for each in scheduler if has_room(each, self.max_iters, length)]
+                scheduler = [
+                    phase for phase in phases if has_room(phase, self.max_iters, epoch_length)
+                ]
             return super().build_param_scheduler(scheduler)
 
     def scale_lr(self, optim_wrapper: Any, auto_scale_lr: dict | None = None) -> None:
-        """Apply the factor of the batch plan, which in our configs counts accumulation."""
+        """Multiply every parameter group's learning rate by the batch plan's factor.
+
+        In a config that selects this Runner, the factor counts gradient accumulation, which
+        mmengine's own scaling does not. ``auto_scale_lr`` is ignored: the plan has read it already.
+        """
         if (factor := self.batch_plan.lr_factor) != 1:
             for group in optim_wrapper.param_groups:
                 group['lr'] *= factor

@@ -18,6 +18,9 @@ class LcTSSDInit:
 
     Args:
         prior: The probability, at the start, that an anchor holds an object of any class.
+
+    Example:
+        >>> model = dict(bbox_head=dict(init_cfg=dict(_delete_=True, type='LcTSSDInit')))
     """
 
     def __init__(self, prior: float = 0.01) -> None:
@@ -25,9 +28,10 @@ class LcTSSDInit:
 
     @torch.no_grad()
     def __call__(self, head: Any) -> None:
+        """Initialise the last layer of each of the head's class and box branches, in place."""
         for layers in (*head.cls_convs, *head.reg_convs):
             nn.init.normal_(layers[-1].weight, std=0.01)
             nn.init.zeros_(layers[-1].bias)
-        background = math.log(head.num_classes * (1 - self.prior) / self.prior)
+        background_bias = math.log(head.num_classes * (1 - self.prior) / self.prior)
         for layers in head.cls_convs:
-            layers[-1].bias.view(-1, head.cls_out_channels)[:, -1] = background
+            layers[-1].bias.view(-1, head.cls_out_channels)[:, -1] = background_bias

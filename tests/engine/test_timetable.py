@@ -75,7 +75,7 @@ def test_the_timetable_is_what_the_run_does(project_of, recorder, task, settings
     project = project_of(task)
     runner = run(project, {**settings, 'default_hooks.checkpoint.max_keep_ckpts': -1})
     work = runner.timetable.work_from(0)
-    assert recorder.validations == runner.timetable.validations
+    assert recorder.validations == runner.timetable.validation_steps
     assert recorder.validation_batches == work.validation_passes * len(runner.val_dataloader)
     saved = itertools.chain(project.work.glob('epoch_*'), project.work.glob('iter_*'))
     assert len(list(saved)) == work.checkpoints

@@ -1,1 +1,1 @@
-"""The hooks that every training run gets."""
+"""The hooks that training runs use."""

@@ -1,4 +1,4 @@
-"""Stops a diverged run before it rotates its good checkpoints away."""
+"""Stops a diverged run before its checkpoints replace the good ones."""
 
 import math
 
@@ -9,7 +9,8 @@ from torch import Tensor, nn
 from ...common.errors import InputError
 
 #: Mixed precision recovers from a bad step or two, but not from this many in a row.
-PATIENCE = 10
+MAX_BAD_STEPS = 10
+#: The number of steps between two copies of the model's buffers.
 SNAPSHOT_INTERVAL = 50
 
 REMEDY = (
@@ -23,10 +24,13 @@ class DivergedError(InputError):
 
 
 class FiniteLossHook(Hook):
-    """After an fp16 overflow the optimiser skips its step, but BatchNorm has already taken the NaN
-    into its statistics. This puts back recent good ones, and stops the run if that is no cure."""
+    """Restores the model's buffers after a non-finite loss, and stops the run if that persists.
 
-    priority = 'HIGH'  # before an EMA hook averages the statistics
+    After an fp16 overflow the optimiser skips its step, but BatchNorm has already taken the NaN
+    into its statistics. So the hook keeps a recent copy of the buffers to put back.
+    """
+
+    priority = 'HIGH'  # The buffers must be restored before an EMA hook averages them.
 
     def __init__(self) -> None:
         self.bad_steps = 0
@@ -45,13 +49,17 @@ class FiniteLossHook(Hook):
         for buffer, good in zip(runner.model.buffers(), self.good_buffers, strict=True):
             buffer.copy_(good)
         self.bad_steps += 1
-        if self.bad_steps >= PATIENCE:
-            raise DivergedError(f'The loss has been NaN or infinite for {PATIENCE} steps. {REMEDY}')
+        if self.bad_steps >= MAX_BAD_STEPS:
+            raise DivergedError(
+                f'The loss has been NaN or infinite for {MAX_BAD_STEPS} steps. {REMEDY}'
+            )
 
 
 def check_weights(model: nn.Module) -> None:
-    """Refuse weights that are not worth saving. A buffer, such as a mask, may hold infinity."""
-    if not all(each.isfinite().all() for each in model.parameters()) or any(
-        each.isnan().any() for each in model.buffers()
-    ):
+    """Raise a :class:`DivergedError` if a parameter is not finite, or a buffer holds NaN.
+
+    A buffer, such as an attention mask, may hold infinity.
+    """
+    parameters_are_finite = all(parameter.isfinite().all() for parameter in model.parameters())
+    if not parameters_are_finite or any(buffer.isnan().any() for buffer in model.buffers()):
         raise DivergedError(f'Training has diverged: the weights hold NaN. {REMEDY}')

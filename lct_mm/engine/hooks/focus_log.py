@@ -1,4 +1,4 @@
-"""Shows whether focus groups are learning."""
+"""Logs two figures that show whether the focus groups are learning."""
 
 import torch
 from mmengine.hooks import Hook
@@ -7,11 +7,14 @@ from torch import Tensor, nn
 
 from ...models.layers.focus import focus_groups
 
-INTERVAL = 10
+LOG_INTERVAL = 10
 
 
-def membership(model: nn.Module) -> list[Tensor]:
-    """For each layer that has a choice, on W's own grid: whether each group holds each token."""
+def membership_tables(model: nn.Module) -> list[Tensor]:
+    """Return a (groups, tokens) mask of members for each focus layer that has several groups.
+
+    The tokens are the cells of the grid on which the layer's focus weights are stored.
+    """
     return [
         layer.members(*layer.grid).table(layer.grid[0] * layer.grid[1])
         for layer in focus_groups(model).values()
@@ -20,19 +23,27 @@ def membership(model: nn.Module) -> list[Tensor]:
 
 
 class FocusLogHook(Hook):
-    """Logs, in percent, the lowest coverage of any layer, and the mean fraction of members that
-    have changed since the run was started or resumed."""
+    """Logs ``group_coverage`` and ``group_change``, both in percent.
+
+    The coverage is the share of tokens that are in any group, in the layer where that is lowest.
+    The change is the share of members that are new since the run was started or resumed, averaged
+    over the layers.
+    """
 
     def before_train(self, runner: Runner) -> None:
-        self.first = membership(runner.model)
+        self.initial_tables = membership_tables(runner.model)
 
     def after_train_iter(
         self, runner: Runner, batch_idx: int, data_batch: object, outputs: object
     ) -> None:
-        if not self.first or (batch_idx and not self.every_n_train_iters(runner, INTERVAL)):
+        is_due = batch_idx == 0 or self.every_n_train_iters(runner, LOG_INTERVAL)
+        if not (self.initial_tables and is_due):
             return
-        now = membership(runner.model)
-        coverage = torch.stack([table.any(dim=0).float().mean() for table in now]).min()
-        changed = [(new & ~old).sum() / new.sum() for new, old in zip(now, self.first, strict=True)]
+        tables = membership_tables(runner.model)
+        coverage = torch.stack([table.any(dim=0).float().mean() for table in tables]).min()
+        changed = [
+            (new & ~old).sum() / new.sum()
+            for new, old in zip(tables, self.initial_tables, strict=True)
+        ]
         runner.message_hub.update_scalar('train/group_coverage', 100 * coverage)
         runner.message_hub.update_scalar('train/group_change', 100 * torch.stack(changed).mean())

@@ -16,11 +16,16 @@ from torch import Tensor, nn
 from ...common.errors import InputError
 from ...common.out_of_memory import SMALLER_BATCH
 
+#: The memory is measured on this many images, and then scaled to the real batch.
 PROBE_BATCH = 2
 
 
 class CpuMemoryHook(Hook):
-    """Checks that a step can fit, because Linux kills a process that is too big without a word."""
+    """Estimates the memory of the first step, and refuses a batch that cannot fit.
+
+    Linux would kill such a process without any message. A batch that barely fits gets a warning.
+    ``pass_size`` is the number of images in one forward pass.
+    """
 
     def __init__(self, pass_size: int) -> None:
         self.pass_size = pass_size
@@ -30,12 +35,13 @@ class CpuMemoryHook(Hook):
         if self.checked:
             return
         self.checked = True
-        batch, free = min(self.pass_size, len(data_batch['inputs'])), free_bytes()
+        batch = min(self.pass_size, len(data_batch['inputs']))
+        free = free_bytes()
         if batch <= PROBE_BATCH or free is None:
             return
         probe = {key: values[:PROBE_BATCH] for key, values in data_batch.items()}
         model = getattr(runner.model, 'module', runner.model)
-        needed = stored_bytes(model, probe) * batch / PROBE_BATCH
+        needed = activation_bytes(model, probe) * batch / PROBE_BATCH
         figures = (
             f'A batch of {batch} needs over {needed / 1e9:.1f} GB; {free / 1e9:.1f} GB is free.'
         )
@@ -47,9 +53,12 @@ class CpuMemoryHook(Hook):
             )
 
 
-def stored_bytes(model: nn.Module, data_batch: dict) -> int:
-    """What a forward pass keeps for the backward pass: a floor under a step's memory."""
-    model, data_batch = copy.deepcopy((model, data_batch))  # leave the statistics as they are
+def activation_bytes(model: nn.Module, data_batch: dict) -> int:
+    """Return the bytes that a forward pass saves for the backward pass, apart from the weights.
+
+    This is a lower bound on the memory of a training step.
+    """
+    model, data_batch = copy.deepcopy((model, data_batch))  # The real BatchNorms must not change.
     sizes = {}
 
     def record(tensor: Tensor) -> Tensor:
@@ -57,15 +66,18 @@ def stored_bytes(model: nn.Module, data_batch: dict) -> int:
         sizes[storage.data_ptr()] = storage.nbytes()
         return tensor.detach()
 
-    with _same_random_numbers(), torch.autograd.graph.saved_tensors_hooks(record, lambda t: t):
+    with _preserve_random_state(), torch.autograd.graph.saved_tensors_hooks(record, lambda t: t):
         model(**model.data_preprocessor(data_batch, True), mode='loss')  # type: ignore[operator]
-    weights = {each.untyped_storage().data_ptr() for each in model.parameters()}
-    return sum(size for address, size in sizes.items() if address not in weights)
+    weight_addresses = {parameter.untyped_storage().data_ptr() for parameter in model.parameters()}
+    return sum(size for address, size in sizes.items() if address not in weight_addresses)
 
 
 @contextmanager
-def _same_random_numbers() -> Iterator[None]:
-    """Leave the run's random numbers as they were. Batch augmentations draw from all three."""
+def _preserve_random_state() -> Iterator[None]:
+    """Restore the random state of Python, NumPy and PyTorch after the block.
+
+    Batch augmentations draw from all three.
+    """
     python_state, numpy_state = random.getstate(), np.random.get_state()
     with torch.random.fork_rng([]):
         yield
@@ -74,12 +86,15 @@ def _same_random_numbers() -> Iterator[None]:
 
 
 def free_bytes() -> int | None:
-    """Free memory and swap on Linux, within a container's limit. Other systems page instead."""
-    meminfo, limit = Path('/proc/meminfo'), Path('/sys/fs/cgroup/memory.max')
+    """Return the free memory plus swap on Linux, capped at a container's limit.
+
+    Returns None on other systems, which page to disk instead of killing the process.
+    """
+    meminfo = Path('/proc/meminfo')
+    container_limit = Path('/sys/fs/cgroup/memory.max')
     if not meminfo.exists():
         return None
     kilobytes = re.findall(r'^(?:MemAvailable|SwapFree): +(\d+)', meminfo.read_text(), re.M)
     free = 1024 * sum(map(int, kilobytes))
-    if limit.exists() and (cap := limit.read_text().strip()).isdigit():
-        return min(free, int(cap))
-    return free
+    limit = container_limit.read_text().strip() if container_limit.exists() else ''
+    return min(free, int(limit)) if limit.isdigit() else free

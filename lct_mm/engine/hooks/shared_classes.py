@@ -21,15 +21,21 @@ class LcTSharedClassesHook(Hook):
     this hook only the background's weights differ between anchors. The head keeps its layout, with
     equal copies of the shared weights, so its checkpoints are those of a plain ``SSDHead``. Each
     copy gets the same gradient, which keeps the copies equal under Adam and SGD.
+
+    The hook takes no arguments. It needs ``LcTRunner``, and an ``SSDHead`` with the usual loss.
+
+    Example:
+        >>> custom_hooks = [dict(type='LcTSharedClassesHook')]
     """
 
     def before_train(self, runner: Any) -> None:
+        """Tie the class weights of the model's ``bbox_head``."""
         share_class_weights(getattr(runner.bare_model, 'bbox_head', None))
 
 
 @torch.no_grad()
 def share_class_weights(head: Any) -> None:
-    """Set each copy of the class weights to their mean, and train them as one from now on."""
+    """Set each anchor's class weights to their level's mean, and make them train as one set."""
     if not has_standard_ssd_loss(head):
         raise InputError(
             'LcTSharedClassesHook needs an SSDHead with the usual loss. Remove the hook.'
@@ -37,14 +43,18 @@ def share_class_weights(head: Any) -> None:
     for layers, anchors in zip(head.cls_convs, head.num_base_priors, strict=True):
         conv = layers[-1]
         for parameter in (conv.weight, conv.bias):
-            classes = parameter.unflatten(0, (anchors, -1))[:, :-1]
-            classes.copy_(classes.mean(dim=0))
+            class_weights = parameter.unflatten(0, (anchors, -1))[:, :-1]
+            class_weights.copy_(class_weights.mean(dim=0))
         conv.forward = partial(_shared_forward, conv, anchors)
     head.loss_by_feat = _SharedClassesLoss(head)
 
 
 def _shared_forward(conv: nn.Conv2d, anchors: int, x: Tensor) -> Tensor:
-    """In training, return one logit for each class, and then one background logit an anchor."""
+    """Apply a level's class convolution with weights that its ``anchors`` per cell share.
+
+    In training, the output has one channel for each class, and then one background channel for each
+    anchor. In eval mode, it has the usual layout of an ``SSDHead``.
+    """
     if not conv.training or conv.bias is None:
         return nn.Conv2d.forward(conv, x)
     by_anchor = (parameter.unflatten(0, (anchors, -1)) for parameter in (conv.weight, conv.bias))
@@ -53,7 +63,7 @@ def _shared_forward(conv: nn.Conv2d, anchors: int, x: Tensor) -> Tensor:
 
 
 class _SharedClassesLoss(BatchedSSDLoss):
-    """SSD's loss on the logits of :func:`_shared_forward`, which are a sixth as many."""
+    """SSD's loss on the logits of :func:`_shared_forward`, a sixth as many as the usual ones."""
 
     def background_losses(self, level: Tensor) -> Tensor:
         classes, backgrounds = self._split(level)
@@ -65,6 +75,9 @@ class _SharedClassesLoss(BatchedSSDLoss):
         return torch.cat([classes[image, cell], backgrounds.flatten(1)[image, anchor, None]], dim=1)
 
     def _split(self, level: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the (batch, cells, classes) and the (batch, cells, anchors) logits of a level."""
+        """Return a level's (batch, cells, classes) and (batch, cells, anchors) logits.
+
+        The first are the shared class logits, and the second are the anchors' background logits.
+        """
         cells = level.permute(0, 2, 3, 1).flatten(1, 2)
         return cells[..., : self.head.num_classes], cells[..., self.head.num_classes :]

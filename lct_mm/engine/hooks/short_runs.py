@@ -12,35 +12,43 @@ from torch import nn
 
 from ...upstream.batch_norm import BatchNorm
 
-#: An average of the weights looks back over no more than this fraction of a run.
-MAX_WINDOW = 0.05
+#: An EMA of the weights averages over at most this fraction of the steps.
+MAX_EMA_WINDOW = 0.05
 
 
 class FreshStatisticsHook(Hook):
-    """Measures BatchNorm's statistics anew before each early validation, and its checkpoint."""
+    """Measures BatchNorm's statistics again at the steps that the run's timetable lists.
 
-    priority = 'BELOW_NORMAL'  # after an EMA hook has averaged, and before a checkpoint is saved
+    It keeps the last few batches before such a step. The step's validation and checkpoint then get
+    the new statistics. ``pass_size`` is the number of images in one forward pass.
+    """
+
+    # This runs after an EMA hook has averaged, and before a checkpoint is saved.
+    priority = 'BELOW_NORMAL'
 
     def __init__(self, pass_size: int) -> None:
         self.pass_size = pass_size
         self.batches: list[dict] = []
 
     def before_train_iter(self, runner: Any, batch_idx: int, data_batch: Any) -> None:
-        plan = runner.timetable.statistics
+        plan = runner.timetable.statistics_batches
         if any(due - count <= runner.iter < due for due, count in plan.items()):
-            self.batches += self.passes(data_batch)
+            self.batches += self.split_batch(data_batch)
 
     def after_train_iter(self, runner: Any, *args: Any, **kwargs: Any) -> None:
-        if runner.iter + 1 in runner.timetable.statistics:
+        if runner.iter + 1 in runner.timetable.statistics_batches:
             for model in runner.timetable.scored_models(runner.iter + 1):
                 refresh_statistics(model, map(copy.deepcopy, self.batches))
             self.batches = []
 
-    def passes(self, data_batch: Any) -> list[dict]:
-        """Return a copy of a batch, in parts of the size that the model trains on at one time."""
+    def split_batch(self, data_batch: Any) -> list[dict]:
+        """Return a copy of a batch, split into parts of at most ``pass_size`` images.
+
+        Returns no parts for a batch that is not a dict with ``inputs``.
+        """
         if not (isinstance(data_batch, dict) and 'inputs' in data_batch):
             return []
-        batch = copy.deepcopy(data_batch)  # a preprocessor edits its labels
+        batch = copy.deepcopy(data_batch)  # A data preprocessor edits the labels in place.
         count = len(batch['inputs'])
         parts = torch.arange(count).tensor_split(math.ceil(count / self.pass_size))
         return [
@@ -56,13 +64,16 @@ class ShortAverageHook(Hook):
     """
 
     def before_train(self, runner: Runner) -> None:
-        averages = (each for each in runner.timetable.ema_models if hasattr(each, 'momentum'))
-        too_long = (each for each in averages if each.momentum * MAX_WINDOW * runner.max_iters < 1)
-        self.momenta = {each: each.momentum for each in too_long}
+        #: The configured momentum of each EMA whose window is too long.
+        self.momenta = {
+            ema: ema.momentum
+            for ema in runner.timetable.ema_models
+            if hasattr(ema, 'momentum') and ema.momentum * MAX_EMA_WINDOW * runner.max_iters < 1
+        }
 
     def before_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None) -> None:
-        for average, momentum in self.momenta.items():
-            average.momentum = max(momentum, 1 / (1 + MAX_WINDOW * runner.iter))
+        for ema, momentum in self.momenta.items():
+            ema.momentum = max(momentum, 1 / (1 + MAX_EMA_WINDOW * runner.iter))
 
     def before_val(self, runner: Any) -> None:
         for hook in runner.timetable.raw_scoring_hooks:
@@ -71,23 +82,31 @@ class ShortAverageHook(Hook):
 
 @torch.no_grad()
 def refresh_statistics(model: nn.Module, batches: Iterable[dict]) -> None:
-    """Set each BatchNorm that trains to its mean over the batches. Nothing else changes."""
+    """Set the running statistics of each unfrozen BatchNorm to their mean over the batches.
+
+    The other buffers, the model's mode and PyTorch's random state stay as they were. If any new
+    statistic is not finite, all the old ones are kept.
+    """
     was_training = model.training
-    norms = [each for each in model.train().modules() if isinstance(each, BatchNorm)]
-    momenta = {each: each.momentum for each in norms if each.training and each.track_running_stats}
-    statistics = {id(each) for norm in momenta for each in (norm.running_mean, norm.running_var)}
-    before = [(buffer, buffer.clone()) for buffer in model.buffers()]
+    norms = [module for module in model.train().modules() if isinstance(module, BatchNorm)]
+    momenta = {norm: norm.momentum for norm in norms if norm.training and norm.track_running_stats}
+    statistic_ids = {
+        id(tensor) for norm in momenta for tensor in (norm.running_mean, norm.running_var)
+    }
+    snapshots = [(buffer, buffer.clone()) for buffer in model.buffers()]
     device = next(model.parameters()).device
     with torch.random.fork_rng([device] if device.type == 'cuda' else []):
         for count, batch in enumerate(batches if momenta else (), 1):
             for norm in momenta:
-                norm.momentum = 1 / count
+                norm.momentum = 1 / count  # This gives all the batches equal weight.
             preprocess: Any = model.data_preprocessor
             model(**preprocess(batch, True), mode='loss')
     for norm, momentum in momenta.items():
         norm.momentum = momentum
-    failed = not all(buffer.isfinite().all() for buffer, _ in before if id(buffer) in statistics)
-    for buffer, old in before:
-        if failed or id(buffer) not in statistics:
-            buffer.copy_(old)
+    failed = not all(
+        buffer.isfinite().all() for buffer, _ in snapshots if id(buffer) in statistic_ids
+    )
+    for buffer, old_value in snapshots:
+        if failed or id(buffer) not in statistic_ids:
+            buffer.copy_(old_value)
     model.train(was_training)

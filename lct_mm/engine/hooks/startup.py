@@ -1,4 +1,4 @@
-"""What happens just before the first step, and before each validation."""
+"""Hooks that run just before the first step, and before each validation."""
 
 import os
 from pathlib import Path
@@ -13,9 +13,9 @@ from ...configuration.batch import BatchPlan
 
 
 class StartupHook(Hook):
-    """Says what is about to run, and scores a resumed checkpoint if it was due a score.
+    """Checks and logs the run's settings, and validates if a resumed step was due a validation.
 
-    A checkpoint is saved before its validation, so a kill may have come between the two.
+    A checkpoint is saved before its validation, so a run may have been killed between the two.
     """
 
     def __init__(self, plan: BatchPlan) -> None:
@@ -27,8 +27,8 @@ class StartupHook(Hook):
         loop, plan = runner.train_loop, self.plan
         if runner.val_loop is not None and loop.val_interval < 1:
             raise InputError('train_cfg.val_interval must be at least 1. Raise it.')
-        hidden = 'CUDA_VISIBLE_DEVICES' in os.environ
-        if not torch.cuda.is_available() and Path('/dev/nvidia0').exists() and not hidden:
+        gpus_restricted = 'CUDA_VISIBLE_DEVICES' in os.environ
+        if not torch.cuda.is_available() and Path('/dev/nvidia0').exists() and not gpus_restricted:
             runner.logger.warning(
                 'This machine has an NVIDIA GPU that PyTorch cannot use. '
                 'Install a PyTorch built for its driver (see docs/install.md).'
@@ -44,17 +44,20 @@ class StartupHook(Hook):
                 'The speed-ups are only those that give the same results: '
                 "mmseg's crop, packed batches, SSD's decoding and COCO's scoring."
             )
-        if rate := runner.cfg.optim_wrapper.get('optimizer', {}).get('lr'):
+        if lr := runner.cfg.optim_wrapper.get('optimizer', {}).get('lr'):
             runner.logger.info(
                 f'Total batch {plan.total} ({plan.size} at a time × {plan.passes} accumulated × '
-                f'{plan.processes} in parallel), learning rate {rate * plan.lr_factor:.4g}.'
+                f'{plan.processes} in parallel), learning rate {lr * plan.lr_factor:.4g}.'
             )
-        if min(runner.iter, runner.max_iters) in runner.timetable.validations:
+        if min(runner.iter, runner.max_iters) in runner.timetable.validation_steps:
             runner.val_loop.run()
 
 
 class SyncStatisticsHook(Hook):
-    """Validates with the first process's BatchNorm statistics, which are the ones it saves."""
+    """Copies the first process's buffers to all the processes before each validation.
+
+    The scores then belong to the BatchNorm statistics that the checkpoint holds.
+    """
 
     def before_val(self, runner: Runner) -> None:
         for model in (runner.model, *runner.timetable.ema_models):

@@ -1,4 +1,4 @@
-"""A checkpoint knows which images it has learned from, and says so when they are scored."""
+"""Records in each checkpoint which images it was trained on, and warns if they are scored."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -14,39 +14,52 @@ from ...datasets import LcTDataset
 from ...teaching.dataset import TaughtDataset
 from ...upstream.load_state_dict import KEY
 
-#: In the metadata: the digests of the images' contents, with spaces between.
-FIELD = 'trained_on'
+#: The metadata key for the digests of the training images' contents, separated by spaces.
+TRAINED_ON = 'trained_on'
 
 
 class TrainedImagesHook(Hook):
-    """Only an ``LcTDataset`` knows its images' digests."""
+    """Warns if a validation or test split holds images that the model was trained on.
+
+    The training images' digests are saved in each checkpoint, and carry over to a run that starts
+    from it. This works only for an ``LcTDataset``, because other datasets have no digests.
+    """
 
     def __init__(self) -> None:
         self.digests: set[str] = set()
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
-        self._add(checkpoint)
+        self._add_checkpoint_digests(checkpoint)
 
     def before_train(self, runner: Runner) -> None:
-        own = {digest for digest, _ in _images(runner.train_dataloader.dataset)}
-        if own and not runner.resumed_from and (start := runner.cfg.get('load_from')):
-            self._add(read_checkpoint(start))
+        training_digests = {
+            digest for digest, _ in _digests_and_paths(runner.train_dataloader.dataset)
+        }
+        if (
+            training_digests
+            and not runner.resumed_from
+            and (pretrained := runner.cfg.get('load_from'))
+        ):
+            self._add_checkpoint_digests(read_checkpoint(pretrained))
         if runner.val_loop is not None:
-            self._warn(runner, runner.val_dataloader.dataset)
-        self.digests |= own
+            self._warn_of_overlap(runner, runner.val_dataloader.dataset)
+        self.digests |= training_digests
 
     def before_test(self, runner: Runner) -> None:
-        self._warn(runner, runner.test_dataloader.dataset)
+        self._warn_of_overlap(runner, runner.test_dataloader.dataset)
 
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
         if self.digests:
-            checkpoint['meta'][KEY][FIELD] = ' '.join(sorted(self.digests))
+            checkpoint['meta'][KEY][TRAINED_ON] = ' '.join(sorted(self.digests))
 
-    def _add(self, checkpoint: Mapping[str, Any]) -> None:
-        self.digests.update(str(checkpoint.get('meta', {}).get(KEY, {}).get(FIELD, '')).split())
+    def _add_checkpoint_digests(self, checkpoint: Mapping[str, Any]) -> None:
+        """Remember the digests of the images that a checkpoint was trained on."""
+        stored = checkpoint.get('meta', {}).get(KEY, {})
+        self.digests.update(str(stored.get(TRAINED_ON, '')).split())
 
-    def _warn(self, runner: Runner, dataset: Any) -> None:
-        images = list(_images(dataset)) if self.digests else []
+    def _warn_of_overlap(self, runner: Runner, dataset: Any) -> None:
+        """Log a warning if the model was trained on any of the dataset's images."""
+        images = list(_digests_and_paths(dataset)) if self.digests else []
         if seen := [Path(path).name for digest, path in images if digest in self.digests]:
             runner.logger.warning(
                 f'The checkpoint was trained on {len(seen):,} of the {len(images):,} images that '
@@ -54,7 +67,8 @@ class TrainedImagesHook(Hook):
             )
 
 
-def _images(dataset: Any) -> Iterator[tuple[str, str]]:
+def _digests_and_paths(dataset: Any) -> Iterator[tuple[str, str]]:
+    """Yield the digest and path of each image, from the parts of a dataset that have digests."""
     for source in sources(dataset):
         if isinstance(source, LcTDataset | TaughtDataset):
             for info in map(source.get_data_info, range(len(source))):
