@@ -28,12 +28,19 @@ from ..pretrain.transplant import IMAGE_COUNTS, transplant
 
 #: The transplant's memory grows with its crops' area, and its fit gains nothing above this side.
 MAX_TRANSPLANT_SIZE = 160
-STATISTICS_CROPS, STATISTICS_BATCH = 512, 32
+#: The number of crops on which BatchNorm's statistics are measured before the weights are saved.
+STATISTICS_CROPS = 512
+#: The batch size of that measurement.
+STATISTICS_BATCH = 32
 
 
 @dataclass(frozen=True)
 class PretrainResult:
+    """The files and scores of a finished pretraining run."""
+
+    #: The file of each classifier.
     weights: list[Path]
+    #: The number of distillation steps that were taken.
     steps: int
     #: The losses, and the agreement with the teacher, on the photos that were held out.
     scores: dict[str, float]
@@ -50,7 +57,16 @@ def pretrain(
 ) -> PretrainResult:
     """Transplant MobileNetV2 into LcT classifiers, then distil the teachers into them.
 
-    ``archs`` are sizes or classifiers' configs. ``flags`` are fields of :class:`PretrainOptions`.
+    Args:
+        archs: Sizes such as ``'base'``, or the configs of LcT classifiers.
+        work_dir: The folder for the weights, logs and checkpoints.
+        resume: Continue from the newest checkpoint in the work directory.
+        launcher: What started a distributed run, or ``'none'``.
+        device: Such as ``'cpu'`` or ``'cuda:1'``. By default a GPU, if there is one.
+        **flags: The fields of :class:`PretrainOptions`, of which ``photos`` is required.
+
+    Returns:
+        The files of the weights, the number of steps, and the scores on the held-out photos.
     """
     options = PretrainOptions(**flags)
     check_launcher(launcher, device)
@@ -62,16 +78,17 @@ def pretrain(
         raise InputError('Give --pretrained one checkpoint for each ARCH, in the same order.')
     folder = Path(work_dir or Path(WORK_DIRS, f'pretrain_{"_".join(configs)}'))
     files = [folder / f'{name if len(archs) > 1 else "weights"}.safetensors' for name in configs]
-    if (finished := [file for file in files if file.exists()]) and not resume:
+    finished = [file for file in files if file.exists()]
+    if finished and not resume:
         raise InputError(
-            f'{finished[0]} exists. To go on from it, give it as --pretrained with another '
+            f'{finished[0]} exists. To train it further, pass it as --pretrained with another '
             '--work-dir.'
         )
-    training, held_out = find_photos([Path(each).expanduser() for each in options.photos])
+    training, held_out = find_photos([Path(path).expanduser() for path in options.photos])
     torch.manual_seed(options.seed)
     students = {name: build_student(cfg, options) for name, cfg in configs.items()}
-    starts = files if finished == files else options.pretrained
-    for student, source in zip(students.values(), starts, strict=False):
+    starting_weights = files if finished == files else options.pretrained
+    for student, source in zip(students.values(), starting_weights, strict=False):
         load_model(student, read_checkpoint(source), source)
     teachers = Teachers(options)
     model = Distiller(students, teachers, options.compile)
@@ -82,29 +99,40 @@ def pretrain(
     with lock_work_dir(folder) if is_main_process() else nullcontext():
         if checkpoint := runner.checkpoint_hook.folder.starting_point(resume, None):
             runner.resume_from(checkpoint)
-        elif not starts and is_main_process():
-            small = PhotoCrops(training, min(options.image_size, MAX_TRANSPLANT_SIZE), options.seed)
+        elif not starting_weights and is_main_process():
+            transplant_crops = PhotoCrops(
+                training, min(options.image_size, MAX_TRANSPLANT_SIZE), options.seed
+            )
             for name, student in students.items():
                 runner.logger.info(f'Transplanting MobileNetV2 into {name}, in a few minutes.')
-                _transplant(student, teachers.donor.model, small, runner.logger.info)
+                _transplant_on_cpu(
+                    student, teachers.donor.model, transplant_crops, runner.logger.info
+                )
         runner.share_weights()
         if options.distils:
             runner.train()
         if is_main_process():
-            batches = _first(crops, STATISTICS_CROPS).to(runner.device).split(STATISTICS_BATCH)
+            batches = (
+                _first_crops(crops, STATISTICS_CROPS).to(runner.device).split(STATISTICS_BATCH)
+            )
             for (name, student), file in zip(students.items(), files, strict=True):
-                refresh_statistics(student, (normalize(student, each) for each in batches))
+                refresh_statistics(student, (normalize(student, batch) for batch in batches))
                 save_student(student, configs[name], file)
         runner.share_weights()
         return PretrainResult(files, runner.iter, runner.val())
 
 
-def _transplant(student: Any, donor: Any, crops: PhotoCrops, report: Callable[[str], None]) -> None:
-    on_cpu, donor = (copy.deepcopy(each).cpu() for each in (student, donor))
-    transplant(on_cpu, donor, normalize(on_cpu, _first(crops, max(IMAGE_COUNTS))), report)
-    student.load_state_dict(on_cpu.state_dict())
+def _transplant_on_cpu(
+    student: Any, donor: Any, crops: PhotoCrops, report: Callable[[str], None]
+) -> None:
+    """Run the transplant on CPU copies of both models, and load the result into ``student``."""
+    cpu_student = copy.deepcopy(student).cpu()
+    cpu_donor = copy.deepcopy(donor).cpu()
+    images = normalize(cpu_student, _first_crops(crops, max(IMAGE_COUNTS)))
+    transplant(cpu_student, cpu_donor, images, report)
+    student.load_state_dict(cpu_student.state_dict())
 
 
-def _first(crops: PhotoCrops, count: int) -> torch.Tensor:
-    """That many crops, or one of each photo if those are fewer."""
+def _first_crops(crops: PhotoCrops, count: int) -> torch.Tensor:
+    """Return the first ``count`` crops as one batch, but no more crops than there are photos."""
     return torch.stack([crops[i] for i in range(min(count, crops.photo_count))])

@@ -4,40 +4,40 @@ from argparse import SUPPRESS, ArgumentParser, Namespace
 from collections.abc import Callable
 from pathlib import Path
 
-from ..pretrain.options import LR, LR_BATCH_SIZE, PretrainOptions
+from ..pretrain.options import BASE_BATCH_SIZE, BASE_LR, PretrainOptions
 from . import arguments
 from .printing import print_scores
 
-#: The flags that have defaults in `PretrainOptions`: their type, value's name and help.
-SETTINGS: dict[str, tuple[Callable, str, str]] = {
-    'teacher': (str, 'MODEL', "an ImageNet classifier of timm's, by name or as a folder"),
-    'donor': (str, 'MODEL', 'the MobileNetV2 to transplant, by name or as a folder'),
+#: The flags that have defaults in `PretrainOptions`: each one's type, metavar and help text.
+OPTION_FLAGS: dict[str, tuple[Callable, str, str]] = {
+    'teacher': (str, 'MODEL', 'the ImageNet classifier to learn from: a timm name or a folder'),
+    'donor': (str, 'MODEL', 'the MobileNetV2 to transplant: a timm name or a folder'),
     'feature_teacher': (
         str,
         'MODEL',
-        'the vision transformer whose features are learned, likewise',
+        'the vision transformer whose features are learned: a timm name or a folder',
     ),
     'teacher_weight': (
         float,
         'FRACTION',
-        "the teacher's part of the logits; the donor has the rest",
+        "the teacher's share of the target logits; the donor gives the rest",
     ),
-    'hours': (float, 'HOURS', 'of distillation; 0 stops after the transplant'),
-    'steps': (int, 'STEPS', 'end after this many, if the hours last that long'),
-    'batch_size': (arguments.count, 'SIZE', 'for each process'),
+    'hours': (float, 'HOURS', 'how long distillation runs; 0 stops after the transplant'),
+    'steps': (int, 'STEPS', 'stop after this many steps, unless the hours end first'),
+    'batch_size': (arguments.count, 'SIZE', 'the batch size of each process'),
     'lr': (
         arguments.learning_rate,
         'RATE',
-        "the peak step, as a fraction of each tensor's size "
-        f'(default: {LR} at a total batch of {LR_BATCH_SIZE}, scaled by its square root)',
+        "the peak learning rate, as a fraction of each tensor's root mean square "
+        f'(default: {BASE_LR} at a total batch of {BASE_BATCH_SIZE}, scaled by its square root)',
     ),
-    'image_size': (arguments.side, 'SIDE', 'of the crops'),
+    'image_size': (arguments.side, 'SIDE', 'the side of the crops, in pixels'),
     'frozen_stages': (
         int,
         'COUNT',
-        'for faster steps: 0 freezes the stem, n the first n stages too',
+        'freeze the stem and the first COUNT stages, for faster steps; -1 freezes nothing',
     ),
-    'seed': (arguments.natural, 'SEED', 'chooses the crops; change it when you go on from weights'),
+    'seed': (arguments.natural, 'SEED', 'chooses the crops; change it when you use --pretrained'),
 }
 
 
@@ -54,24 +54,27 @@ def add_arguments(parser: ArgumentParser) -> None:
         type=Path,
         required=True,
         metavar='FOLDER',
-        help='searched at any depth; each folder supplies an equal share of the crops',
+        help='folders of photos, searched recursively; each gives an equal share of the crops',
     )
     parser.add_argument(
         '--pretrained',
         nargs='+',
         default=(),
         metavar='WEIGHTS',
-        help='go on from these, such as lct_base, in place of a transplant; one for each ARCH',
+        help='skip the transplant and start from these weights, such as lct_base; one per ARCH',
     )
-    for name, (kind, metavar, about) in SETTINGS.items():
+    for name, (value_type, metavar, help_text) in OPTION_FLAGS.items():
         default = getattr(PretrainOptions, name)
-        about += '' if default is None else f' (default: {default})'
+        if default is not None:
+            help_text += f' (default: {default})'
         flag = f'--{name.replace("_", "-")}'
-        parser.add_argument(flag, type=kind, default=SUPPRESS, metavar=metavar, help=about)
+        parser.add_argument(
+            flag, type=value_type, default=SUPPRESS, metavar=metavar, help=help_text
+        )
     parser.add_argument(
         '--compile',
         action='store_true',
-        help='with torch.compile: faster on a GPU, after some minutes',
+        help='use torch.compile, which takes some minutes and is then faster on a GPU',
     )
     parser.add_argument('--work-dir', type=Path, help='default: work_dirs/pretrain_ARCH')
     parser.add_argument('--resume', action='store_true', help='continue an interrupted run')
@@ -80,6 +83,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    """Pretrain, and print the files that were written and the scores on the held-out photos."""
     from ..apis.pretrain import pretrain
 
     result = pretrain(**vars(args))

@@ -1,1 +1,6 @@
-"""Pretraining without labels: a transplant from MobileNetV2, then distillation."""
+"""Pretraining without labels, in two steps.
+
+The *transplant* fits the layers of an LcT classifier, the *student*, to those of a trained
+MobileNetV2, the *donor*, by regression. *Distillation* then trains the student on random crops of
+photos, to match the outputs of three frozen teachers.
+"""

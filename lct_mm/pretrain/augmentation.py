@@ -1,39 +1,50 @@
-"""Turns a batch of crops into images that no photo holds. The teachers label them all the same."""
+"""Colour jitter and mixup for distillation. The teachers see the same images as the students."""
 
 import torch
 from mmengine.model import BaseDataPreprocessor
 from torch import Tensor
 
-#: The part of the images that get other colours, and the part that another is blended into.
-RECOLOURED, BLENDED = 0.5, 0.5
-#: The most that saturation, brightness and each channel's own gain change, as fractions.
-SATURATION, BRIGHTNESS, TINT = 0.5, 0.25, 0.1
+#: The probability that an image's colours are changed.
+JITTER_PROBABILITY = 0.5
+#: The probability that another image is blended into an image.
+MIXUP_PROBABILITY = 0.5
+#: The largest relative change of the saturation.
+MAX_SATURATION_CHANGE = 0.5
+#: The largest relative change of the brightness.
+MAX_BRIGHTNESS_CHANGE = 0.25
+#: The largest relative change of each colour channel by itself.
+MAX_TINT_CHANGE = 0.1
 
 
 class Augmentation(BaseDataPreprocessor):
     """Colour jitter and mixup, on the model's device. Pixels stay RGB, from 0 to 255."""
 
     def forward(self, data: Tensor, training: bool = False) -> list[Tensor]:
+        """Return a list that holds the batch as floats on the device, augmented if ``training``."""
         x = data.to(self.device, non_blocking=True).float()
-        x = _blend(_recolour(x)) if training else x
+        x = _mixup(_jitter_colours(x)) if training else x
         return [x.contiguous(memory_format=torch.channels_last)]
 
 
-def _recolour(x: Tensor) -> Tensor:
-    chosen = _uniform(x) < RECOLOURED
+def _jitter_colours(x: Tensor) -> Tensor:
+    """Randomly change the saturation, brightness and tint of some of a batch's images."""
+    chosen = _uniform(x) < JITTER_PROBABILITY
 
-    def factor(spread: float, channels: int = 1) -> Tensor:
+    def random_factor(spread: float, channels: int = 1) -> Tensor:
         return 1 + chosen * spread * (2 * _uniform(x, channels) - 1)
 
-    x = x.mean(1, keepdim=True).expand_as(x).lerp(x, factor(SATURATION))
-    return (x * (factor(BRIGHTNESS) * factor(TINT, channels=3))).clamp_(0, 255)
+    x = x.mean(1, keepdim=True).expand_as(x).lerp(x, random_factor(MAX_SATURATION_CHANGE))
+    return (
+        x * (random_factor(MAX_BRIGHTNESS_CHANGE) * random_factor(MAX_TINT_CHANGE, channels=3))
+    ).clamp_(0, 255)
 
 
-def _blend(x: Tensor) -> Tensor:
+def _mixup(x: Tensor) -> Tensor:
+    """Blend into some of the images a random image of the batch, with a weight of up to a half."""
     others = x[torch.randperm(len(x), device=x.device)]
-    return x.lerp(others, (_uniform(x) < BLENDED) * _uniform(x) / 2)
+    return x.lerp(others, (_uniform(x) < MIXUP_PROBABILITY) * _uniform(x) / 2)
 
 
 def _uniform(x: Tensor, channels: int = 1) -> Tensor:
-    """Numbers from 0 to 1 for each image."""
+    """Return (batch, channels, 1, 1) random numbers from 0 to 1, on the device of ``x``."""
     return torch.rand(len(x), channels, 1, 1, device=x.device)

@@ -1,4 +1,4 @@
-"""A learning rate schedule and an end, both set by the clock."""
+"""Sets the learning rate and the end of a run from its budget of hours or steps."""
 
 from time import monotonic
 from typing import Any
@@ -11,18 +11,20 @@ from mmengine.runner import Runner
 from .options import PretrainOptions
 
 WARMUP_STEPS = 100
-#: The key of the seconds used, in the message hub, which checkpoints carry.
+#: The message hub's key for the seconds of training so far. Checkpoints save the message hub.
 ELAPSED = 'elapsed_seconds'
 
 
 class TimeBudgetHook(Hook):
-    """Lowers the learning rate linearly to zero at the end of the hours or steps, and stops there.
+    """Ends a run when its hours or steps are used up, and sets the learning rate on the way.
 
-    Only time spent training counts, so a resumed run has what was left.
+    The learning rate warms up over ``WARMUP_STEPS``, and falls linearly to zero at the end. Only
+    time spent training counts, so a resumed run gets the time that was left.
     """
 
     def __init__(self, options: PretrainOptions) -> None:
-        self.seconds, self.options = 3600 * options.hours, options
+        self.options = options
+        self.seconds = 3600 * options.hours
         self.started = 0.0
 
     def before_train(self, runner: Runner) -> None:
@@ -30,11 +32,11 @@ class TimeBudgetHook(Hook):
 
     def before_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None) -> None:
         elapsed = torch.tensor(monotonic() - self.started)
-        broadcast(elapsed)  # all processes must stop at the same step
+        broadcast(elapsed)  # All the processes must stop at the same step.
         runner.message_hub.update_info(ELAPSED, elapsed.item())
-        done = min(max(elapsed.item() / self.seconds, runner.iter / runner.max_iters), 1.0)
-        runner.message_hub.update_scalar('train/percent_done', 100 * done)
-        peak = self.options.peak_lr(get_world_size())
+        fraction_done = min(max(elapsed.item() / self.seconds, runner.iter / runner.max_iters), 1.0)
+        runner.message_hub.update_scalar('train/percent_done', 100 * fraction_done)
+        peak_lr = self.options.peak_lr(get_world_size())
         for group in runner.optim_wrapper.param_groups:
-            group['lr'] = peak * min((runner.iter + 1) / WARMUP_STEPS, 1) * (1 - done)
-        runner.train_loop.stop_training = done == 1
+            group['lr'] = peak_lr * min((runner.iter + 1) / WARMUP_STEPS, 1) * (1 - fraction_done)
+        runner.train_loop.stop_training = fraction_done == 1

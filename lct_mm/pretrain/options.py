@@ -8,13 +8,15 @@ from ..common.defaults import DEFAULT_TEACHER
 from ..common.errors import InputError
 
 MIN_IMAGE_SIZE = 64
-#: The learning rate at one batch size. It follows the square root of the batch.
-LR, LR_BATCH_SIZE = 0.0025, 32
+#: The default peak learning rate. It is scaled by the square root of the total batch size.
+BASE_LR = 0.0025
+#: The total batch size that ``BASE_LR`` is for, which is also the default batch size.
+BASE_BATCH_SIZE = 32
 
 
 @dataclass(frozen=True)
 class PretrainOptions:
-    """What ``pretrain``'s flags of the same names ask for."""
+    """The values of the flags of ``lct-mm pretrain``, under the same names."""
 
     photos: Sequence[str | Path]
     pretrained: Sequence[str | Path] = ()
@@ -24,7 +26,7 @@ class PretrainOptions:
     feature_teacher: str = DEFAULT_TEACHER
     hours: float = 4.0
     steps: int | None = None
-    batch_size: int = LR_BATCH_SIZE
+    batch_size: int = BASE_BATCH_SIZE
     lr: float | None = None
     image_size: int = 160
     frozen_stages: int = -1
@@ -44,8 +46,10 @@ class PretrainOptions:
                 raise InputError(f'{flag} must be {rule}. Change it, or leave it out.')
 
     def peak_lr(self, processes: int) -> float:
-        return self.lr or LR * (processes * self.batch_size / LR_BATCH_SIZE) ** 0.5
+        """Return ``lr`` if it is given, and otherwise the default for the total batch size."""
+        return self.lr or BASE_LR * (processes * self.batch_size / BASE_BATCH_SIZE) ** 0.5
 
     @property
     def distils(self) -> bool:
+        """Whether distillation runs. Zero hours or zero steps turn it off."""
         return self.hours > 0 and self.steps != 0

@@ -1,9 +1,14 @@
-"""The log's lines. mmengine's own count towards a number of steps, and ours end by the clock."""
+"""Formats the log lines of distillation."""
 
 from mmengine.runner import LogProcessor, Runner
 
 
 class BudgetLogProcessor(LogProcessor):
+    """Logs the percentage of the time budget that is used, in place of a count of steps left.
+
+    mmengine's own lines count towards ``max_iters``, but distillation usually ends by the clock.
+    """
+
     def __init__(self, window_size: int) -> None:
         # The usual pattern would average the held-out losses over all validations so far.
         super().__init__(window_size, by_epoch=False, mean_pattern='^(loss|time|data_time)')

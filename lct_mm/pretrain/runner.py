@@ -28,10 +28,16 @@ from .photos import PhotoCrops
 from .progress import BudgetLogProcessor
 from .soap import Soap
 
-#: In steps on a CPU. A GPU takes so many times as many.
-LOG_INTERVAL, SAVE_INTERVAL, VAL_INTERVAL, GPU_FACTOR = 20, 100, 500, 10
-#: mmengine wants a number of steps, also where the clock ends the run.
-ENDLESS = 10**9
+#: The steps between two lines of the log, on a CPU.
+LOG_INTERVAL = 20
+#: The steps between two checkpoints, on a CPU.
+SAVE_INTERVAL = 100
+#: The fewest steps between two validations. They are never more frequent than the checkpoints.
+VAL_INTERVAL = 500
+#: On a GPU, the intervals of the log and of the checkpoints are this many times as long.
+GPU_INTERVAL_FACTOR = 10
+#: The ``max_iters`` of a run that only the clock ends, because mmengine requires a number.
+UNLIMITED_STEPS = 10**9
 MAX_WORKERS = 14
 
 #: For how many seconds the other processes wait while the first one transplants on its CPU.
@@ -39,7 +45,7 @@ TRANSPLANT_TIMEOUT = 6 * 3600
 
 
 class StepSeedHook(Hook):
-    """Gives each step random numbers of its own, so that a resumed run draws the same."""
+    """Seeds PyTorch before each step, so that a resumed run draws the same random numbers."""
 
     def before_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None) -> None:
         torch.manual_seed(hash((runner.seed, get_rank(), runner.iter)))
@@ -58,25 +64,26 @@ class DistillationRunner(PortableRunner):
         launcher: str,
         device: str | None,
     ) -> None:
-        #: What a resumed run must share with the run that it continues.
-        self.identity = {
-            'ARCH': [each.classifier.backbone.settings for each in model.students],
+        #: The settings that a resumed run must not change, by the flags that set them.
+        self.fixed_settings = {
+            'ARCH': [student.classifier.backbone.settings for student in model.students],
             '--photos, --image-size or --seed': crops.fingerprint(),
             '--feature-teacher': model.teachers.feature_channels,
             '--batch-size': options.batch_size,
             '--frozen-stages': options.frozen_stages,
         }
-        self.resumed_at, self.classifiers = 0, [each.classifier for each in model.students]
+        self.resumed_at = 0
+        self.classifiers = [student.classifier for student in model.students]
         on_cpu = (device or default_device()) == 'cpu'
-        pace = 1 if on_cpu else GPU_FACTOR
+        interval_factor = 1 if on_cpu else GPU_INTERVAL_FACTOR
         self.checkpoint_hook = LcTCheckpointHook(
-            interval=pace * SAVE_INTERVAL,
+            interval=interval_factor * SAVE_INTERVAL,
             by_epoch=False,
             max_keep_ckpts=2,
             save_param_scheduler=False,
         )
         loader = dict(batch_size=options.batch_size, collate_fn=dict(type='default_collate'))
-        # On a CPU, loading is a twentieth of the work and would only compete with it.
+        # On a CPU, loading is a twentieth of the work, so workers would only compete for cores.
         workers = (
             {} if on_cpu else dict(num_workers=min(usable_cores(), MAX_WORKERS), pin_memory=True)
         )
@@ -91,8 +98,8 @@ class DistillationRunner(PortableRunner):
             ),
             train_cfg=dict(
                 by_epoch=False,
-                max_iters=options.steps or ENDLESS,
-                val_interval=max(VAL_INTERVAL, pace * SAVE_INTERVAL),
+                max_iters=options.steps or UNLIMITED_STEPS,
+                val_interval=max(VAL_INTERVAL, interval_factor * SAVE_INTERVAL),
             ),
             optim_wrapper=dict(optimizer=dict(type=Soap, lr=0)),
             val_dataloader=dict(
@@ -102,7 +109,9 @@ class DistillationRunner(PortableRunner):
             val_evaluator=[MeanScores()],
             default_hooks=dict(
                 logger=dict(
-                    type='LoggerHook', interval=pace * LOG_INTERVAL, log_metric_by_epoch=False
+                    type='LoggerHook',
+                    interval=interval_factor * LOG_INTERVAL,
+                    log_metric_by_epoch=False,
                 ),
                 checkpoint=self.checkpoint_hook,
             ),
@@ -123,15 +132,18 @@ class DistillationRunner(PortableRunner):
             return super().train()
 
     def share_weights(self) -> None:
-        """Give every process the students of the first process."""
+        """Copy the students' weights from the first process to all the others."""
         for tensor in self.model.state_dict().values():
-            broadcast(shared := tensor.contiguous())
+            shared = tensor.contiguous()
+            broadcast(shared)
             tensor.copy_(shared)
 
     def resume_from(self, path: str | Path) -> None:
+        """Resume from a checkpoint, or raise an ``InputError`` if its run had other settings."""
         checkpoint = read_checkpoint(path)
-        theirs = metadata.read_metadata(checkpoint, path).get('pretraining', {})
-        if changed := [name for name, ours in self.identity.items() if theirs.get(name) != ours]:
+        saved = metadata.read_metadata(checkpoint, path).get('pretraining', {})
+        changed = [name for name, value in self.fixed_settings.items() if saved.get(name) != value]
+        if changed:
             raise InputError(
                 f'{path} is from a run with another {abbreviate(changed, 4)}. Repeat its command '
                 'with --resume, or choose another --work-dir.'
@@ -144,12 +156,16 @@ class DistillationRunner(PortableRunner):
     def save_checkpoint(
         self, out_dir: str, filename: str, *args: Any, meta: dict, **kwargs: Any
     ) -> None:
+        """Check that the weights are finite, and save them atomically with the fixed settings."""
         check_weights(self.model)
-        meta[metadata.KEY] = dict(format_version=metadata.FORMAT_VERSION, pretraining=self.identity)
-        with atomic_write(Path(out_dir, filename)) as partial:
-            super().save_checkpoint(out_dir, partial.name, *args, meta=meta, **kwargs)
+        meta[metadata.KEY] = dict(
+            format_version=metadata.FORMAT_VERSION, pretraining=self.fixed_settings
+        )
+        with atomic_write(Path(out_dir, filename)) as partial_file:
+            super().save_checkpoint(out_dir, partial_file.name, *args, meta=meta, **kwargs)
 
     def build_dataloader(self, dataloader: dict, **seeding: Any) -> DataLoader:
+        """Build a data loader. A resumed run's training loader skips the crops that are done."""
         loader = super().build_dataloader(dataloader, **seeding)
         iter_resume.skip_samples(loader, self.resumed_at)
         return loader

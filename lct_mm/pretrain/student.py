@@ -17,13 +17,15 @@ from .options import PretrainOptions
 from .teachers import NUM_CLASSES
 
 MIN_CHANNELS = 8
-#: Half the configs' rate. With none, fine-tuning under theirs would start from a broken model.
+#: This is half the rate of the shipped configs. A student that had never seen drop path would
+#: break when it is fine-tuned with their rate.
 DROP_PATH_RATE = 0.05
 
 
 def read_student_config(arch: str | Path) -> Config:
-    """The config of a size such as ``'base'``, or a config file."""
-    if (size := str(arch).removeprefix('lct_')) in SIZES:
+    """Return the ImageNet config of a size such as ``'base'``, or read the config file ``arch``."""
+    size = str(arch).removeprefix('lct_')
+    if size in SIZES:
         return read_config(f'lct_{size}_imagenet')
     if Path(arch).suffix not in CONFIG_SUFFIXES:
         raise InputError(
@@ -34,9 +36,16 @@ def read_student_config(arch: str | Path) -> Config:
 
 
 def build_student(cfg: Config, options: PretrainOptions) -> Any:
-    """The config's classifier, if it has the layers that a transplant fits."""
-    found = _describe(build_inference_model(cfg))
-    for name, wanted in _describe(build_inference_model(read_student_config('tiny'))).items():
+    """Build a config's classifier, set up for pretraining.
+
+    Its backbone returns the last two stages, and has the options' frozen stages.
+
+    Raises:
+        InputError: If the classifier lacks the structure that the transplant needs.
+    """
+    found = _structural_properties(build_inference_model(cfg))
+    required = _structural_properties(build_inference_model(read_student_config('tiny')))
+    for name, wanted in required.items():
         if found.get(name) != wanted:
             raise InputError(
                 f'Pretraining needs {name} {wanted}, and {cfg.filename} has {found.get(name)}. '
@@ -50,7 +59,7 @@ def build_student(cfg: Config, options: PretrainOptions) -> Any:
     arch = student.backbone.arch
     if min(*arch.stem_channels, *arch.channels) < MIN_CHANNELS:
         raise InputError(f'A transplant needs {MIN_CHANNELS} channels or more. Widen the arch.')
-    _fit_windows(student.backbone, options.image_size)
+    _shrink_windows(student.backbone, options.image_size)
     return student
 
 
@@ -61,16 +70,20 @@ def save_student(student: Any, cfg: Config, path: Path) -> None:
     save_weights(student, cfg, dict(classes=IMAGENET_CATEGORIES[:NUM_CLASSES]), path)
 
 
-def _fit_windows(backbone: Any, image_size: int) -> None:
-    """Shrink a window a little if it then divides its map. Padding is slow, and no weight cares."""
+def _shrink_windows(backbone: Any, image_size: int) -> None:
+    """Shrink each attention window to the nearest size that divides its feature map, if any.
+
+    A window stays over half its size. This avoids slow padding, and no weight depends on the size.
+    """
     for stage, stride in zip(backbone.stages, backbone.strides, strict=True):
         side = math.ceil(image_size / stride)
         for windows in (block.attn.grouping for block in stage.blocks):
-            near = range(windows.size, windows.size // 2, -1)
-            windows.size = next((size for size in near if side % size == 0), windows.size)
+            candidates = range(windows.size, windows.size // 2, -1)
+            windows.size = next((size for size in candidates if side % size == 0), windows.size)
 
 
-def _describe(model: Any) -> dict[str, Any]:
+def _structural_properties(model: Any) -> dict[str, Any]:
+    """Return the properties of a classifier that must equal LcT-Tiny's for a transplant to work."""
     parts = {name: getattr(model, name, None) for name in ('backbone', 'neck', 'head')}
     found: dict[str, Any] = {name: type(part).__name__ for name, part in parts.items()}
     if found['backbone'] != 'LcT':

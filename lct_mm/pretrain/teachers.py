@@ -1,4 +1,4 @@
-"""The public models that teach, loaded through timm from the model hub or a folder."""
+"""The public models that the students learn from, loaded through timm from its hub or a folder."""
 
 import math
 from typing import Any, NamedTuple
@@ -12,15 +12,16 @@ from ..teaching.public_models import ModelWithInput, is_plain_vit, load_public_m
 from .options import PretrainOptions
 
 NUM_CLASSES = 1000
-#: That of our third stage, whose map the feature teacher's patches match.
+#: The stride of LcT's third stage. The feature teacher gets one patch for each of its positions.
 PATCH_STRIDE = 16
 
 
-class Outputs(NamedTuple):
-    """What the teachers say of a batch, and what a student makes of it."""
+class TeacherOutputs(NamedTuple):
+    """The targets that the teachers give for a batch."""
 
+    #: The blend of the donor's and the teacher's logits, (batch, classes).
     logits: Tensor
-    #: The logits at each position of the last map, (batch, positions, classes).
+    #: The donor's logits at each position of its last map, (batch, positions, classes).
     logit_maps: Tensor
     #: The feature teacher's vector for the whole image, and its patches at strides 16 and 32.
     features: tuple[Tensor, ...]
@@ -29,8 +30,9 @@ class Outputs(NamedTuple):
 class Teachers(nn.Module):
     """Three frozen models, which take RGB images of 0 to 255.
 
-    The donor keeps alive the classes that the photos lack. The teacher classifies better than the
-    donor. The feature teacher knows no classes, and gives what carries over to other tasks.
+    The donor keeps the student from forgetting the classes that the photos lack. The teacher
+    classifies better than the donor. The feature teacher has no classes, and gives features that
+    transfer to other tasks.
     """
 
     def __init__(self, options: PretrainOptions) -> None:
@@ -41,31 +43,40 @@ class Teachers(nn.Module):
         self.feature_channels: int = self.features.model.num_features
         self.teacher_weight = options.teacher_weight
 
-    def forward(self, pixels: Tensor) -> Outputs:
+    def forward(self, pixels: Tensor) -> TeacherOutputs:
         donor, teacher, vit = self.donor.model, self.teacher.model, self.features.model
         maps = logit_maps(donor.forward_features(self.donor(pixels)), donor.classifier)
         logits = maps.mean(1).lerp(teacher(self.teacher(pixels)).float(), self.teacher_weight)
         tokens = vit.forward_features(self.features(pixels)).float()
-        whole = vit.forward_head(tokens, pre_logits=True)[:, :, None, None]
+        image_vector = vit.forward_head(tokens, pre_logits=True)[:, :, None, None]
         patches = tokens[:, vit.num_prefix_tokens :].mT.unflatten(2, vit.patch_embed.grid_size)
         pooled = F.avg_pool2d(patches, 2, ceil_mode=True)
-        return Outputs(logits, maps, tuple(map(standardize, (whole, patches, pooled))))
+        return TeacherOutputs(
+            logits, maps, tuple(map(standardize, (image_vector, patches, pooled)))
+        )
 
 
 def logit_maps(features: Tensor, classifier: nn.Module) -> Tensor:
-    """The logits at each position. Their mean is the image's."""
+    """Apply a linear classifier at each position of a map, giving (batch, positions, classes).
+
+    The mean over the positions is the image's logits.
+    """
     return classifier(features.flatten(2).mT).float()
 
 
 def load_donor(name: str) -> Any:
-    """The MobileNetV2 that is transplanted."""
-    model, usual = _load_classifier('donor', name), PretrainOptions.donor
-    if model.pretrained_cfg['architecture'] != usual.partition('.')[0]:
-        raise InputError(f'--donor {name} is not a MobileNetV2 of width 1. Give {usual} or a copy.')
+    """Load the donor, and check that it is an ImageNet MobileNetV2 of width 1."""
+    model = _load_classifier('donor', name)
+    default = PretrainOptions.donor
+    if model.pretrained_cfg['architecture'] != default.partition('.')[0]:
+        raise InputError(
+            f'--donor {name} is not a MobileNetV2 of width 1. Give {default} or a copy.'
+        )
     return model
 
 
 def _load_classifier(option: str, name: str) -> Any:
+    """Load the model that the flag ``--option`` names, and check that it has ImageNet's classes."""
     model = load_public_model(name, f'--{option}', getattr(PretrainOptions, option))
     if model.num_classes != NUM_CLASSES:
         raise InputError(
@@ -76,7 +87,7 @@ def _load_classifier(option: str, name: str) -> Any:
 
 
 def _load_vit(name: str, image_size: int) -> Any:
-    """Return the feature teacher, set to see one patch for each position of our third stage."""
+    """Return the feature teacher, set to see one patch for each position of LcT's third stage."""
     model = load_public_model(name, '--feature-teacher', PretrainOptions.feature_teacher)
     if not is_plain_vit(model):
         raise InputError(

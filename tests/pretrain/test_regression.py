@@ -1,7 +1,7 @@
 import torch
 import torch.nn.functional as F
 
-from lct_mm.pretrain.regression import fit_conv, fit_encoder, matched, select_channels
+from lct_mm.pretrain.regression import fit_conv, fit_encoder, match_statistics, select_channels
 
 
 def test_a_fit_recovers_a_strided_convolution():
@@ -20,7 +20,7 @@ def test_selection_passes_over_noise_and_copies():
 
 def test_an_encoder_keeps_the_main_components_at_even_scales():
     x = torch.randn(40, 24, 8, 8) * torch.tensor([30.0] + [3.0] * 15 + [0.01] * 8)[:, None, None]
-    code = fit_encoder(x, room=16)(x)
+    code = fit_encoder(x, max_channels=16)(x)
     assert code.shape[1] == 16
     assert (F.conv2d(code, *fit_conv(code, x)) - x).std() < 0.02 * x.std()
     deviations = code.std((0, 2, 3))
@@ -29,4 +29,6 @@ def test_an_encoder_keeps_the_main_components_at_even_scales():
 
 def test_matching_restores_the_mean_and_deviation():
     target = 3 * torch.randn(10, 2, 4, 4) + 1
-    torch.testing.assert_close(matched(0.2 * target - 5, target), target, atol=1e-4, rtol=0)
+    torch.testing.assert_close(
+        match_statistics(0.2 * target - 5, target), target, atol=1e-4, rtol=0
+    )
