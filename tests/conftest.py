@@ -19,7 +19,7 @@ from mmengine.registry import DefaultScope
 from mmengine.visualization import Visualizer
 
 from lct_mm.cli import main
-from lct_mm.datasets.prepare_voc_aug import Preparation
+from lct_mm.datasets.prepare_voc_aug import VOCAugPreparation
 from lct_mm.datasets.synthetic.layouts import write_class_folders, write_coco, write_voc_and_sbd
 
 settings.register_profile('seeded', derandomize=True, deadline=None, max_examples=40, database=None)
@@ -95,7 +95,7 @@ def new_project(root, task='det'):
         write_class_folders(project.data, train=12, val=5)
     elif task == 'voc':
         write_voc_and_sbd(root / 'downloads', train=8, val=3)
-        list(Preparation(root / 'downloads', root / 'downloads', project.data).run(workers=1))
+        list(VOCAugPreparation(root / 'downloads', root / 'downloads', project.data).run(workers=1))
     else:
         write_coco(project.data, train=5, val=3)
     return project

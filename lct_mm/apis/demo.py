@@ -8,7 +8,7 @@ from typing import Any
 from PIL import Image
 
 from ..configuration.options import TrainOptions
-from ..datasets.prepare_voc_aug import Preparation
+from ..datasets.prepare_voc_aug import VOCAugPreparation
 from ..datasets.synthetic import layouts
 from ..engine.launch import training_runner
 from ..inference.predictor import Predictor
@@ -74,7 +74,7 @@ def run_demo(
     layouts.write_class_folders(data / 'folders', train, val)
     layouts.write_coco(data / 'coco', train, val)
     layouts.write_voc_and_sbd(data, train, val)
-    list(Preparation(data, data, data / 'vocaug').run())
+    list(VOCAugPreparation(data, data, data / 'vocaug').run())
 
     weights: dict[str, str] = {INITIAL_WEIGHTS: INITIAL_WEIGHTS}
     for stage in stages:

@@ -14,7 +14,7 @@ from ..common import console
 from ..common.errors import CONFIG_ERRORS, InputError, library_errors
 from ..common.files import atomic_write, check_not_an_input, check_output_path
 from ..configuration.dummy_data import input_channels
-from ..configuration.validation import check_split
+from ..configuration.split_checks import check_split
 from ..datasets.images import images_under
 from ..deploy import require_onnx
 from ..deploy.agreement import TOLERANCE, raw_difference
@@ -25,7 +25,7 @@ from ..deploy.int8 import quantize
 from ..deploy.metadata import Metadata
 from ..deploy.openvino import OpenVINOSession, import_openvino
 from ..deploy.pipeline_description import describe_pipeline
-from ..deploy.runtime import Session, runtime_errors, to_onnx, without_raw
+from ..deploy.runtime import OnnxSession, runtime_errors, to_onnx, without_raw_output
 from ..deploy.scoring import score_backend
 from ..inference.drawing import make_palette
 from ..inference.loading import ModelSource, open_model
@@ -144,9 +144,9 @@ def export(
     if dynamic_batch:
         # Checking another batch size than the example's shows that the batch is dynamic.
         noise, expected = noise[:1], expected[:1]
-    session = OpenVINOSession(exported) if for_openvino else Session(exported)
+    session = OpenVINOSession(exported) if for_openvino else OnnxSession(exported)
     difference = _checked_difference(session(noise)[-1], expected)
-    by_precision = {'fp32': without_raw(exported)}
+    by_precision = {'fp32': without_raw_output(exported)}
     outputs = tuple(output.name for output in by_precision['fp32'].graph.output)
     input_shape = (None if dynamic_batch else batch_size, *shape[1:])
     report = ExportReport(out, bool(trained.source), input_shape, outputs, difference)
@@ -164,7 +164,7 @@ def export(
         )
     if score:
         for precision, onnx_model in by_precision.items():
-            backend = OnnxBackend(Session(onnx_model), metadata)
+            backend = OnnxBackend(OnnxSession(onnx_model), metadata)
             report.scores[precision] = score_backend(backend, trained, network)
     if calibration_images and not force:
         _check_int8(report, task.metric)
@@ -186,7 +186,7 @@ def _quantize_and_compare(
     Returns:
         The int8 model, and a pair: its agreement with fp32, and the number of held-out images.
     """
-    fp32 = OnnxBackend(Session(model), metadata)
+    fp32 = OnnxBackend(OnnxSession(model), metadata)
     held_out = paths[2::3]
 
     def prepare(path: Path) -> Any:
@@ -196,7 +196,7 @@ def _quantize_and_compare(
     errors = (*CONFIG_ERRORS, *runtime_errors())
     with library_errors('This model cannot be quantised', 'Export it without --int8.', errors):
         quantized = quantize(model, (image.repeat(batch_size, 1, 1, 1) for image in images))
-        int8 = OnnxBackend(Session(quantized), metadata)
+        int8 = OnnxBackend(OnnxSession(quantized), metadata)
     pairs = ((fp32.run([image])[0], int8.run([image])[0]) for image in map(prepare, held_out))
     return quantized, (EXPORT_HANDLERS[metadata.task].agreement(pairs), len(held_out))
 

@@ -14,7 +14,7 @@ from ..common.defaults import DEFAULT_SCORE_THR, PRECISIONS, RUNTIMES
 from ..common.errors import InputError
 from ..deploy import require_onnx
 from ..deploy.backend import OnnxBackend
-from ..deploy.converted import OnnxRuntimeSwitch, can_convert
+from ..deploy.runtime_switch import OnnxRuntimeSwitch, can_convert
 from ..inference.backend import Backend, TorchBackend
 from ..inference.loading import ModelSource, open_model
 from ..inference.predictor import Predictor

@@ -18,10 +18,10 @@ from ..datasets.custom.flags import parse_flags
 from ..datasets.custom.manifest import Manifest, Request, read_manifest
 from ..datasets.custom.mask_code import default_values
 from ..datasets.custom.split_record import SplitRecord
-from ..datasets.formats.file_tree import RECORD, SHEET
-from ..datasets.formats.findings import Kind
+from ..datasets.formats.file_tree import CONTACT_SHEET_SUFFIX, SPLIT_RECORD_SUFFIX
+from ..datasets.formats.findings import FindingKind
 from ..datasets.formats.options import ReadOptions
-from ..datasets.voc import IGNORE
+from ..datasets.voc import IGNORE_INDEX
 from ..tasks import get_task
 
 
@@ -67,14 +67,14 @@ def new_config(
     task = get_task(editor.cfg)
     root = Path(data).expanduser()
     options = ReadOptions(**parse_flags(root, task, **flags))
-    record_path = out.with_name(out.stem + RECORD)
+    record_path = out.with_name(out.stem + SPLIT_RECORD_SUFFIX)
     record = SplitRecord.read(record_path)
     takes_all_bands = build_image_reader(editor.cfg).color_type == 'unchanged'
     reader = FileReader(root, progress, takes_all_bands)
     manifest = read_manifest(Request(root, task, options, 'new'), record, reader)
 
     # The sheet is replaced without asking, because a refused attempt leaves a sheet and no config.
-    sheet = out.with_name(out.stem + SHEET) if manifest.samples else None
+    sheet = out.with_name(out.stem + CONTACT_SHEET_SUFFIX) if manifest.samples else None
     if sheet:
         draw_contact_sheet(manifest, sheet)
     report(manifest, sheet)
@@ -131,7 +131,7 @@ def _check_learnable(manifest: Manifest, options: ReadOptions) -> None:
     if manifest.paints and any(flag is not None for flag in mask_flags):
         raise InputError('The flags for masks are not for polygons. Leave them out.')
     mask_labels = {manifest.code.table[value] for sample in samples for value in sample.pixels}
-    mask_labels.discard(IGNORE)
+    mask_labels.discard(IGNORE_INDEX)
     if len(mask_labels) == 1:
         only_class = manifest.classes[mask_labels.pop()]
         raise InputError(
@@ -141,7 +141,7 @@ def _check_learnable(manifest: Manifest, options: ReadOptions) -> None:
     instances = (instance for sample in samples for instance in sample.instances)
     if mask_labels or any(not instance.ignored for instance in instances):
         return
-    if any(finding.kind is Kind.IGNORED for finding in manifest.findings):
+    if any(finding.kind is FindingKind.IGNORED for finding in manifest.findings):
         raise InputError(
             'Every training object is marked as a crowd or as difficult, so none would be learned. '
             'Set iscrowd or difficult to 0.'

@@ -10,7 +10,7 @@ from ..common.defaults import DEFAULT_SCORE_THR
 from ..common.errors import InputError
 from ..common.fonts import find_font
 from ..common.progress import Progress, no_progress
-from ..deploy.converted import OnnxRuntimeSwitch, can_convert
+from ..deploy.runtime_switch import OnnxRuntimeSwitch, can_convert
 from ..inference.handlers import PREDICTION_HANDLERS
 from ..inference.labels import DATASET_FOLDER, LABEL_WRITERS
 from ..inference.loading import ModelSource

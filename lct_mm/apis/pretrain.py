@@ -97,7 +97,7 @@ def pretrain(
     held_out_crops = PhotoCrops(held_out, options.image_size, seed=0, crops=1)
     runner = DistillationRunner(model, crops, held_out_crops, options, folder, launcher, device)
     with lock_work_dir(folder) if is_main_process() else nullcontext():
-        if checkpoint := runner.checkpoint_hook.folder.starting_point(resume, None):
+        if checkpoint := runner.checkpoint_hook.folder.checkpoint_to_resume(resume, None):
             runner.resume_from(checkpoint)
         elif not starting_weights and is_main_process():
             transplant_crops = PhotoCrops(

@@ -8,10 +8,10 @@ from typing import Any
 
 from ..analysis.hook import AnalysisHook
 from ..analysis.report import write_report
-from ..checkpoints.io import reading_once
+from ..checkpoints.io import cache_checkpoint_reads
 from ..checkpoints.metadata import read_metadata
 from ..common import console
-from ..common.config_tree import sources
+from ..common.config_tree import leaf_datasets
 from ..common.errors import InputError
 from ..common.progress import Progress, no_progress
 from ..configuration.scored_split import choose_split
@@ -22,7 +22,7 @@ from ..datasets.custom.split_record import SplitRecord
 from ..engine.acceleration import set_inference_precision
 from ..engine.launch import evaluation_runner
 from ..inference.loading import ModelSource, TrainedModel, open_model
-from ..inference.outputs import OutputHook
+from ..inference.output_hook import OutputHook
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class TestResult:
     best_threshold: dict[str, float] | None = None
 
 
-@reading_once()
+@cache_checkpoint_reads()
 def test(
     model: ModelSource,
     *,
@@ -178,7 +178,7 @@ def _apply_dataset_flags(
     that folder. For any other config, a flag raises an ``InputError``.
     """
     loader = trained.cfg.get('test_dataloader')
-    dataset = next(sources(loader['dataset'])) if loader else {}
+    dataset = next(leaf_datasets(loader['dataset'])) if loader else {}
     given = parse_flags(Path(dataset.get('data_root') or ''), trained.task, **flags)
     if dataset.get('type') != 'LcTDataset' and given:
         raise InputError(

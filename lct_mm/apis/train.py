@@ -12,12 +12,13 @@ from mmengine import Config
 
 from ..adapt.backbone.swap import swap_backbone
 from ..checkpoints.folder import CheckpointFolder
-from ..checkpoints.io import read_checkpoint, reading_once
+from ..checkpoints.io import cache_checkpoint_reads, read_checkpoint
 from ..checkpoints.metadata import read_metadata
 from ..common import console
 from ..common.backbone_names import SHIPPED_WEIGHTS
 from ..common.config_tree import differences, dotted, walk
 from ..common.errors import InputError, abbreviate
+from ..common.progress_bar import progress_bar
 from ..configuration.batch import process_count
 from ..configuration.options import OPTIONS_KEY, TrainOptions, apply_options
 from ..configuration.overrides import SETTINGS
@@ -57,7 +58,7 @@ class TrainResult:
     curves: Path | None
 
 
-@reading_once()
+@cache_checkpoint_reads()
 def train(
     config: str | Path,
     *,
@@ -148,6 +149,8 @@ def train(
         if dry_run:
             resume = _move_to_scratch_folder(cfg, resume, scratch)
         runner = training_runner(cfg, resume, launcher, device)
+        if verbose and runner.rank == 0:
+            runner.progress = progress_bar
         if notes:
             runner.logger.info('\n'.join(notes))
         return rehearse(runner, started) if dry_run else run_training(runner)
@@ -175,7 +178,7 @@ def _move_to_scratch_folder(
         The checkpoint that the real run would resume from, or None.
     """
     checkpoints = CheckpointFolder.from_config(cfg, cfg.work_dir)
-    start = checkpoints.starting_point(bool(resume), None if resume == 'auto' else resume)
+    start = checkpoints.checkpoint_to_resume(bool(resume), None if resume == 'auto' else resume)
     # The folder is on the disk that the run would use, to have that disk's speed and room.
     candidates = (checkpoints.path, *checkpoints.path.absolute().parents)
     parent = next(path for path in candidates if path.exists())

@@ -33,7 +33,7 @@ class CheckpointFolder:
     template: str
 
     @classmethod
-    def of_run(
+    def from_hook_settings(
         cls, work_dir: str | Path, out_dir: str | Path | None, template: str
     ) -> 'CheckpointFolder':
         """Return the folder of a checkpoint hook with this ``out_dir`` and ``filename_tmpl``."""
@@ -55,7 +55,7 @@ class CheckpointFolder:
         """Return the folder in which a config's checkpoint hook saves under ``work_dir``."""
         hook = (cfg.get('default_hooks') or {}).get('checkpoint') or {}
         default_template = 'epoch_{}.pth' if hook.get('by_epoch', True) else 'iter_{}.pth'
-        return cls.of_run(
+        return cls.from_hook_settings(
             work_dir, hook.get('out_dir'), hook.get('filename_tmpl') or default_template
         )
 
@@ -92,7 +92,9 @@ class CheckpointFolder:
             )
         return newest
 
-    def starting_point(self, resume: bool | str, given: str | Path | None) -> str | Path | None:
+    def checkpoint_to_resume(
+        self, resume: bool | str, given: str | Path | None
+    ) -> str | Path | None:
         """Return the checkpoint to resume from, or None to start a new run.
 
         Raises an error if the run would overwrite another run's checkpoints in this folder.
@@ -127,7 +129,7 @@ class CheckpointFolder:
         paths = list(self.saved().values())
         if not paths:
             return None
-        checkpoint = read_if_whole(paths[-1])
+        checkpoint = read_if_undamaged(paths[-1])
         if checkpoint and read_metadata(checkpoint, str(paths[-1])).get('finished'):
             return paths[-1]
         return None
@@ -143,7 +145,7 @@ class CheckpointFolder:
         return dict(sorted(found))
 
 
-def read_if_whole(path: Path) -> dict[str, Any] | None:
+def read_if_undamaged(path: Path) -> dict[str, Any] | None:
     """Read a checkpoint. If it is damaged, log a warning and return None."""
     try:
         return read_checkpoint(path)
@@ -154,7 +156,7 @@ def read_if_whole(path: Path) -> dict[str, Any] | None:
 
 def _last_undamaged(paths: list[Path]) -> Path | None:
     """Return the last of the paths whose checkpoint can be read, or None."""
-    return next(filter(read_if_whole, reversed(paths)), None)
+    return next(filter(read_if_undamaged, reversed(paths)), None)
 
 
 def _is_same_file(source: str | Path, path: Path | None) -> bool:

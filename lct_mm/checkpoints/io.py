@@ -66,7 +66,7 @@ def read_checkpoint(source: str | Path) -> dict[str, Any]:
 
 
 @contextmanager
-def reading_once() -> Iterator[None]:
+def cache_checkpoint_reads() -> Iterator[None]:
     """Cache the most recently read checkpoint file inside the block.
 
     A command finds, checks and loads its checkpoint in separate functions, and each of them reads
@@ -81,7 +81,7 @@ def reading_once() -> Iterator[None]:
 
 
 def forget_checkpoint() -> None:
-    """Clear the cache of :func:`reading_once`, so that the next read opens the file again."""
+    """Clear the cache of :func:`cache_checkpoint_reads`, so that the next read opens the file again."""
     if cache := _cache.get():
         cache.clear()
 

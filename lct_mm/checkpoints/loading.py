@@ -63,7 +63,7 @@ def load_backbone(
     return _load_matching(backbone, state)
 
 
-def transfer(model: nn.Module, checkpoint: dict[str, Any], source: str | Path) -> str:
+def load_for_fine_tuning(model: nn.Module, checkpoint: dict[str, Any], source: str | Path) -> str:
     """Load the whole backbone for fine-tuning, and each other tensor whose name and shape fit.
 
     Returns:

@@ -8,7 +8,7 @@ import numpy as np
 from mmengine.logging import MMLogger
 from torch import nn
 
-from ..common.errors import MALFORMED, InputError, as_input_error
+from ..common.errors import MALFORMED_CONTENT_ERRORS, InputError, as_input_error
 from ..upstream.load_state_dict import KEY
 from ..upstream.preprocessors import converts_to_rgb
 
@@ -46,7 +46,9 @@ def describe_model(model: nn.Module) -> dict[str, Any]:
 
 def check_meta(checkpoint: Mapping[str, Any], source: str | Path) -> None:
     """Raise if a checkpoint's metadata has a newer format, or a field of the wrong type."""
-    with as_input_error(MALFORMED, f'The metadata of {source} is damaged', 'Copy the file again.'):
+    with as_input_error(
+        MALFORMED_CONTENT_ERRORS, f'The metadata of {source} is damaged', 'Copy the file again.'
+    ):
         metadata = read_metadata(checkpoint, source)
         for name, expected in FIELD_TYPES.items():
             if name in metadata and not isinstance(metadata[name], expected):

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..common.backbone_names import TIMM
+from ..common.backbone_names import TIMM_PREFIX
 from ..common.errors import InputError, summarize
 from ..upstream.load_state_dict import KEY
 from ..upstream.timm_registry import create_pyramid
@@ -30,14 +30,14 @@ SWIN_RENAMES = (
 
 def is_public(source: object) -> bool:
     """Return True for the name of weights on the model hub, which includes ``timm:NAME``."""
-    return source in PUBLIC_WEIGHTS or str(source).startswith(TIMM)
+    return source in PUBLIC_WEIGHTS or str(source).startswith(TIMM_PREFIX)
 
 
 def read_public_weights(name: str) -> dict[str, Any]:
     """Download the weights of that name, and return them as a checkpoint of a backbone."""
     normalization = None
     try:
-        if name.startswith(TIMM):
+        if name.startswith(TIMM_PREFIX):
             state, normalization = _read_timm(name)
         else:
             state = _read_converted(name)
@@ -64,7 +64,7 @@ def _read_converted(name: str) -> State:
 def _read_timm(name: str) -> tuple[State, dict[str, Any]]:
     """Return the weights for an ``LcTTimmBackbone``, and the normalisation that they expect."""
     with torch.random.fork_rng([]):
-        pyramid = create_pyramid(name.removeprefix(TIMM), pretrained=True)
+        pyramid = create_pyramid(name.removeprefix(TIMM_PREFIX), pretrained=True)
     normalization: dict[str, Any] = dict(rgb=True)
     for key in ('mean', 'std'):
         normalization[key] = [round(255 * value, 3) for value in pyramid.pretrained_cfg[key]]

@@ -14,14 +14,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ..common.backbone_names import BACKBONES, PEERS, TIMM
+from ..common.backbone_names import BACKBONES, PEERS, TIMM_PREFIX
 from ..common.defaults import PRECISIONS
 
 CONFIG_HELP = (
     "a config's path, a shipped config's name, or a library's, as in mmdet::retinanet/NAME.py"
 )
 MODEL_HELP = 'a work directory, a checkpoint, a config followed by a checkpoint, or lct_SIZE'
-BACKBONE_HELP = f'{", ".join([*BACKBONES, *PEERS])}, or {TIMM}NAME'
+BACKBONE_HELP = f'{", ".join([*BACKBONES, *PEERS])}, or {TIMM_PREFIX}NAME'
 #: The smallest side that ``--image-size`` takes, in pixels.
 MIN_SIDE = 32
 #: The largest side of any image size, in pixels.
@@ -61,16 +61,16 @@ def image_size(text: str) -> tuple[int, int]:
     return sides
 
 
-def natural(text: str, least: int = 0) -> int:
+def non_negative_int(text: str, least: int = 0) -> int:
     """Parse a whole number from ``least`` to ``MAX_COUNT``."""
     if not (text.isascii() and text.isdigit() and least <= int(text) <= MAX_COUNT):
         raise ArgumentTypeError(f'give a whole number from {least} to {MAX_COUNT:,}, not {text!r}')
     return int(text)
 
 
-def count(text: str) -> int:
+def positive_int(text: str) -> int:
     """Parse a whole number from 1 to ``MAX_COUNT``."""
-    return natural(text, least=1)
+    return non_negative_int(text, least=1)
 
 
 def learning_rate(text: str) -> float:
@@ -91,9 +91,9 @@ def side(text: str) -> int:
 
 def backbone(text: str) -> str:
     """Return ``text`` if it names one of our backbones or a peer, or starts with ``timm:``."""
-    if text not in (*BACKBONES, *PEERS) and not text.startswith(TIMM):
+    if text not in (*BACKBONES, *PEERS) and not text.startswith(TIMM_PREFIX):
         raise ArgumentTypeError(
-            f"{text!r} is none of {', '.join(BACKBONES)}. For one of timm's, write {TIMM}{text}"
+            f"{text!r} is none of {', '.join(BACKBONES)}. For one of timm's, write {TIMM_PREFIX}{text}"
         )
     return text
 
@@ -163,13 +163,13 @@ def add_dataset_arguments(parser: ArgumentParser, about: str | None = None) -> N
     )
     group.add_argument(
         '--ignore-label',
-        type=natural,
+        type=non_negative_int,
         help='a mask value that is neither learned nor scored, besides 255',
     )
     group.add_argument(
         '--mask-values',
         nargs='+',
-        type=natural,
+        type=non_negative_int,
         metavar='VALUE',
         help="each class's value in the masks, if not 0, 1, 2...",
     )
@@ -202,12 +202,12 @@ def add_recipe_arguments(parser: ArgumentParser) -> None:
     """Add ``--epochs``, ``--batch-size``, ``--lr`` and ``--image-size``."""
     parser.add_argument(
         '--epochs',
-        type=count,
+        type=positive_int,
         help='the number of epochs; the learning-rate schedule is scaled to fit',
     )
     parser.add_argument(
         '--batch-size',
-        type=count,
+        type=positive_int,
         help='images per step and process; the schedule and default learning rate adapt to it',
     )
     parser.add_argument('--lr', type=learning_rate, help='the peak learning rate')

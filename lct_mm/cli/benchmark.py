@@ -6,8 +6,9 @@ from typing import Any
 
 from ..bench.speed.options import MODES
 from ..common.backbone_names import CLASSIFIERS
+from ..common.progress_bar import progress_bar
 from . import arguments
-from .printing import print_table, progress_bar
+from .printing import print_table
 
 #: ``--profile`` prints this many of the slowest operations.
 LISTED_OPERATIONS = 8
@@ -37,18 +38,20 @@ def add_arguments(parser: ArgumentParser) -> None:
         type=arguments.image_size,
         help="input sizes, such as 320 or 800x1344 (default: each model's own)",
     )
-    parser.add_argument('--batch-size', type=arguments.count, help='default: 1, or 8 with --train')
+    parser.add_argument(
+        '--batch-size', type=arguments.positive_int, help='default: 1, or 8 with --train'
+    )
     parser.add_argument(
         '--data-root', type=Path, help='with --train, load real batches from this folder'
     )
     arguments.add_precision_argument(parser, 'fp32; with --train, what `train` would choose')
     arguments.add_device_argument(parser)
     parser.add_argument(
-        '--threads', type=arguments.count, help='CPU threads (default: one per core)'
+        '--threads', type=arguments.positive_int, help='CPU threads (default: one per core)'
     )
     parser.add_argument(
         '--rounds',
-        type=arguments.count,
+        type=arguments.positive_int,
         default=20,
         help='how often each model is timed (default: %(default)s)',
     )

@@ -21,7 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         '--seeds',
         nargs='+',
-        type=arguments.natural,
+        type=arguments.non_negative_int,
         default=[0, 1, 2],
         help='each model is trained once with each seed (default: 0 1 2)',
     )

@@ -21,7 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument(
         '--batch-size',
-        type=arguments.count,
+        type=arguments.positive_int,
         default=1,
         help="the file's fixed batch size (default: 1)",
     )

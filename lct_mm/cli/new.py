@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..common.errors import abbreviate
+from ..common.progress_bar import progress_bar
 from . import arguments
-from .printing import print_table, progress_bar
+from .printing import print_table
 
 if TYPE_CHECKING:
     from ..datasets.custom.manifest import Manifest

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from ..common.defaults import DEFAULT_SCORE_THR, LABEL_FORMATS, RUNTIMES
 from ..common.errors import InputError, abbreviate
+from ..common.progress_bar import progress_bar
 from . import arguments
-from .printing import progress_bar
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -37,12 +37,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument(
         '--batch-size',
-        type=arguments.count,
+        type=arguments.positive_int,
         help='how many images run at once (default: chosen for the model and the device)',
     )
     parser.add_argument(
         '--tile',
-        type=arguments.count,
+        type=arguments.positive_int,
         metavar='SIDE',
         help='cut larger images into overlapping squares of this side, to detect or segment',
     )

@@ -3,8 +3,8 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from ..common.progress_bar import progress_bar
 from . import arguments
-from .printing import progress_bar
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -30,14 +30,16 @@ def add_arguments(parser: ArgumentParser) -> None:
         help='the folder to write (default: %(default)s)',
     )
     parser.add_argument(
-        '--workers', type=arguments.count, help='the number of processes (default: one per core)'
+        '--workers',
+        type=arguments.positive_int,
+        help='the number of processes (default: one per core)',
     )
 
 
 def run(args: Namespace) -> None:
-    from ..datasets.prepare_voc_aug import Preparation
+    from ..datasets.prepare_voc_aug import VOCAugPreparation
 
-    job = Preparation(args.voc, args.sbd, args.out_dir)
+    job = VOCAugPreparation(args.voc, args.sbd, args.out_dir)
     converted = list(progress_bar(job.run(args.workers), 'Converting', len(job.pending)))
     print(
         f'{args.out_dir} is ready: {len(job.lists["trainaug"]):,} training and '

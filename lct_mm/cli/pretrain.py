@@ -24,7 +24,7 @@ OPTION_FLAGS: dict[str, tuple[Callable, str, str]] = {
     ),
     'hours': (float, 'HOURS', 'how long distillation runs; 0 stops after the transplant'),
     'steps': (int, 'STEPS', 'stop after this many steps, unless the hours end first'),
-    'batch_size': (arguments.count, 'SIZE', 'the batch size of each process'),
+    'batch_size': (arguments.positive_int, 'SIZE', 'the batch size of each process'),
     'lr': (
         arguments.learning_rate,
         'RATE',
@@ -37,7 +37,11 @@ OPTION_FLAGS: dict[str, tuple[Callable, str, str]] = {
         'COUNT',
         'freeze the stem and the first COUNT stages, for faster steps; -1 freezes nothing',
     ),
-    'seed': (arguments.natural, 'SEED', 'chooses the crops; change it when you use --pretrained'),
+    'seed': (
+        arguments.non_negative_int,
+        'SEED',
+        'chooses the crops; change it when you use --pretrained',
+    ),
 }
 
 

@@ -3,8 +3,9 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from ..common.progress_bar import progress_bar
 from . import arguments
-from .printing import print_scores, print_table, progress_bar
+from .printing import print_scores, print_table
 
 #: If there are more classes than this, the table shows only the weakest ones.
 MAX_ROWS = 100

@@ -38,7 +38,7 @@ PEERS: dict[str, dict[str, Any]] = {
 }
 
 #: The prefix that marks a name as one of timm's models, as in ``timm:resnet18``.
-TIMM = 'timm:'
+TIMM_PREFIX = 'timm:'
 
 
 #: mmpretrain's classifiers that `benchmark` takes: each one's config and input side.

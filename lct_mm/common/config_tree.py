@@ -19,7 +19,7 @@ def walk(node: Any) -> Iterator[Any]:
             yield from walk(child)
 
 
-def sources(dataset: Any) -> Iterator[Any]:
+def leaf_datasets(dataset: Any) -> Iterator[Any]:
     """Yield the datasets that read files, looking inside wrappers such as ``ConcatDataset``.
 
     ``dataset`` is a config or a built dataset, and the results are of the same kind.
@@ -30,7 +30,7 @@ def sources(dataset: Any) -> Iterator[Any]:
         yield dataset
         return
     for wrapped in inner:
-        yield from sources(wrapped)
+        yield from leaf_datasets(wrapped)
 
 
 def dotted(path: KeyPath) -> str:

@@ -22,7 +22,7 @@ class InputError(ValueError):
 
 
 #: The errors that reading a parsed file's content raises, if its structure is not as expected.
-MALFORMED = (AttributeError, LookupError, TypeError, ValueError)
+MALFORMED_CONTENT_ERRORS = (AttributeError, LookupError, TypeError, ValueError)
 #: The errors with which OpenMMLab and PyTorch reject a config. Some come from a bare ``assert``.
 CONFIG_ERRORS = (
     AssertionError,

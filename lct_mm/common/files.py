@@ -21,7 +21,7 @@ def atomic_write(path: Path) -> Iterator[Path]:
     Missing folders are created. If the block fails, ``path`` stays as it was. An ``OSError``
     becomes an ``InputError``.
     """
-    partial = path.with_name(f'.{shortened(path.name)}.partial')
+    partial = path.with_name(f'.{shorten_file_name(path.name)}.partial')
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield partial
@@ -38,7 +38,7 @@ def atomic_write(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
-def shortened(name: str) -> str:
+def shorten_file_name(name: str) -> str:
     """Return the file name, cut if it is too long to leave room for two more suffixes.
 
     A name that is cut gets a hash of the whole name, so that different names stay different.

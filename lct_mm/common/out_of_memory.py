@@ -3,7 +3,7 @@
 import re
 
 #: The advice for a batch that does not fit in memory.
-SMALLER_BATCH = (
+SMALLER_BATCH_ADVICE = (
     'Accumulate gradients: divide train_dataloader.batch_size and multiply '
     "optim_wrapper.accumulative_counts by the same number. For SSDLite's batch of 32, which needs "
     '8 to 14 GB, that is '
@@ -14,7 +14,7 @@ SMALLER_BATCH = (
 
 #: Maps a pattern in PyTorch's error message to the message that the user gets instead.
 SYMPTOMS = {
-    "out of memory|can't allocate memory": f'Out of memory. {SMALLER_BATCH}',
+    "out of memory|can't allocate memory": f'Out of memory. {SMALLER_BATCH_ADVICE}',
     'killed by signal: Killed': (
         'Out of memory: the system killed a data worker. Lower train_dataloader.num_workers.'
     ),

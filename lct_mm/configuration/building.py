@@ -7,7 +7,7 @@ from mmengine.model import revert_sync_batchnorm
 from mmengine.registry import MODELS, init_default_scope
 from torch import nn
 
-from ..common.config_tree import sources
+from ..common.config_tree import leaf_datasets
 from ..common.console import silence
 from ..common.errors import InputError, library_errors
 from ..datasets.image_reader import ImageReader
@@ -65,4 +65,4 @@ def build_inference_model(cfg: Config) -> nn.Module:
 def build_image_reader(cfg: Config) -> ImageReader:
     """Return a reader that decodes images as the config's test (or else validation) set does."""
     loader = cfg.get('test_dataloader') or cfg.get('val_dataloader') or dict(dataset={})
-    return ImageReader.from_pipeline(next(sources(loader['dataset'])).get('pipeline', []))
+    return ImageReader.from_pipeline(next(leaf_datasets(loader['dataset'])).get('pipeline', []))

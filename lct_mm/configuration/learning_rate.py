@@ -11,7 +11,7 @@ ABSOLUTE_RATES = ('eta_min', 'eta_max', 'min_value')
 # The paths of these settings in a config.
 OPTIMIZER = ('optim_wrapper', 'optimizer')
 LR = (*OPTIMIZER, 'lr')
-CUSTOM_RULES = ('optim_wrapper', 'paramwise_cfg', 'custom_keys')
+CUSTOM_KEYS = ('optim_wrapper', 'paramwise_cfg', 'custom_keys')
 
 
 def scale_lr(lr: float, from_batch: float, to_batch: float, optimizer: str = '') -> float:
@@ -38,7 +38,7 @@ def set_lr(editor: ConfigEditor, lr: float, reason: str) -> None:
             continue
         for key in ABSOLUTE_RATES:
             if scheduler.get(key):
-                scaled = rounded(scheduler[key] * ratio)
+                scaled = round_lr(scheduler[key] * ratio)
                 editor.set((*path, key), scaled, 'it keeps its ratio to the learning rate')
 
 
@@ -48,7 +48,7 @@ def follow_batch_size(editor: ConfigEditor, ratio: float) -> None:
     kind = str(optimizer.get('type'))
     how = 'with the square root of the batch, as suits Adam' if 'Adam' in kind else 'with the batch'
     if ratio != 1:
-        set_lr(editor, rounded(scale_lr(optimizer.get('lr', 0), 1, ratio, kind)), f'scaled {how}')
+        set_lr(editor, round_lr(scale_lr(optimizer.get('lr', 0), 1, ratio, kind)), f'scaled {how}')
 
 
 def recipe_batch(cfg: Config) -> int | None:
@@ -56,6 +56,6 @@ def recipe_batch(cfg: Config) -> int | None:
     return (cfg.get('auto_scale_lr') or {}).get('base_batch_size')
 
 
-def rounded(lr: float) -> float:
+def round_lr(lr: float) -> float:
     """Return a learning rate rounded to three significant digits."""
     return float(f'{lr:.3g}')

@@ -13,7 +13,7 @@ from typing import Any
 from mmengine import Config
 
 from ..checkpoints.metadata import read_metadata
-from ..common.config_tree import sources, walk
+from ..common.config_tree import leaf_datasets, walk
 from ..common.defaults import IMAGE_BACKEND
 from ..common.errors import InputError
 from ..tasks import TASKS
@@ -51,7 +51,7 @@ def to_spec(cfg: Mapping, default_decoder: str = 'cv2') -> dict[str, Any] | None
     spec = dict(
         library=cfg['default_scope'],
         model=model,
-        pipeline=next(sources(loader['dataset'])).get('pipeline'),
+        pipeline=next(leaf_datasets(loader['dataset'])).get('pipeline'),
         image_size=input_side(cfg.get('train_dataloader')),
         test_set=_describe_test_set(loader['dataset'], cfg.get(f'{split}_evaluator')),
     )

@@ -9,7 +9,7 @@ from typing import Any
 from mmengine import Config
 from mmengine.runner import Runner
 
-from ..common.config_tree import SPLITS, sources, walk
+from ..common.config_tree import SPLITS, leaf_datasets, walk
 from ..common.errors import InputError, library_errors
 from .reading import default_work_dir, read_config, uses_lct_runner
 
@@ -82,7 +82,7 @@ def load_config(
 def _dataset_configs(cfg: Config) -> list[Any]:
     """Return the configs of every split's datasets, from inside any dataset wrappers."""
     loaders = filter(None, (cfg.get(f'{split}_dataloader') for split in SPLITS))
-    return [source for loader in loaders for source in sources(loader['dataset'])]
+    return [source for loader in loaders for source in leaf_datasets(loader['dataset'])]
 
 
 def _merge_options(cfg: Config, options: Mapping[str, Any]) -> None:

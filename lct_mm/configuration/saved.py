@@ -11,7 +11,7 @@ from ..common.files import atomic_write
 from .literals import assignment
 from .origins import SAVED_HEADER
 from .reading import read_config
-from .stated_settings import AS_WRITTEN
+from .stated_settings import LIBRARY_SETTINGS
 
 
 class LiteralConfig(Config):
@@ -36,7 +36,7 @@ def save_config(cfg: Config, folder: Path, hardware: str) -> None:
     path = folder / f'{Path(cfg.filename or "config").stem}.py'
     while path.exists() and not _is_saved_config(path):
         path = path.with_stem(f'{path.stem}_resolved')
-    settings = {**AS_WRITTEN, **cfg.to_dict(), 'resume': False}
+    settings = {**LIBRARY_SETTINGS, **cfg.to_dict(), 'resume': False}
     settings.pop('device', None)  # The run may be resumed on another device.
     if cfg.get('resume') is True:
         settings['load_from'] = None

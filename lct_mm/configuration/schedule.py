@@ -11,8 +11,8 @@ from .batch import divides_batch, plan_batch
 from .editor import ConfigEditor
 from .learning_rate import follow_batch_size, recipe_batch, set_lr
 from .reading import uses_lct_runner
+from .split_checks import check_split
 from .unlabelled import list_unlabelled_photos
-from .validation import check_split
 
 #: Schedulers' settings that count epochs or iterations.
 SCHEDULER_TIME_KEYS = ('begin', 'end', 'milestones', 'T_max', 'step_size', 'periods', 'total_steps')
@@ -48,7 +48,7 @@ def scale_recipe(
             follow_batch_size(editor, ratio)
     if epochs:
         ratio = epochs / length_in_epochs(editor.cfg, processes)
-        stretch(editor, ratio, of_epochs=True, reason=f'for --epochs {epochs}')
+        stretch_schedule(editor, ratio, include_epochs=True, reason=f'for --epochs {epochs}')
     if lr:
         set_lr(editor, lr, 'as asked')
 
@@ -74,7 +74,9 @@ def _set_batch_size(editor: ConfigEditor, size: int, processes: int) -> float:
         )
     iterations_per_step = 1 if uses_lct_runner(editor.cfg) else passes
     length_ratio = 1 / (ratio * iterations_per_step)
-    stretch(editor, length_ratio, of_epochs=False, reason='for as many images as before')
+    stretch_schedule(
+        editor, length_ratio, include_epochs=False, reason='for as many images as before'
+    )
     return ratio
 
 
@@ -85,7 +87,7 @@ def stretch_hooks(editor: ConfigEditor, ratio: float, reason: str) -> None:
             editor.set((*path, key), _round_to_count(hook[key] * ratio), reason)
 
 
-def stretch(editor: ConfigEditor, ratio: float, of_epochs: bool, reason: str) -> None:
+def stretch_schedule(editor: ConfigEditor, ratio: float, include_epochs: bool, reason: str) -> None:
     """Multiply a run's length, its intervals and its schedule's phases by ``ratio``.
 
     Args:
@@ -113,7 +115,7 @@ def stretch(editor: ConfigEditor, ratio: float, of_epochs: bool, reason: str) ->
                 editor.set((*path, key), scaled(value, whole), reason)
 
     by_iteration = bool(editor.get(('train_cfg', 'max_iters')))
-    if by_iteration or of_epochs:
+    if by_iteration or include_epochs:
         scale_settings(('train_cfg',), ('max_iters', 'max_epochs'))
         if interval := editor.get(VAL_INTERVAL):
             # Rounding down could make a short run spend much of its time on validation.
@@ -122,10 +124,10 @@ def stretch(editor: ConfigEditor, ratio: float, of_epochs: bool, reason: str) ->
         if pairs := editor.get(DYNAMIC_INTERVALS):
             new_pairs = [tuple(_round_to_count(time * ratio) for time in pair) for pair in pairs]
             editor.set(DYNAMIC_INTERVALS, new_pairs, reason)
-    if of_epochs:
+    if include_epochs:
         stretch_hooks(editor, ratio, reason)
     for path, phase in list(editor.nodes(('param_scheduler',))):
-        if 'type' in phase and (of_epochs or not phase.get('by_epoch', True)):
+        if 'type' in phase and (include_epochs or not phase.get('by_epoch', True)):
             # Epochs that are turned into iterations need not be whole.
             scale_settings(path, SCHEDULER_TIME_KEYS, whole=not phase.get('convert_to_iter_based'))
             if phase.get('end', math.inf) <= phase.get('begin', 0):

@@ -4,7 +4,7 @@ import copy
 
 from mmengine import Config
 
-from ..common.config_tree import sources
+from ..common.config_tree import leaf_datasets
 from ..common.errors import InputError
 
 
@@ -17,7 +17,7 @@ def choose_split(cfg: Config, split: str | None) -> None:
     if split not in (None, 'val', 'test', 'all'):
         raise InputError(f'There is no split {split!r}. Give val, test or all.')
     loader = cfg.get('test_dataloader')
-    datasets = list(sources(loader['dataset'])) if loader else []
+    datasets = list(leaf_datasets(loader['dataset'])) if loader else []
     dataset_types = {dataset.get('type') for dataset in datasets}
     val_dataset = (cfg.get('val_dataloader') or {}).get('dataset')
     if dataset_types == {'LcTDataset'}:

@@ -11,15 +11,15 @@ from typing import Literal, NamedTuple
 from mmengine import Config
 
 from ..checkpoints.io import absolute_source, is_weights_name
-from ..common.backbone_names import DEFAULT_WEIGHTS, TIMM
+from ..common.backbone_names import DEFAULT_WEIGHTS, TIMM_PREFIX
 from ..common.config_tree import walk
 from ..common.errors import InputError
-from ..tasks import CLASSIFICATION, get_task
+from ..tasks import get_task
 from . import pretrained as weights
 from .batch import intended_batch
 from .building import HEADS
 from .editor import ConfigEditor
-from .learning_rate import CUSTOM_RULES, LR, recipe_batch, rounded, scale_lr, set_lr
+from .learning_rate import CUSTOM_KEYS, LR, recipe_batch, round_lr, scale_lr, set_lr
 from .origins import Author, author_of, find_setting
 from .reading import paper_config, uses_lct_runner
 
@@ -129,7 +129,7 @@ def _public_weights(cfg: Config, backbone: str | None) -> str | None:
     Returns None if no weights are known for that backbone.
     """
     if backbone:
-        return backbone if backbone.startswith(TIMM) else DEFAULT_WEIGHTS.get(backbone)
+        return backbone if backbone.startswith(TIMM_PREFIX) else DEFAULT_WEIGHTS.get(backbone)
     return weights.default_weights(cfg.model.get('backbone'))
 
 
@@ -152,7 +152,7 @@ def _choose_rate(
     if not is_adamw:
         if command != 'new':
             return None
-        lr = rounded(scale_lr(optimizer.lr, intended_batch(cfg), batch))
+        lr = round_lr(scale_lr(optimizer.lr, intended_batch(cfg), batch))
         return LearningRate(lr, 1, "the config's own, scaled to the batch")
 
     is_automatic = _is_automatic_rate(cfg)
@@ -177,7 +177,8 @@ def recommended_rate(cfg: Config, batch: int, trained: bool) -> LearningRate:
     """
     task = get_task(cfg)
     is_shipped = uses_lct_runner(cfg)
-    if batch > task.small_batch_size and (task is CLASSIFICATION or (is_shipped and trained)):
+    follows_paper = not task.paper_fine_tunes or (is_shipped and trained)
+    if follows_paper and batch > task.small_batch_size:
         return LearningRate(_paper_lr(cfg, batch), 1, f"the paper's, at a total batch of {batch}")
     lr = min(scale_lr(SCRATCH_LR, task.small_batch_size, batch, 'AdamW'), MAX_LR)
     reason = f'for {"trained" if trained else "random"} weights and a total batch of {batch}'
@@ -185,17 +186,17 @@ def recommended_rate(cfg: Config, batch: int, trained: bool) -> LearningRate:
     head = head if isinstance(head, dict) else {}
     if not (is_shipped or head.get('norm_cfg')):
         factor = DEEP_HEAD_LR_FACTOR if head.get('stacked_convs') else FINETUNE_LR_FACTOR
-        return LearningRate(rounded(lr * factor), 1, reason)
+        return LearningRate(round_lr(lr * factor), 1, reason)
     if not trained:
-        return LearningRate(rounded(lr), 1, reason)
-    head_factor = 1 if task is CLASSIFICATION else 1 / FINETUNE_LR_FACTOR
-    return LearningRate(rounded(lr * FINETUNE_LR_FACTOR), head_factor, reason)
+        return LearningRate(round_lr(lr), 1, reason)
+    head_factor = 1 / FINETUNE_LR_FACTOR if task.heads_learn_faster else 1
+    return LearningRate(round_lr(lr * FINETUNE_LR_FACTOR), head_factor, reason)
 
 
 def _paper_lr(cfg: Config, batch: int) -> float:
     """Return the paper's learning rate for the config's task, scaled linearly to a total batch."""
     paper = paper_config(get_task(cfg))
-    return rounded(scale_lr(paper.optim_wrapper.optimizer.lr, recipe_batch(paper) or 1, batch))
+    return round_lr(scale_lr(paper.optim_wrapper.optimizer.lr, recipe_batch(paper) or 1, batch))
 
 
 def _is_automatic_rate(cfg: Config) -> bool:
@@ -239,7 +240,7 @@ def apply_learning_rate(editor: ConfigEditor, start: Start) -> None:
     backbone are removed if the run starts from random weights.
     """
     parts = [part for part in ('neck', *HEADS) if editor.get(('model', part))]
-    rules = dict(editor.get(CUSTOM_RULES) or {})
+    rules = dict(editor.get(CUSTOM_KEYS) or {})
     if start.weights is None or start.rate:
         head_rule = dict(lr_mult=1 / FINETUNE_LR_FACTOR)
         rules = {key: rule for key, rule in rules.items() if key not in parts or rule != head_rule}
@@ -258,8 +259,8 @@ def apply_learning_rate(editor: ConfigEditor, start: Start) -> None:
             }
         if start.rate.head_factor != 1:
             rules = {part: dict(lr_mult=start.rate.head_factor) for part in parts} | rules
-    if rules != (editor.get(CUSTOM_RULES) or {}):
-        editor.set(CUSTOM_RULES, rules, 'new heads learn faster than a trained backbone')
+    if rules != (editor.get(CUSTOM_KEYS) or {}):
+        editor.set(CUSTOM_KEYS, rules, 'new heads learn faster than a trained backbone')
     constructor = editor.get(('optim_wrapper', 'constructor'), 'DefaultOptimWrapperConstructor')
     has_multiples = any('lr_mult' in rule for rule in rules.values())
     if start.rate and has_multiples and constructor == 'DefaultOptimWrapperConstructor':

@@ -22,7 +22,7 @@ OUR_SETTINGS = {
 
 #: The values that apply if a config does not state these settings, so that it runs as in the
 #: libraries. A saved config always states them, which tells it from one of an earlier release.
-AS_WRITTEN = dict(fast_training=False, short_run_corrections=False)
+LIBRARY_SETTINGS = dict(fast_training=False, short_run_corrections=False)
 
 
 def is_loading_step(step: Mapping) -> bool:
@@ -48,10 +48,10 @@ def upgrade_old_config(cfg: Config) -> None:
     for name, (value, _) in OUR_SETTINGS.items():
         if cfg.get(name) is None:
             cfg[name] = value
-    inherit_reader(cfg, [dict(type='LoadImageFromFile', imdecode_backend=IMAGE_BACKEND)])
+    inherit_image_decoder(cfg, [dict(type='LoadImageFromFile', imdecode_backend=IMAGE_BACKEND)])
 
 
-def inherit_reader(cfg: Config, earlier: Any) -> None:
+def inherit_image_decoder(cfg: Config, earlier: Any) -> None:
     """Copy this package's image decoder, with its options, from an earlier config, in place.
 
     Args:
@@ -74,4 +74,4 @@ def inherit_settings(cfg: Config, saved: Config) -> None:
     for name in OUR_SETTINGS:
         if name not in cfg and saved.get(name):
             cfg[name] = saved[name]
-    inherit_reader(cfg, saved.get('train_dataloader'))
+    inherit_image_decoder(cfg, saved.get('train_dataloader'))

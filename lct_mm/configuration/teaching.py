@@ -7,7 +7,7 @@ from ..common.defaults import DEFAULT_TEACHER
 from ..common.errors import InputError
 from ..tasks import get_task
 from .editor import ConfigEditor
-from .schedule import count_training_images, length_in_epochs, stretch
+from .schedule import count_training_images, length_in_epochs, stretch_schedule
 
 #: By default a run keeps its config's number of steps, but has at least this many epochs.
 MIN_EPOCHS = 20
@@ -42,11 +42,11 @@ def add_teaching(
     images_before = count_training_images(editor.cfg)
     editor.set(('teaching',), dict(photos=list(folders), teacher=teacher), REASON)
     growth = count_training_images(editor.cfg) / images_before
-    stretch(editor, growth, of_epochs=False, reason=REASON)
+    stretch_schedule(editor, growth, include_epochs=False, reason=REASON)
     is_length_fixed = any(editor.is_fixed(('train_cfg', k)) for k in ('max_epochs', 'max_iters'))
     if growth > 1 and not (has_given_epochs or is_length_fixed):
         fewer_epochs = math.ceil(max(epochs / growth, min(epochs, MIN_EPOCHS)))
-        stretch(editor, fewer_epochs / epochs, of_epochs=True, reason=REASON)
+        stretch_schedule(editor, fewer_epochs / epochs, include_epochs=True, reason=REASON)
 
     for path in (('train_cfg', 'augments'), ('data_preprocessor', 'batch_augments')):
         if editor.get(('model', *path)):

@@ -43,7 +43,7 @@ def shorten_warm_up(phases: list[dict], max_iters: int, epoch_length: int) -> st
     return None
 
 
-def has_room(phase: Mapping, max_iters: int, epoch_length: int) -> bool:
+def phase_has_room(phase: Mapping, max_iters: int, epoch_length: int) -> bool:
     """Return True if a scheduler's config is long enough to have its effect, and should be kept.
 
     A phase without an ``end`` must begin before the run ends. The other arguments are as for

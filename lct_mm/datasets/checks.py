@@ -9,8 +9,8 @@ from mmcv.transforms import LoadImageFromFile
 from mmengine.dataset import BaseDataset
 from mmengine.registry import DATASETS
 
-from ..common.config_tree import sources
-from ..common.errors import MALFORMED, InputError, abbreviate, as_input_error
+from ..common.config_tree import leaf_datasets
+from ..common.errors import MALFORMED_CONTENT_ERRORS, InputError, abbreviate, as_input_error
 from .images import DATA_ROOT_REMEDY
 from .loaders import CheckedLoader, ImageLoader
 
@@ -29,7 +29,7 @@ def annotation_file(dataset_cfg: Mapping) -> Path | None:
 
 def check_paths(dataset_cfg: Mapping) -> None:
     """Raise an ``InputError`` if a dataset config's local folder or annotation file is missing."""
-    for source in sources(dataset_cfg):
+    for source in leaf_datasets(dataset_cfg):
         path = annotation_file(source)
         root = str(source.get('data_root') or '')
         is_local = root and '://' not in root and not source.get('backend_args')
@@ -54,13 +54,15 @@ def check_categories(dataset_cfg: Mapping) -> None:
 
     mmdet numbers the labels in the file's order, but names them in the config's order.
     """
-    for source in sources(dataset_cfg):
+    for source in leaf_datasets(dataset_cfg):
         path = annotation_file(source)
         if path is None or source.get('type') not in ('CocoDataset', 'mmdet.CocoDataset'):
             continue
         classes = list(DATASETS.build({**source, 'lazy_init': True}).metainfo['classes'])
         with as_input_error(
-            MALFORMED, f'{path} is not COCO JSON', 'Export it again, as UTF-8 without a BOM.'
+            MALFORMED_CONTENT_ERRORS,
+            f'{path} is not COCO JSON',
+            'Export it again, as UTF-8 without a BOM.',
         ):
             names = [
                 category['name'] for category in json.loads(path.read_text('utf-8'))['categories']
@@ -82,7 +84,7 @@ def guard_images(dataset: Any, training: bool) -> None:
         dataset: A built dataset, which may wrap others. Its pipelines are changed in place.
         training: Whether the loaders may skip a few unreadable images.
     """
-    for source in sources(dataset):
+    for source in leaf_datasets(dataset):
         if not isinstance(source, BaseDataset):
             continue
         steps = source.pipeline.transforms
@@ -95,7 +97,7 @@ def guard_images(dataset: Any, training: bool) -> None:
 
 def check_channels(dataset: Any, channels: int) -> None:
     """Raise an ``InputError`` if a pipeline loads colour images and ``channels`` is not 3."""
-    for source in sources(dataset):
+    for source in leaf_datasets(dataset):
         for step in getattr(getattr(source, 'pipeline', None), 'transforms', ()):
             color_type = step.step.color_type if isinstance(step, CheckedLoader) else ''
             if color_type.startswith('color') and channels != 3:

@@ -12,9 +12,9 @@ import numpy as np
 from mmcv.transforms import BaseTransform
 from mmengine.registry import DATASETS, TRANSFORMS
 
-from ..common.errors import MALFORMED, InputError, abbreviate, as_input_error
+from ..common.errors import MALFORMED_CONTENT_ERRORS, InputError, abbreviate, as_input_error
 from .formats.shapes import to_mask
-from .voc import CLASSES, IGNORE, VOCClassesDataset
+from .voc import CLASSES, IGNORE_INDEX, VOCClassesDataset
 
 #: COCO's name for each VOC class that it calls differently.
 COCO_NAMES = {
@@ -46,7 +46,7 @@ class LcTCocoSegDataset(VOCClassesDataset):
     def load_data_list(self) -> list[dict]:
         """Return each image's path and size, with the area and outlines of its objects."""
         with as_input_error(
-            MALFORMED,
+            MALFORMED_CONTENT_ERRORS,
             f'{self.ann_file} is not COCO JSON',
             'Export it again, as UTF-8 without a BOM.',
         ):
@@ -118,11 +118,13 @@ class LcTLoadCocoMask(BaseTransform):
         covered = np.zeros(size, bool, order='F')
         for label, segmentation in results.pop('regions'):
             with as_input_error(
-                MALFORMED, f'A mask of {results["img_path"]} cannot be painted', 'Correct its JSON.'
+                MALFORMED_CONTENT_ERRORS,
+                f'A mask of {results["img_path"]} cannot be painted',
+                'Correct its JSON.',
             ):
                 inside = to_mask(segmentation, *size)
                 mask[inside] = label
-                mask[inside & covered] = IGNORE
+                mask[inside & covered] = IGNORE_INDEX
                 covered |= inside
         results['gt_seg_map'] = np.ascontiguousarray(mask)
         results['seg_fields'].append('gt_seg_map')

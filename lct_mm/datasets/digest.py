@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ..common.config_tree import sources
+from ..common.config_tree import leaf_datasets
 
 #: The keys that give a sample's location, and not its content. They are not hashed.
 LOCATION_KEYS = ('img_path', 'seg_map_path', 'xml_path', 'img_id', 'sample_idx')
@@ -18,7 +18,7 @@ def sample_digests(dataset: Any) -> list[bytes]:
     """
     return [
         _digest(source.get_data_info(index))
-        for source in sources(dataset)
+        for source in leaf_datasets(dataset)
         if hasattr(source, 'get_data_info')
         for index in range(len(source))
     ]

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ..common.config_tree import sources
+from ..common.config_tree import leaf_datasets
 from ..common.errors import InputError, abbreviate
 from ..common.process import usable_cores
 from .decoding import frames, open_image
-from .voc import IGNORE
+from .voc import IGNORE_INDEX
 
 #: The pipeline steps that load a mask.
 MASK_LOADERS = ('LoadAnnotations', 'LcTLoadMask')
@@ -20,12 +20,12 @@ MASK_LOADERS = ('LoadAnnotations', 'LcTLoadMask')
 def check_masks(dataset: Any, num_classes: int, ignore_index: int) -> None:
     """Raise an ``InputError`` for masks that are unreadable, mis-sized or hold unknown labels."""
     allowed = {*range(num_classes), ignore_index}
-    for source in sources(dataset):
+    for source in leaf_datasets(dataset):
         steps = getattr(getattr(source, 'pipeline', None), 'transforms', ())
         load = next((step for step in steps if type(step).__name__ in MASK_LOADERS), None)
         if load is None or getattr(load, 'backend_args', None):
             continue
-        if getattr(source, 'checks_its_masks', False) and ignore_index == IGNORE:
+        if getattr(source, 'checks_its_masks', False) and ignore_index == IGNORE_INDEX:
             continue
         samples = map(source.get_data_info, range(len(source)))
         with ThreadPoolExecutor(usable_cores()) as pool:

@@ -10,7 +10,7 @@ from PIL import Image
 from scipy.io import loadmat
 from scipy.io.matlab import MatReadError
 
-from ..common.errors import MALFORMED, InputError, abbreviate, as_input_error
+from ..common.errors import MALFORMED_CONTENT_ERRORS, InputError, abbreviate, as_input_error
 from ..common.files import atomic_write
 from ..common.process import usable_cores
 from .voc import palette
@@ -19,7 +19,7 @@ from .voc_aug import AUG_MASKS, IMAGES, LISTS, MASKS, read_ids, training_ids
 PALETTE = bytes(value for colour in palette(256) for value in colour)
 
 
-class Preparation:
+class VOCAugPreparation:
     """The job of building VOC-AUG. Construction checks the sources, and :meth:`run` writes.
 
     Args:
@@ -104,7 +104,7 @@ def _find_dataset(name: str, given: Path, nesting: tuple[str, str], landmark: st
 
 def _convert_mask(source: Path, target: Path) -> str:
     """Convert one SBD ``.mat`` mask to a palette PNG, and return its image id."""
-    damaged = (*MALFORMED, OSError, MatReadError, zlib.error)
+    damaged = (*MALFORMED_CONTENT_ERRORS, OSError, MatReadError, zlib.error)
     with as_input_error(
         damaged, f'{source} cannot be read', 'Unpack SBD again, then rerun to go on from here.'
     ):

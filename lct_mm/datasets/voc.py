@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from mmengine.dataset import BaseDataset
 
 #: The mask value of pixels that are neither learned nor scored.
-IGNORE = 255
+IGNORE_INDEX = 255
 
 CLASSES = (
     'background', 'aeroplane', 'bicycle', 'bird', 'boat', 'bottle', 'bus', 'car', 'cat', 'chair',

@@ -12,7 +12,7 @@ from ..datasets.image_reader import ImageReader
 from . import require_onnx
 from .handlers import EXPORT_HANDLERS
 from .metadata import REMEDY, Metadata, read_metadata
-from .runtime import Session
+from .runtime import OnnxSession
 
 #: The default batch size for a file that was exported with a dynamic batch.
 DEFAULT_BATCH_SIZE = 4
@@ -21,7 +21,7 @@ DEFAULT_BATCH_SIZE = 4
 class OnnxBackend:
     """A predictor's back end for an exported file, which needs no config or checkpoint."""
 
-    def __init__(self, session: Session, metadata: Metadata) -> None:
+    def __init__(self, session: OnnxSession, metadata: Metadata) -> None:
         self.session = session
         self.metadata = metadata
         self.task = metadata.task
@@ -40,7 +40,7 @@ class OnnxBackend:
         """Open an ``.onnx`` file that ``lct-mm export`` wrote, and check its metadata."""
         require_onnx(['onnxruntime'])
         with as_input_error(OSError, f'{path} cannot be read', 'Check the path.'):
-            session = Session(path.read_bytes(), name=str(path))
+            session = OnnxSession(path.read_bytes(), name=str(path))
         metadata = read_metadata(session.metadata, path)
         if session.input_shape[2:] != [metadata.preprocessing.height, metadata.preprocessing.width]:
             raise InputError(f'The metadata of {path} is not that of its input. {REMEDY}')

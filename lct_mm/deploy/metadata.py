@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from ..common.errors import MALFORMED, InputError, as_input_error
+from ..common.errors import MALFORMED_CONTENT_ERRORS, InputError, as_input_error
 from ..inference.drawing import Colour, make_palette
 from ..tasks import TASKS
 from ..tasks.base import Task
@@ -43,7 +43,7 @@ def read_metadata(entries: Mapping[str, str], source: Path) -> Metadata:
     """
     if 'preprocessing' not in entries:
         raise InputError(f'{source} does not describe its preprocessing. {REMEDY}')
-    with as_input_error(MALFORMED, f'The metadata of {source} is damaged', REMEDY):
+    with as_input_error(MALFORMED_CONTENT_ERRORS, f'The metadata of {source} is damaged', REMEDY):
         if (version := json.loads(entries['format_version'])) > FORMAT_VERSION:
             raise InputError(
                 f'{source} has format {version}, and this lct_mm reads up to {FORMAT_VERSION}. '

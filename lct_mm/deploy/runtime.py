@@ -117,7 +117,7 @@ def _append_scan(model: Any, decoder: Any) -> None:
         graph.output.insert(index, batched)
 
 
-def without_raw(model: Any) -> Any:
+def without_raw_output(model: Any) -> Any:
     """Return a model from :func:`to_onnx` without its raw output, which is only for checking."""
     from onnx.utils import Extractor
 
@@ -125,7 +125,7 @@ def without_raw(model: Any) -> Any:
     return Extractor(model).extract_model([INPUT], outputs)
 
 
-class Session:
+class OnnxSession:
     """Runs an ONNX model in ONNX Runtime on the CPU, with PyTorch's tensors and thread count.
 
     Args:

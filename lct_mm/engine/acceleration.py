@@ -38,7 +38,7 @@ def accelerate(model: Any) -> None:
     The results differ from the model's original results only in rounding.
     """
     keep_channels_last(model)
-    batch_ssd_loss(model)
+    use_batched_ssd_loss(model)
     for module in model.modules():
         if has_standard_segmentation_loss(module):
             module.loss_by_feat = FastSegmentationLoss(module)
@@ -46,7 +46,7 @@ def accelerate(model: Any) -> None:
             module.forward = partial(_fast_conv_forward, module)  # type: ignore[method-assign]
 
 
-def batch_ssd_loss(model: Any) -> None:
+def use_batched_ssd_loss(model: Any) -> None:
     """Replace the loss of a model's SSD head, if it is standard, with :class:`BatchedSSDLoss`.
 
     That loss is faster than mmdet's, and supports the ``learn_backgrounds`` setting.
@@ -60,6 +60,25 @@ def set_training_precision(model: nn.Module, precision: str) -> None:
     """Make the network train under autocast if ``precision`` is bf16. Validation stays in fp32."""
     if precision == 'bf16':
         _autocast_network(model, torch.bfloat16, training=True)
+        use_fp32_layer_norms(model)
+
+
+def use_fp32_layer_norms(model: nn.Module) -> None:
+    """Make a model's LayerNorms compute in fp32 while they train on a CPU, as they do on a GPU.
+
+    PyTorch's CPU kernel sums the gradients of the weight and the bias in bf16. Over the 100,000
+    tokens of an ordinary batch, that loses most of their value.
+    """
+    for module in model.modules():
+        if isinstance(module, nn.LayerNorm):
+            module.forward = partial(_fp32_norm_forward, module)  # type: ignore[method-assign]
+
+
+def _fp32_norm_forward(norm: nn.Module, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    """Apply a norm, in fp32 if it trains on a CPU. The output has the input's type."""
+    if x.device.type != 'cpu' or not norm.training:
+        return type(norm).forward(norm, x, *args, **kwargs)
+    return type(norm).forward(norm, x.float(), *args, **kwargs).to(x.dtype)
 
 
 def set_inference_precision(model: nn.Module, precision: str) -> None:

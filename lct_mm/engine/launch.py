@@ -10,7 +10,7 @@ from ..checkpoints.io import read_checkpoint
 from ..common.devices import check_device
 from ..common.errors import InputError, library_errors
 from ..configuration.batch import process_count
-from ..configuration.validation import check_split
+from ..configuration.split_checks import check_split
 from .runner import LcTRunner
 
 

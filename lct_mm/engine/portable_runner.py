@@ -38,7 +38,7 @@ class PortableRunner(BaseRunner):
 
     def setup_env(self, env_cfg: dict) -> None:
         """Set up the device, the process group and the threads, with this platform's defaults."""
-        if cpu_ddp.applies(self.launcher, self.device):
+        if cpu_ddp.is_cpu_distributed(self.launcher, self.device):
             cpu_ddp.start_group(self.launcher, env_cfg.get('dist_cfg', {}).get('timeout'))
         elif self.device.startswith('cuda:') and not self.distributed:
             torch.cuda.set_device(self.device)
@@ -55,7 +55,7 @@ class PortableRunner(BaseRunner):
 
         A run of one process gets plain BatchNorm in place of SyncBN.
         """
-        if cpu_ddp.applies(self.launcher, self.device):
+        if cpu_ddp.is_cpu_distributed(self.launcher, self.device):
             return cpu_ddp.wrap(model, self.cfg.get('find_unused_parameters', False))
         if not self.distributed:
             return revert_sync_batchnorm(model).to(self.device)

@@ -34,7 +34,7 @@ def choose_precision(cfg: Config, model: nn.Module, device: str) -> str:
     return wanted or 'fp32'
 
 
-def wrapper_for(optim_wrapper: Mapping, precision: str) -> dict:
+def optim_wrapper_for_precision(optim_wrapper: Mapping, precision: str) -> dict:
     """Return a copy of an ``optim_wrapper`` config with the wrapper type that a precision needs.
 
     Only ``'amp'`` gets an ``AmpOptimWrapper``. Any other precision turns one into a plain wrapper.

@@ -17,7 +17,7 @@ from torch.utils.data import DataLoader
 
 from ..checkpoints import metadata
 from ..checkpoints.io import forget_checkpoint, read_checkpoint
-from ..checkpoints.loading import load_model, transfer
+from ..checkpoints.loading import load_for_fine_tuning, load_model
 from ..common import console
 from ..common.config_tree import SPLITS
 from ..common.devices import full_fp32
@@ -31,15 +31,15 @@ from ..configuration.building import build_model
 from ..configuration.model_spec import to_spec
 from ..configuration.reading import uses_lct_runner
 from ..configuration.saved import LiteralConfig, save_config
-from ..configuration.validation import check_split
-from ..configuration.warm_up import has_room, shorten_warm_up
+from ..configuration.split_checks import check_split
+from ..configuration.warm_up import phase_has_room, shorten_warm_up
 from ..models.layout import keep_channels_last
 from ..teaching.dataset import taught_dataset_config
 from ..teaching.hook import FeatureLossHook, count_classes
 from ..upstream import iter_resume
 from ..upstream.data_workers import stop_workers
 from . import checks, dataloaders
-from .acceleration import accelerate, batch_ssd_loss, set_training_precision
+from .acceleration import accelerate, set_training_precision, use_batched_ssd_loss
 from .accumulation import accumulated_train_step
 from .compilation import CompileHook
 from .evaluation import speed_up_metrics
@@ -53,7 +53,7 @@ from .hooks.startup import StartupHook, SyncStatisticsHook
 from .hooks.time_left import TimeLeftHook
 from .hooks.trained_images import TrainedImagesHook
 from .portable_runner import PortableRunner
-from .precision import choose_precision, wrapper_for
+from .precision import choose_precision, optim_wrapper_for_precision
 from .resume import apply_changed_schedule
 from .ssd_decoding import speed_up_decoding
 from .timetable import Timetable
@@ -200,11 +200,11 @@ class LcTRunner(PortableRunner):
         if self.is_fast:
             accelerate(self.bare_model)
         elif (self.cfg.model.get('train_cfg') or {}).get('learn_backgrounds'):
-            batch_ssd_loss(self.bare_model)
+            use_batched_ssd_loss(self.bare_model)
         set_training_precision(self.bare_model, self.precision)
         speed_up_decoding(self.bare_model)
         if isinstance(self.optim_wrapper, dict):
-            self.optim_wrapper = wrapper_for(self.optim_wrapper, self.precision)
+            self.optim_wrapper = optim_wrapper_for_precision(self.optim_wrapper, self.precision)
         plan = self.batch_plan
         if plan.passes > 1 and uses_lct_runner(self.cfg):
             self.optim_wrapper['accumulative_counts'] = plan.passes
@@ -274,7 +274,7 @@ class LcTRunner(PortableRunner):
         """
         given = self.load_from if self.resume_setting is True else None
         if hook:
-            self.resumed_from = hook.folder.starting_point(self.resume_setting, given)
+            self.resumed_from = hook.folder.checkpoint_to_resume(self.resume_setting, given)
         else:
             self.resumed_from = given
         if not self.resumed_from:
@@ -307,7 +307,7 @@ class LcTRunner(PortableRunner):
             iter_resume.skip_replay(self.train_loop)
         elif self._pretrained:
             checkpoint = read_checkpoint(self._pretrained)
-            self.logger.info(transfer(self.bare_model, checkpoint, self._pretrained))
+            self.logger.info(load_for_fine_tuning(self.bare_model, checkpoint, self._pretrained))
         elif self.load_from:
             self.load_checkpoint(self.load_from)
         elif self.built_loop('train') and not pretrained.has_pretrained_weights(self.cfg):
@@ -477,7 +477,7 @@ class LcTRunner(PortableRunner):
                 if change := shorten_warm_up(phases, self.max_iters, epoch_length):
                     self.logger.info(change)
                 scheduler = [
-                    phase for phase in phases if has_room(phase, self.max_iters, epoch_length)
+                    phase for phase in phases if phase_has_room(phase, self.max_iters, epoch_length)
                 ]
             return super().build_param_scheduler(scheduler)
 

@@ -26,7 +26,7 @@ def speed_up_decoding(model: Any) -> None:
         head.predict_by_feat = FastSSDDecoder(head)
 
 
-def raise_threshold(model: Any, score_thr: float) -> None:
+def raise_score_threshold(model: Any, score_thr: float) -> None:
     """Raise an SSD head's score threshold to ``score_thr``, so that it skips weaker boxes early.
 
     This applies only under plain NMS, where a weaker box cannot affect a better one. A higher

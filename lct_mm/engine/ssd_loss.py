@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 #: How many overlaps are computed at a time: as many as stay in a core's cache, or keep a GPU busy.
-CHUNK = {'cpu': 500_000, 'cuda': 50_000_000}
+OVERLAPS_PER_CHUNK = {'cpu': 500_000, 'cuda': 50_000_000}
 
 #: Under `learn_backgrounds`, an image without objects gives the batch's mean number of hard
 #: negatives, and at least this many.
@@ -111,7 +111,9 @@ class BatchedSSDLoss:
         A value rises with the loss that its anchor would have if its target were the background.
         """
         rows = _anchor_rows(level, self.head.cls_out_channels).flatten(0, 1)
-        rows_per_chunk = CHUNK.get(level.device.type, rows.numel()) // (4 * rows.shape[1]) + 1
+        rows_per_chunk = (
+            OVERLAPS_PER_CHUNK.get(level.device.type, rows.numel()) // (4 * rows.shape[1]) + 1
+        )
         chunks = map(Tensor.float, rows.split(rows_per_chunk))
         sums = [(chunk - chunk[:, -1:]).exp_().sum(dim=1) for chunk in chunks]
         return torch.cat(sums).view(len(level), -1)  # The loss is the logarithm of this sum.
@@ -144,7 +146,9 @@ class BatchedSSDLoss:
         if not max(counts):
             image, anchor = torch.where(positive)
             return image, anchor, anchor
-        chunk_size = max(1, CHUNK.get(anchors.device.type, 0) // (max(counts) * len(anchors)))
+        chunk_size = max(
+            1, OVERLAPS_PER_CHUNK.get(anchors.device.type, 0) // (max(counts) * len(anchors))
+        )
         for start in range(0, len(boxes), chunk_size):
             chunk = slice(start, start + chunk_size)
             count = max(counts[chunk])

@@ -14,7 +14,7 @@ from ..common.errors import InputError, library_errors
 from ..configuration.dummy_data import input_channels
 from ..datasets.image_reader import ImageReader
 from ..engine.acceleration import set_inference_precision
-from ..engine.ssd_decoding import raise_threshold
+from ..engine.ssd_decoding import raise_score_threshold
 from ..tasks.base import Task
 from .drawing import Colour, make_palette
 from .handlers import PREDICTION_HANDLERS
@@ -78,7 +78,7 @@ class TorchBackend:
         self.damage_errors = trained.damage_errors
         self.model = optimize_for_inference(trained.build()).to(self.device)
         set_inference_precision(self.model, precision)
-        raise_threshold(self.model, score_thr)
+        raise_score_threshold(self.model, score_thr)
         self.pipeline = ImagePipeline(trained.cfg)
         self.reader = self.pipeline.reader
         self.channels = input_channels(self.model)

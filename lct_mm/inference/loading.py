@@ -11,9 +11,9 @@ import cv2
 from mmengine import Config
 from mmengine.logging import print_log
 
-from ..checkpoints.io import read_checkpoint, reading_once
+from ..checkpoints.io import cache_checkpoint_reads, read_checkpoint
 from ..checkpoints.loading import load_model
-from ..common.errors import MALFORMED, InputError, as_input_error
+from ..common.errors import MALFORMED_CONTENT_ERRORS, InputError, as_input_error
 from ..configuration.building import build_inference_model
 from ..configuration.editor import ConfigEditor
 from ..configuration.image_size import input_side, set_image_size
@@ -21,7 +21,7 @@ from ..configuration.model_spec import UNKNOWN_ROOT, from_spec, read_spec
 from ..configuration.overrides import apply_overrides
 from ..configuration.reading import WORK_DIRS, default_work_dir, is_config, read_config
 from ..configuration.saved import read_work_dir
-from ..configuration.stated_settings import inherit_reader
+from ..configuration.stated_settings import inherit_image_decoder
 from ..tasks import get_task
 from ..tasks.base import Task
 
@@ -82,7 +82,7 @@ def split_model(words: Sequence[str]) -> tuple[list[str], list[str]]:
     return list(words[:count]), list(words[count:])
 
 
-@reading_once()
+@cache_checkpoint_reads()
 def open_model(
     model: ModelSource,
     *,
@@ -115,7 +115,7 @@ def open_model(
         with _damage_errors(source):
             cfg = from_spec(spec, source or '')
         cfg.work_dir = str(Path(WORK_DIRS, Path(source or '').stem))
-    inherit_reader(cfg, (spec or {}).get('pipeline'))
+    inherit_image_decoder(cfg, (spec or {}).get('pipeline'))
     cfg.work_dir = str(default_work_dir(cfg))
     with TrainedModel(cfg, source).damage_errors():
         cfg = _set_input_size(cfg, spec or {}, image_size, source)
@@ -194,7 +194,7 @@ def _test_side(cfg: Config) -> int | None:
 def _damage_errors(source: str | None) -> AbstractContextManager:
     """Return a context that turns a model's errors into an ``InputError`` about its checkpoint."""
     return as_input_error(
-        (*MALFORMED, ArithmeticError, AssertionError, RuntimeError, cv2.error),
+        (*MALFORMED_CONTENT_ERRORS, ArithmeticError, AssertionError, RuntimeError, cv2.error),
         f'The model that {source} describes does not run',
         'Copy the file again, or give its config before it.',
     )

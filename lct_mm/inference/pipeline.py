@@ -6,7 +6,7 @@ import numpy as np
 from mmengine import Config
 from mmengine.dataset import Compose, pseudo_collate
 
-from ..common.config_tree import sources
+from ..common.config_tree import leaf_datasets
 from ..common.errors import InputError, library_errors
 from ..configuration.dummy_data import input_channels
 from ..datasets.image_reader import ImageReader
@@ -25,7 +25,7 @@ class ImagePipeline:
         loader = cfg.get('test_dataloader') or cfg.get('val_dataloader')
         if not loader:
             raise InputError(f'{cfg.filename} has no test_dataloader, with a pipeline. Add one.')
-        self.dataset = next(sources(loader['dataset']))
+        self.dataset = next(leaf_datasets(loader['dataset']))
         steps = self.dataset.get('pipeline', [])
         loading = [step for step in steps if 'Load' in str(step['type'])]
         self.reader = ImageReader.from_pipeline(steps)

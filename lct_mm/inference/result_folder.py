@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..common.errors import MALFORMED, InputError, abbreviate, as_input_error
+from ..common.errors import MALFORMED_CONTENT_ERRORS, InputError, abbreviate, as_input_error
 from ..datasets.images import IMAGE_SUFFIXES, images_under
 from .labels import DATASET_FOLDER
 from .sources import find_files
@@ -29,7 +29,7 @@ class ResultFolder:
         if not self.has_results:
             return
         with as_input_error(
-            MALFORMED,
+            MALFORMED_CONTENT_ERRORS,
             f'{results} exists, and `predict` did not write it',
             'Choose another --out-dir.',
         ):

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from ..common.errors import InputError
-from ..common.files import atomic_write, shortened
+from ..common.files import atomic_write, shorten_file_name
 from .drawing import Colour
 from .results import Result, SegmentationResult
 from .sources import Unreadable
@@ -164,7 +164,7 @@ class OutputNames:
         Underscores are added to a name that another input has taken.
         """
         name = file.relative_to(self.root)
-        name = name.with_name(shortened(name.name))
+        name = name.with_name(shorten_file_name(name.name))
         stem = name.with_suffix('')
         if suffix is None:
             suffix = name.suffix

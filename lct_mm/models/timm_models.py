@@ -8,7 +8,7 @@ from timm.models import FeatureInfo, resolve_pretrained_cfg
 from torch import Tensor, nn
 
 from ..checkpoints.io import read_checkpoint
-from ..checkpoints.loading import transfer
+from ..checkpoints.loading import load_for_fine_tuning
 from ..common.backbone_names import BACKBONES, DEFAULT_WEIGHTS
 from .focus_lct import FocusLcT
 from .lct import LcT
@@ -106,5 +106,5 @@ def create_model(
     if pretrained:
         # The caller normalises the images, so the checkpoint's record of that is left out.
         source = str(description.file)
-        transfer(model, dict(state_dict=read_checkpoint(source)['state_dict']), source)
+        load_for_fine_tuning(model, dict(state_dict=read_checkpoint(source)['state_dict']), source)
     return model

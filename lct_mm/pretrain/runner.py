@@ -16,7 +16,7 @@ from ..common.devices import default_device
 from ..common.errors import InputError, abbreviate
 from ..common.files import atomic_write
 from ..common.process import keep_freed_memory, usable_cores
-from ..engine.acceleration import accelerate
+from ..engine.acceleration import accelerate, use_fp32_layer_norms
 from ..engine.hooks.checkpoint import LcTCheckpointHook
 from ..engine.hooks.finite_loss import check_weights
 from ..engine.portable_runner import PortableRunner
@@ -128,6 +128,7 @@ class DistillationRunner(PortableRunner):
     def train(self) -> nn.Module:
         for classifier in self.classifiers:
             accelerate(classifier)
+            use_fp32_layer_norms(classifier)
         with keep_freed_memory():
             return super().train()
 

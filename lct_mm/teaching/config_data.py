@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from mmengine import Config
 from mmengine.registry import DATASETS
 
-from ..common.config_tree import sources
+from ..common.config_tree import leaf_datasets
 from ..common.errors import InputError, library_errors
 from ..datasets import LcTClassFolders, LcTDataset
 from ..datasets.custom.manifest import load_manifest
@@ -41,7 +41,7 @@ def read_config_data(cfg: Config) -> ConfigData:
     if cfg.get('test_dataloader'):
         test_set = _build(cfg.test_dataloader.dataset)
         paths += [Path(test_set.get_data_info(i)['img_path']) for i in range(len(test_set))]
-    for source in sources(train_set):
+    for source in leaf_datasets(train_set):
         paths += _images_of_other_splits(source)
     return ConfigData(train, val, list(dict.fromkeys(paths)), train_set.metainfo)
 

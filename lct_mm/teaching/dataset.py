@@ -14,7 +14,7 @@ from mmengine.dataset import BaseDataset
 from mmengine.logging import MMLogger
 from torch import Tensor
 
-from ..common.config_tree import sources
+from ..common.config_tree import leaf_datasets
 from ..common.errors import InputError, abbreviate
 from ..common.progress import Progress
 from ..configuration.unlabelled import list_unlabelled_photos
@@ -69,7 +69,7 @@ def taught_dataset_config(
         progress: Reports on the long steps.
     """
     logger = MMLogger.get_current_instance()
-    pipeline = _with_teacher_features(next(sources(cfg.train_dataloader.dataset))['pipeline'])
+    pipeline = _with_teacher_features(next(leaf_datasets(cfg.train_dataloader.dataset))['pipeline'])
     cache_root = Path(cfg.teaching.photos[0])
     teacher = Teacher(
         cfg.teaching.teacher,

@@ -11,7 +11,7 @@ from mmengine.model import MMDistributedDataParallel, revert_sync_batchnorm
 from torch import nn
 
 
-def applies(launcher: str, device: str) -> bool:
+def is_cpu_distributed(launcher: str, device: str) -> bool:
     """Return whether the run is distributed over CPUs, and so needs this module's functions."""
     return launcher in ('pytorch', 'slurm') and device == 'cpu'
 

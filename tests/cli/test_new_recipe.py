@@ -10,7 +10,7 @@ from mmengine.registry import DATASETS, MODELS, init_default_scope
 from PIL import Image
 
 import lct_mm
-from lct_mm.engine.acceleration import batch_ssd_loss
+from lct_mm.engine.acceleration import use_batched_ssd_loss
 
 RED, BLUE = (200, 0, 0), (0, 0, 200)
 
@@ -142,7 +142,7 @@ def test_an_image_without_objects_teaches_a_users_detector_and_not_the_papers(ne
     sample['data_samples'].gt_instances = sample['data_samples'].gt_instances[:0]
 
     def loss():
-        batch_ssd_loss(model := MODELS.build(cfg.model))
+        use_batched_ssd_loss(model := MODELS.build(cfg.model))
         batch = model.data_preprocessor({key: [value] * 2 for key, value in sample.items()}, True)
         return model.parse_losses(model(**batch, mode='loss'))[0]
 

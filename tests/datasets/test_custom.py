@@ -15,7 +15,7 @@ from PIL import Image
 
 from lct_mm import InputError
 from lct_mm.datasets import LcTDataset, LcTLoadMask
-from lct_mm.datasets.formats.findings import Kind
+from lct_mm.datasets.formats.findings import FindingKind
 from lct_mm.datasets.formats.mask_values import MaskCode
 from lct_mm.tasks import CLASSIFICATION, DETECTION, SEGMENTATION
 
@@ -179,10 +179,10 @@ def test_voc_xml_with_lists_and_every_finding(tmp_path):
     assert names(manifest, 'train') == ['a b.jpg', 'c.rf.1.jpg', 'empty.jpg', 'outside.jpg']
     assert boxes(manifest) == {('dog', 2, 3, 12, 23), ('dog', 0, 3, 40, 23)}
     assert {(each.kind, Path(each.file).stem) for each in manifest.findings} == {
-        (Kind.EMPTY, 'empty'),
-        (Kind.CLIPPED, 'outside'),
-        (Kind.LEAKED, 'copy'),
-        (Kind.NO_SPLIT, 'unlisted'),
+        (FindingKind.EMPTY, 'empty'),
+        (FindingKind.CLIPPED, 'outside'),
+        (FindingKind.LEAKED, 'copy'),
+        (FindingKind.NO_SPLIT, 'unlisted'),
     }
 
 
@@ -204,8 +204,11 @@ def test_unreadable_and_wrongly_sized_images_are_found(tmp_path):
         xml(tmp_path / f'{name}.xml', 'Dog' if name == 'c' else 'dog')
     write(tmp_path / 'a.jpg', '')
     manifest = opened(tmp_path)
-    assert [f.file for f in manifest.findings if f.kind is Kind.UNREADABLE] == ['a.jpg', 'b.jpg']
-    assert reported(manifest, Kind.ALIKE) == ["'Dog' and 'dog'"]
+    assert [f.file for f in manifest.findings if f.kind is FindingKind.UNREADABLE] == [
+        'a.jpg',
+        'b.jpg',
+    ]
+    assert reported(manifest, FindingKind.ALIKE) == ["'Dog' and 'dog'"]
 
 
 def test_class_folders_where_a_class_is_called_train(tmp_path):
@@ -439,7 +442,7 @@ def test_a_few_faulty_training_images_are_named_and_left_out(kind, spoil, tmp_pa
 
     for index in range(3):
         spoil(tmp_path / f'JPEGImages/train/{index}.jpg')
-    assert len(reported(read(tmp_path, kind), Kind.MISSING, Kind.UNREADABLE)) == 3
+    assert len(reported(read(tmp_path, kind), FindingKind.MISSING, FindingKind.UNREADABLE)) == 3
     assert (len(dataset('train')), len(dataset('val'))) == (37, 2)
     spoil(tmp_path / 'JPEGImages/val/a.jpg')
     with pytest.raises(InputError, match=r'val split, 1 images.*--skip-faulty'):
@@ -494,14 +497,16 @@ def test_a_missing_image_of_a_list_that_also_stands_for_validation_is_left_out(t
     write_voc(tmp_path, map(str, range(10)))
     write(tmp_path / 'train.txt', '\n'.join(map(str, range(11))))
     write(tmp_path / 'obj.data', 'train = train.txt\nvalid = train.txt\nnames = obj.names')
-    assert reported(read(tmp_path), Kind.MISSING, Kind.UNREADABLE) == ['10 (train.txt)']
+    assert reported(read(tmp_path), FindingKind.MISSING, FindingKind.UNREADABLE) == [
+        '10 (train.txt)'
+    ]
 
 
 @pytest.mark.parametrize('spoil', SPOILERS)
 def test_a_faulty_test_image_stops_only_the_scoring_of_its_split(spoil, tmp_path):
     write_voc(tmp_path, ['train/a', 'val/b', 'test/c', 'test/d'])
     spoil(tmp_path / 'JPEGImages/test/d.jpg')
-    assert len(reported(read(tmp_path), Kind.MISSING, Kind.UNREADABLE)) == 1
+    assert len(reported(read(tmp_path), FindingKind.MISSING, FindingKind.UNREADABLE)) == 1
     options = dict(metainfo=dict(classes=['dog']), split_file=str(tmp_path / 'splits.json'))
     assert len(LcTDataset(str(tmp_path), 'voc', 'val', **options)) == 1
     with pytest.raises(InputError, match=r'test split.*--skip-faulty'):
@@ -513,7 +518,7 @@ def test_a_faulty_test_image_stops_only_the_scoring_of_its_split(spoil, tmp_path
 def test_a_mask_is_scaled_to_an_image_of_its_shape_only(tmp_path):
     write_masks(tmp_path, 'images/{}.jpg', 'masks/{}.png', [0, 1])
     picture(tmp_path / 'images/a.jpg', (80, 60))
-    assert reported(read(tmp_path, SEGMENTATION), Kind.SCALED) == ['masks/a.png']
+    assert reported(read(tmp_path, SEGMENTATION), FindingKind.SCALED) == ['masks/a.png']
     dataset = LcTDataset(
         str(tmp_path), 'masks', 'all', dict(classes='xy'), pipeline=[LcTLoadMask()]
     )
@@ -527,7 +532,7 @@ def test_a_mask_is_scaled_to_an_image_of_its_shape_only(tmp_path):
 def test_masks_of_another_kind_are_named_and_those_of_a_lost_split_are_refused(tmp_path):
     write_masks(tmp_path, 'images/{}.jpg', 'masks/{}.png', [0, 1])
     mask(tmp_path / 'masks_root/a_root.png', [0, 1])
-    assert reported(read(tmp_path, SEGMENTATION), Kind.ORPHAN) == ['masks_root/a_root.png']
+    assert reported(read(tmp_path, SEGMENTATION), FindingKind.ORPHAN) == ['masks_root/a_root.png']
     mask(tmp_path / 'masks_val/d.png', [0, 1])
     with pytest.raises(InputError, match=r'missing.*d\.png'):
         read(tmp_path, SEGMENTATION)

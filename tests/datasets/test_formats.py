@@ -14,8 +14,8 @@ from PIL import Image
 
 from lct_mm import InputError
 from lct_mm.datasets import LcTDataset, LcTLoadMask
-from lct_mm.datasets.custom.contact_sheet import read_labels
-from lct_mm.datasets.formats.findings import Kind
+from lct_mm.datasets.custom.contact_sheet import read_mask
+from lct_mm.datasets.formats.findings import FindingKind
 from lct_mm.tasks import CLASSIFICATION, SEGMENTATION
 from lct_mm.upstream.coco_metric import LcTCocoMetric
 
@@ -161,7 +161,7 @@ def test_a_later_shape_covers_an_earlier_one_unless_that_lies_inside_it(tmp_path
     write(tmp_path / 'labels.json', as_coco(dict(a=scene))['labels.json'])
     picture(tmp_path / 'a.png')
     manifest = read(tmp_path, SEGMENTATION)
-    assert read_labels(manifest.samples[0], manifest)[3, [0, 3, 19, 25]].tolist() == [2, 1, 2, 1]
+    assert read_mask(manifest.samples[0], manifest)[3, [0, 3, 19, 25]].tolist() == [2, 1, 2, 1]
 
 
 def found_in(manifest, name):
@@ -211,7 +211,7 @@ def test_yolo_layouts_whose_description_alone_tells_the_splits(images, labels, f
         [('x', 0, 0, 20, 30)],
         [],
     ]
-    assert reported(manifest, Kind.BACKGROUND) == [f'{images.format("a")}/2.jpg']
+    assert reported(manifest, FindingKind.BACKGROUND) == [f'{images.format("a")}/2.jpg']
 
 
 @pytest.mark.parametrize(
@@ -246,7 +246,11 @@ def test_one_unfinished_folder_leaves_no_backgrounds_in_another(tmp_path):
         picture(tmp_path / f'{name}.jpg')
     for name in ('train/a', 'val/d'):
         write(tmp_path / f'{name}.txt', '0 .5 .5 .5 .2')
-    assert reported(read(tmp_path), Kind.UNLABELLED) == ['train/b.jpg', 'train/c.jpg', 'val/e.jpg']
+    assert reported(read(tmp_path), FindingKind.UNLABELLED) == [
+        'train/b.jpg',
+        'train/c.jpg',
+        'val/e.jpg',
+    ]
 
 
 def test_numbered_classes_take_the_names_given(tmp_path):
@@ -277,7 +281,9 @@ def test_cvat_shapes_subsets_and_tracks(tmp_path):
     assert found_in(manifest, 'x') == expected
     assert found_in(manifest, 'frame_000007') == [('a', 1, 2, 3, 4)]
     assert names(manifest, 'val') == ['y.jpg']
-    assert [len(reported(manifest, kind)) for kind in (Kind.ROTATED, Kind.NO_AREA)] == [1, 1]
+    assert [
+        len(reported(manifest, kind)) for kind in (FindingKind.ROTATED, FindingKind.NO_AREA)
+    ] == [1, 1]
 
 
 def test_a_rotated_box_in_coco_json_becomes_the_upright_one_around_it(tmp_path):
@@ -310,7 +316,7 @@ def test_labelme_groups_circles_masks_and_ignored_regions(tmp_path):
     assert found_in(read(tmp_path), 'x')[:3] == expected
     manifest = read(tmp_path, SEGMENTATION)
     assert manifest.classes == ['background', 'a', 'b', 'c']
-    mask = read_labels(manifest.samples[0], manifest)
+    mask = read_mask(manifest.samples[0], manifest)
     assert mask[[1, 3, 5, 15, 2, 29], [1, 3, 5, 20, 30, 0]].tolist() == [1, 0, 1, 2, 3, 255]
 
 
@@ -374,7 +380,7 @@ def test_cityscapes_layout_with_classes_of_ones_own(tmp_path):
     write(tmp_path / 'label_colors.txt', '0 0 0 background\n9 9 0 cat\n0 9 9 big dog')
     manifest = read(tmp_path, SEGMENTATION)
     assert manifest.classes == ['background', 'cat', 'big dog']
-    assert read_labels(manifest.samples[0], manifest).tolist() == [[0, 2, 1]]
+    assert read_mask(manifest.samples[0], manifest).tolist() == [[0, 2, 1]]
 
 
 def test_odd_class_names_are_kept_and_other_files_are_named(tmp_path):
@@ -384,7 +390,7 @@ def test_odd_class_names_are_kept_and_other_files_are_named(tmp_path):
     write(tmp_path / '.22/scan.dcm', '')
     manifest = read(tmp_path, CLASSIFICATION)
     assert manifest.classes == ['.22', '9\xa0mm']
-    assert reported(manifest, Kind.OTHER_FILE) == ['.old', '.22/scan.dcm']
+    assert reported(manifest, FindingKind.OTHER_FILE) == ['.old', '.22/scan.dcm']
 
 
 def test_the_cap_on_detections_can_follow_dense_data(tmp_path):

@@ -8,7 +8,7 @@ from data_helpers import picture, read, reported, write
 from lct_mm import InputError
 from lct_mm.datasets.formats.class_lists import read_class_list
 from lct_mm.datasets.formats.file_tree import FileTree
-from lct_mm.datasets.formats.findings import Kind
+from lct_mm.datasets.formats.findings import FindingKind
 from lct_mm.tasks import CLASSIFICATION
 
 TABLE = 'file,label\n0.jpg,cat\n1.jpg,big dog\n2.jpg,big dog'
@@ -108,7 +108,7 @@ def test_a_kind_of_shape_has_any_case(root):
 )
 def test_names_that_look_the_same_are_pointed_out(pair, root):
     write_labelme(root, [*pair, '10'])
-    assert reported(read(root), Kind.ALIKE) == ['{!r} and {!r}'.format(*pair)]
+    assert reported(read(root), FindingKind.ALIKE) == ['{!r} and {!r}'.format(*pair)]
 
 
 def test_only_a_label_file_must_be_well_formed(yolo):

@@ -15,7 +15,7 @@ from PIL import Image, ImageDraw, ImageFont
 from lct_mm import InputError
 from lct_mm.datasets import LcTDataset
 from lct_mm.datasets.custom import fingerprints
-from lct_mm.datasets.formats.findings import Kind
+from lct_mm.datasets.formats.findings import FindingKind
 from lct_mm.tasks import CLASSIFICATION
 
 SIZES = dict(train=5, val=2, test=2)
@@ -129,7 +129,7 @@ def test_copies_leave_training_and_similar_slides_do_not(tmp_path):
     save(photo(0), tmp_path / 'val/a/x.jpg', quality=50)
     save(photo(1).resize((80, 60)), tmp_path / 'test/a/y.webp')
     save(photo(2).resize((300, 300)), tmp_path / 'val/b/z.jpg')
-    assert sorted(reported(read(tmp_path, CLASSIFICATION), Kind.LEAKED)) == [
+    assert sorted(reported(read(tmp_path, CLASSIFICATION), FindingKind.LEAKED)) == [
         f'train/a/{n}.png' for n in range(3)
     ]
 
@@ -144,7 +144,7 @@ def test_a_resize_that_skips_pixels_is_a_copy(method, tmp_path):
     if method is not None:
         small = Image.fromarray(cv2.resize(pixels, small.size, interpolation=method))
     save(small, tmp_path / 'val/0/small.jpg', quality=85)
-    assert reported(read(tmp_path, CLASSIFICATION), Kind.LEAKED) == ['train/1/1.png']
+    assert reported(read(tmp_path, CLASSIFICATION), FindingKind.LEAKED) == ['train/1/1.png']
 
 
 @pytest.mark.parametrize('suffix', ['png', 'jpg'])
@@ -152,7 +152,7 @@ def test_small_slides_that_differ_in_one_digit_are_no_copies(suffix, tmp_path):
     for index in range(10):
         image = slide(index).resize((320, 240))
         save(image, tmp_path / ('val' if index % 2 else 'train') / f'{index // 5}/{index}.{suffix}')
-    assert not reported(read(tmp_path, CLASSIFICATION), Kind.LEAKED)
+    assert not reported(read(tmp_path, CLASSIFICATION), FindingKind.LEAKED)
 
 
 def test_copies_share_a_side_of_our_split_and_keep_it_when_they_replace_the_original(tmp_path):

@@ -12,7 +12,7 @@ from PIL import Image
 
 from lct_mm import InputError
 from lct_mm.datasets import LcTDataset
-from lct_mm.datasets.formats.findings import Kind
+from lct_mm.datasets.formats.findings import FindingKind
 from lct_mm.tasks import CLASSIFICATION, SEGMENTATION
 
 
@@ -179,7 +179,7 @@ def test_the_labels_of_a_deleted_image_go_to_no_namesake(kind, tmp_path):
     coco(tmp_path / 'all.json', {name: [4 * int(name[3]), 12, 4, 6] for name in files})
     (tmp_path / 'images/cam1/3.png').unlink()
     manifest = read(tmp_path, kind)
-    (finding,) = reported(manifest, Kind.MISSING, Kind.ORPHAN)
+    (finding,) = reported(manifest, FindingKind.MISSING, FindingKind.ORPHAN)
     assert 'cam1/3' in finding
     for sample in manifest.samples:
         assert sample.instances[0].box[0] == pytest.approx(4 * int(sample.image.parent.name[3]))
@@ -206,7 +206,7 @@ def test_one_photo_in_two_classes_is_reported(tmp_path):
     for index in range(6):
         picture(tmp_path / 'ab'[index % 2] / f'{index}.jpg')
     shutil.copy(tmp_path / 'a/0.jpg', tmp_path / 'b/again.jpg')
-    found = reported(read(tmp_path, CLASSIFICATION), Kind.TWO_CLASSES)
+    found = reported(read(tmp_path, CLASSIFICATION), FindingKind.TWO_CLASSES)
     assert found == ['a/0.jpg and b/again.jpg']
 
 

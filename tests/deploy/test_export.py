@@ -113,10 +113,10 @@ def test_int8_stays_close_and_fp32_scores_as_pytorch_does(task, finished, cli, t
 def test_int8_leaves_attention_and_the_decoding_exact(tmp_path):
     from lct_mm.deploy.graphs import Detector
     from lct_mm.deploy.int8 import quantize
-    from lct_mm.deploy.runtime import Session, to_onnx, without_raw
+    from lct_mm.deploy.runtime import OnnxSession, to_onnx, without_raw_output
 
     image = 255 * torch.rand(1, 3, *SIZE)
-    exact = without_raw(to_onnx(Detector(micro_model('det', tmp_path)[1], SIZE), image))
+    exact = without_raw_output(to_onnx(Detector(micro_model('det', tmp_path)[1], SIZE), image))
     rough = quantize(exact, [image])
     import onnx
 
@@ -126,7 +126,7 @@ def test_int8_leaves_attention_and_the_decoding_exact(tmp_path):
     products = [node for node in rough.graph.node if node.op_type == 'MatMul']
     assert products
     assert 'DequantizeLinear' not in {producers[name] for node in products for name in node.input}
-    assert_close(Session(rough)(image)[1], Session(exact)(image)[1], atol=0.1, rtol=0)
+    assert_close(OnnxSession(rough)(image)[1], OnnxSession(exact)(image)[1], atol=0.1, rtol=0)
 
 
 def test_int8_that_has_lost_most_answers_is_written_only_by_force(finished, tmp_path, monkeypatch):

@@ -67,10 +67,6 @@ def assert_gradients_close(found, expected, tolerance):
     assert statistics.median(errors.values()) < tolerance / 5
 
 
-def without_layer_norms(gradients):
-    return {name: gradient for name, gradient in gradients.items() if '.ln.' not in name}
-
-
 def accelerated_copy(model, precision):
     fast = copy.deepcopy(model)
     accelerate(fast)
@@ -106,10 +102,6 @@ def test_a_step_is_the_libraries_own_and_evaluation_stays_in_fp32(
     stock_losses, stock_gradients = losses_and_gradients(stock, batch, batch_statistics)
     assert dtypes == {dict(fp32=torch.float32, bf16=torch.bfloat16)[precision]}
     assert_close(losses, stock_losses, rtol=loss_tolerance, atol=0)
-    if precision == 'bf16':
-        # On a CPU, PyTorch's LayerNorm loses most of the precision of its parameters' gradients
-        # when it sums them over many bf16 tokens.
-        gradients, stock_gradients = map(without_layer_norms, (gradients, stock_gradients))
     assert_gradients_close(gradients, stock_gradients, gradient_tolerance)
     assert fast.state_dict().keys() == stock.state_dict().keys()
 
@@ -132,7 +124,9 @@ def test_the_ssd_loss_and_its_gradients_are_mmdets(counts, seed, one_chunk):
         objects.append(InstanceData(bboxes=boxes, labels=torch.randint(3, (count,))))
     metas = [dict(img_shape=(64, 64), pad_shape=(64 - 16 * i, 64)) for i in range(len(counts))]
     results = []
-    with mock.patch.dict('lct_mm.engine.ssd_loss.CHUNK', cpu=10**9 if one_chunk else 100):
+    with mock.patch.dict(
+        'lct_mm.engine.ssd_loss.OVERLAPS_PER_CHUNK', cpu=10**9 if one_chunk else 100
+    ):
         for loss in (BatchedSSDLoss(head), head.loss_by_feat):
             parts = loss(*outputs, objects, metas).values()
             sums = [sum(part).sum() if isinstance(part, list) else part for part in parts]
@@ -241,3 +235,12 @@ def test_the_ssd_initialiser_starts_every_anchor_as_background(tmp_path):
     for level in head([torch.randn(2, channels, 4, 4) for channels in head.in_channels])[0]:
         background = level.unflatten(1, (6, 4)).softmax(dim=2)[:, :, -1]
         assert_close(background, torch.full_like(background, 0.98), atol=0.005, rtol=0)
+
+
+def test_a_layer_norms_gradients_are_right_over_many_bf16_tokens():
+    model = torch.nn.ModuleDict(dict(norm=torch.nn.LayerNorm(8)))
+    set_training_precision(model, 'bf16')
+    output = model.norm(torch.randn(100_000, 8).bfloat16())
+    output.sum().backward()
+    assert output.dtype == torch.bfloat16
+    torch.testing.assert_close(model.norm.bias.grad, torch.full((8,), 100_000.0))

@@ -149,8 +149,8 @@ def test_mmengine_cannot_start_cpu_processes_itself():
     env = {**os.environ, 'RANK': '0', 'LOCAL_RANK': '0', 'WORLD_SIZE': '1'}
     start = "from mmengine.dist import init_dist; init_dist('pytorch', 'gloo')"
     assert 'torch.cuda.set_device' in python(start, env=env).stderr
-    assert cpu_ddp.applies('pytorch', 'cpu')
-    assert not cpu_ddp.applies('none', 'cpu')
+    assert cpu_ddp.is_cpu_distributed('pytorch', 'cpu')
+    assert not cpu_ddp.is_cpu_distributed('none', 'cpu')
 
 
 @safe_only

@@ -7,7 +7,7 @@ from torch import nn
 
 from ...common.errors import InputError
 from ...configuration.editor import ConfigEditor
-from ...configuration.learning_rate import CUSTOM_RULES, OPTIMIZER
+from ...configuration.learning_rate import CUSTOM_KEYS, OPTIMIZER
 from ...configuration.reading import paper_config
 from ...configuration.start import Start, apply_learning_rate
 from ...tasks import get_task
@@ -60,16 +60,16 @@ def rewrite_paramwise_rules(editor: ConfigEditor, model: nn.Module, pretrained: 
         editor.set(PARAMWISE_CFG, kept, reason)
 
     parameters = dict(model.named_parameters())
-    old_rules = editor.get(CUSTOM_RULES) or {}
+    old_rules = editor.get(CUSTOM_KEYS) or {}
     new_rules: dict[str, Any] = {}
     for key, rule in old_rules.items():
         new_rules.update(_replacement_rules(key, rule, parameters, pretrained))
     if new_rules != old_rules:
         reason = 'they match by substring, and were written for the old backbone and its weights'
-        editor.set(CUSTOM_RULES, new_rules, reason)
+        editor.set(CUSTOM_KEYS, new_rules, reason)
     if any('focus_weight' in name for name in parameters):
         reason = "weight decay would shrink the focus groups' weights"
-        editor.set((*CUSTOM_RULES, 'focus_weight'), dict(decay_mult=0.0), reason)
+        editor.set((*CUSTOM_KEYS, 'focus_weight'), dict(decay_mult=0.0), reason)
 
 
 def _replacement_rules(

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ...common.backbone_names import BACKBONES, PEERS, TIMM
+from ...common.backbone_names import BACKBONES, PEERS, TIMM_PREFIX
 from ...common.errors import InputError
 from ...models.arguments import NUM_STAGES
 from .shapes import FeatureMap
@@ -45,8 +45,8 @@ def backbone_config(
             f'This config needs output stride {output_stride}, and {name} has only 32. '
             'Choose an lct or focus_lct backbone, or a head on several scales.'
         )
-    if name.startswith(TIMM):
-        return timm_config(name.removeprefix(TIMM), strides)
+    if name.startswith(TIMM_PREFIX):
+        return timm_config(name.removeprefix(TIMM_PREFIX), strides)
     if peer := PEERS.get(name):
         return dict(peer, out_indices=tuple(peer['out_indices'][index] for index in indices))
 

@@ -9,7 +9,7 @@ from torch import nn
 from ...checkpoints.io import read_checkpoint
 from ...checkpoints.loading import load_backbone
 from ...checkpoints.metadata import read_metadata
-from ...common.backbone_names import BACKBONES, PEERS, TIMM
+from ...common.backbone_names import BACKBONES, PEERS, TIMM_PREFIX
 from ...common.errors import library_errors
 from ...common.files import check_output_path
 from ...configuration.building import build_inference_model
@@ -115,7 +115,7 @@ def swap_model(editor: ConfigEditor, backbone: str, start: Start) -> list[shapes
     Returns:
         The shapes of the old backbone's outputs.
     """
-    if not backbone.startswith(TIMM):
+    if not backbone.startswith(TIMM_PREFIX):
         arguments.one_of('The backbone', backbone, [*BACKBONES, *PEERS])
     paper_model = paper_config(get_task(editor.cfg)).model
     init_default_scope(editor.cfg.default_scope)

@@ -7,8 +7,8 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from ...checkpoints.io import read_checkpoint
-from ...checkpoints.loading import transfer
-from ...common.config_tree import dotted, sources
+from ...checkpoints.loading import load_for_fine_tuning
+from ...common.config_tree import dotted, leaf_datasets
 from ...common.defaults import IMAGE_BACKEND
 from ...common.errors import InputError, library_errors
 from ...configuration import image_size, schedule
@@ -92,7 +92,7 @@ def fit_to_data(
             dry_run.predict(editor.cfg, model)
         if start.weights and start.target == 'model':
             # Loading the weights now shows whether they fit the model.
-            transfer(model, read_checkpoint(start.weights), start.weights)
+            load_for_fine_tuning(model, read_checkpoint(start.weights), start.weights)
     if not augment:
         notes.append('If flips, colour changes or crops keep your labels true, pass --augment')
     origin = 'from trained weights' if start.weights else 'from scratch'
@@ -108,7 +108,7 @@ def _set_classes(editor: ConfigEditor, classes: Sequence[str]) -> list[str]:
     Returns:
         A note for the user about each list of unequal class weights that was dropped.
     """
-    dataset = next(sources(editor.cfg.train_dataloader.dataset))
+    dataset = next(leaf_datasets(editor.cfg.train_dataloader.dataset))
     old_names = (dataset.get('metainfo') or {}).get('classes')
     editor.define('classes', tuple(classes))
     nodes = [*editor.nodes(('model',)), *editor.nodes(('data_preprocessor',))]
@@ -163,8 +163,8 @@ def _set_data(
     if editor.get(('model', 'data_preprocessor', 'size')):
         editor.set(('model', 'data_preprocessor', 'size'), (side, side), REASON)
 
-    old_train_set = next(sources(editor.cfg.train_dataloader.dataset))
-    old_val_set = next(sources(editor.cfg.val_dataloader.dataset))
+    old_train_set = next(leaf_datasets(editor.cfg.train_dataloader.dataset))
+    old_val_set = next(leaf_datasets(editor.cfg.val_dataloader.dataset))
     test_ratio = image_size.test_ratio(editor.cfg, side, old_side)
     train_pipeline = image_size.rescaled(old_train_set['pipeline'], ratio)
     test_pipeline = image_size.rescaled(old_val_set['pipeline'], test_ratio)

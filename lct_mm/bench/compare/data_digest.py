@@ -8,7 +8,7 @@ from mmengine import Config
 from mmengine.registry import DATASETS, DefaultScope
 
 from ...common import console
-from ...common.config_tree import sources
+from ...common.config_tree import leaf_datasets
 from ...common.errors import InputError, library_errors
 from ...datasets.digest import sample_digests
 
@@ -20,7 +20,7 @@ def build_sources(cfg: Config, split: str) -> list[Any]:
         library_errors(f'The {split} set cannot be loaded', 'Check its config.'),
         console.silence(),
     ):
-        configs = sources(cfg[f'{split}_dataloader']['dataset'])
+        configs = leaf_datasets(cfg[f'{split}_dataloader']['dataset'])
         return [DATASETS.build(dict(copy.deepcopy(source), pipeline=[])) for source in configs]
 
 

@@ -16,8 +16,8 @@ from ...configuration.options import TrainOptions, apply_options
 from ...configuration.pretrained import unfreeze
 from ...configuration.reading import read_config
 from ...configuration.shipped import shipped_configs
+from ...configuration.split_checks import check_split
 from ...configuration.start import apply_learning_rate, apply_weights, choose_start
-from ...configuration.validation import check_split
 from .data_digest import data_digest
 from .runs import TrainingRun, check_folder, finished_run
 

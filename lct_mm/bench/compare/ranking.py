@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from ...analysis.bootstrap import interval
-from ...common.config_tree import sources
+from ...common.config_tree import leaf_datasets
 from ...common.errors import InputError
 from ...inference.loading import open_model
 from ...tasks import get_task
@@ -106,7 +106,7 @@ class Ranking:
     @property
     def title(self) -> str:
         """Return the metric and the test set, as in ``'mIoU on data/camvid'``."""
-        dataset = next(sources(self.entries[0].training.cfg.test_dataloader.dataset))
+        dataset = next(leaf_datasets(self.entries[0].training.cfg.test_dataloader.dataset))
         return f'{self.metric} on {dataset.get("data_root") or dataset["type"]}'
 
     @property

@@ -13,12 +13,12 @@ from mmengine import Config
 from ...analysis.hook import AnalysisHook
 from ...checkpoints.folder import CheckpointFolder
 from ...checkpoints.io import read_checkpoint
-from ...common.config_tree import sources
+from ...common.config_tree import leaf_datasets
 from ...common.errors import InputError
 from ...common.files import atomic_write
 from ...configuration.options import OPTIONS_KEY
 from ...configuration.saved import find_saved_config, read_work_dir
-from ...configuration.stated_settings import AS_WRITTEN
+from ...configuration.stated_settings import LIBRARY_SETTINGS
 from ...engine.hooks.curves import read_curves
 from ...engine.launch import evaluation_runner, training_runner
 from ...tasks import get_task
@@ -65,7 +65,7 @@ class TrainingRun:
     @property
     def recipe(self) -> str:
         """Return a digest of the config, which is equal for runs that differ only in seed."""
-        settings = {**AS_WRITTEN, **self.cfg.to_dict()}
+        settings = {**LIBRARY_SETTINGS, **self.cfg.to_dict()}
         return digest({key: value for key, value in settings.items() if key not in NON_RECIPE_KEYS})
 
     @property
@@ -73,7 +73,8 @@ class TrainingRun:
         """Return a digest that is equal for runs with the same training data and evaluation."""
         cfg = self.cfg.to_dict()
         training_sets = [
-            {**dataset, 'pipeline': None} for dataset in sources(cfg['train_dataloader']['dataset'])
+            {**dataset, 'pipeline': None}
+            for dataset in leaf_datasets(cfg['train_dataloader']['dataset'])
         ]
         return digest(
             [training_sets, cfg['test_dataloader']['dataset'], cfg['test_evaluator'], self.data]

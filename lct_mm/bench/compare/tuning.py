@@ -8,10 +8,10 @@ from pathlib import Path
 
 from mmengine import Config
 
-from ...common.config_tree import sources, walk
+from ...common.config_tree import leaf_datasets, walk
 from ...common.errors import InputError
 from ...configuration.editor import ConfigEditor
-from ...configuration.learning_rate import LR, rounded, set_lr
+from ...configuration.learning_rate import LR, round_lr, set_lr
 from ...engine.hooks.finite_loss import DivergedError
 from ...tasks import get_task
 from .data_digest import build_sources, data_digest
@@ -62,7 +62,7 @@ def tune_learning_rate(
 def _with_scaled_lr(cfg: Config, step: int) -> Config:
     """Return the config with its learning rate multiplied by ``STEP_FACTOR ** step``, rounded."""
     editor = ConfigEditor(cfg)
-    set_lr(editor, rounded(editor.get(LR, 0) * STEP_FACTOR**step), 'for tuning')
+    set_lr(editor, round_lr(editor.get(LR, 0) * STEP_FACTOR**step), 'for tuning')
     return editor.cfg
 
 
@@ -72,14 +72,14 @@ def _on_training_images(cfg: Config) -> Config:
     if sum(lengths) * HELD_OUT_FRACTION < 1:
         raise InputError('There are too few training images for --tune-lr. Leave it out.')
     cfg = copy.deepcopy(cfg)
-    pipeline = next(sources(cfg.test_dataloader.dataset))['pipeline']
+    pipeline = next(leaf_datasets(cfg.test_dataloader.dataset))['pipeline']
     for metric in walk(cfg.test_evaluator):
         if metric.get('ann_file'):
             # Without a file, COCO's metric takes the ground truth from each sample.
             metric['ann_file'] = None
             pipeline[-1]['meta_keys'] = (*pipeline[-1]['meta_keys'], 'instances')
     held_out = []
-    for source, length in zip(sources(cfg.train_dataloader.dataset), lengths, strict=True):
+    for source, length in zip(leaf_datasets(cfg.train_dataloader.dataset), lengths, strict=True):
         given = source.get('indices')
         indices = list(given if isinstance(given, list | tuple) else range(length))
         random.Random(0).shuffle(indices)

@@ -16,7 +16,7 @@ from ...deploy import require_onnx
 from ...deploy.graphs import GRAPHS
 from ...deploy.int8 import quantize
 from ...deploy.openvino import OpenVINOSession, import_openvino
-from ...deploy.runtime import Session, to_onnx, without_raw
+from ...deploy.runtime import OnnxSession, to_onnx, without_raw_output
 from ...upstream.dynamo import lift_recompile_limit
 from . import preparation
 from .candidates import Candidate
@@ -85,13 +85,13 @@ def prepare(
     batch = dummy_batch(task, model, timing.batch, size)
     if mode in EXPORTED_MODES:
         image = torch.stack(batch['inputs']).float()
-        exported = without_raw(to_onnx(GRAPHS[task](model, size), image))
+        exported = without_raw_output(to_onnx(GRAPHS[task](model, size), image))
         if mode.endswith('int8'):
             exported = quantize(exported, [image])
         if mode.startswith('openvino'):
             compiled = OpenVINOSession(exported, 'bf16' if mode.endswith('bf16') else 'fp32')
             return PreparedModel(lambda: compiled(image), None, image)
-        session = Session(exported)
+        session = OnnxSession(exported)
         return PreparedModel(lambda: session(image), exported, image)
     if timing.train:
         return _prepare_training(candidate, model.to(timing.device), batch, mode, timing)

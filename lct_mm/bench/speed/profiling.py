@@ -10,7 +10,7 @@ from unittest import mock
 
 from torch.autograd import DeviceType
 
-from ...deploy.runtime import Session
+from ...deploy.runtime import OnnxSession
 from .measure import profiler, synchronized_time, time_call
 from .modes import PreparedModel
 
@@ -72,7 +72,7 @@ def by_operation(run: PreparedModel, device: str) -> dict[str, float]:
                 spent[event.key] = event.self_device_time_total
     elif run.model is not None:
         with tempfile.TemporaryDirectory() as folder:
-            session = Session(run.model, Path(folder, 'profile'))
+            session = OnnxSession(run.model, Path(folder, 'profile'))
             for _ in range(PROFILED_CALLS):
                 session(run.image)
             events = json.loads(Path(session.session.end_profiling()).read_text())

@@ -10,12 +10,12 @@ from mmengine import Config
 from mmengine.optim import build_optim_wrapper
 
 from ...common.console import silence
-from ...configuration.validation import check_split
+from ...configuration.split_checks import check_split
 from ...engine.acceleration import accelerate, set_training_precision
 from ...engine.compilation import CompiledNetwork
 from ...engine.dataloaders import build_loader
 from ...engine.fused_optimizer import fuse_steps
-from ...engine.precision import choose_precision, wrapper_for
+from ...engine.precision import choose_precision, optim_wrapper_for_precision
 from ...upstream.dynamo import lift_recompile_limit
 
 
@@ -40,7 +40,7 @@ class TrainingStep:
         if mode != 'plain':
             accelerate(model)
             set_training_precision(model, self.precision)
-        wrapper = wrapper_for(cfg.get('optim_wrapper') or {}, self.precision)
+        wrapper = optim_wrapper_for_precision(cfg.get('optim_wrapper') or {}, self.precision)
         wrapper.pop('accumulative_counts', None)
         with silence():
             self.optimizer = build_optim_wrapper(model, wrapper)

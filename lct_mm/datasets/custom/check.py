@@ -9,7 +9,7 @@ import numpy as np
 from ...common.errors import InputError
 from ..formats import FORMATS
 from ..formats.file_tree import FileTree
-from ..formats.findings import Finding, Kind
+from ..formats.findings import Finding, FindingKind
 from ..formats.mask_values import MaskCode
 from ..formats.records import Sample
 from ..image_reader import EXTRA_BAND_ERROR, check_size
@@ -61,11 +61,11 @@ def check_files(
                 size, pixels = _raise_if_error(masks[sample.mask])
                 if size not in image.frames and _is_scaled_size(size, image.frames[0]):
                     size = image.frames[0]
-                    findings.append(Finding(Kind.SCALED, files.name(sample.mask)))
+                    findings.append(Finding(FindingKind.SCALED, files.name(sample.mask)))
                 sample = sample._replace(size=size, pixels=pixels)
             check_size(sample.image, image.frames, sample.size)
         except InputError as error:
-            findings.append(Finding(Kind.UNREADABLE, name, str(error)))
+            findings.append(Finding(FindingKind.UNREADABLE, name, str(error)))
             continue
         sample = sample._replace(size=sample.size or image.frames[0], digest=image.digest)
         samples.append(_scale_to_pixels(sample) if is_relative else sample)
@@ -149,10 +149,10 @@ def _clip_boxes(sample: Sample, name: str, findings: list[Finding]) -> Sample:
     for instance in sample.instances:
         box = [min(max(edge, 0.0), side) for edge, side in zip(instance.box, limits, strict=True)]
         if box[2] <= box[0] or box[3] <= box[1]:
-            findings.append(Finding(Kind.EMPTY, name, instance.name))
+            findings.append(Finding(FindingKind.EMPTY, name, instance.name))
             continue
         if any(abs(new - old) > 1 for new, old in zip(box, instance.box, strict=True)):
-            findings.append(Finding(Kind.CLIPPED, name, instance.name))
+            findings.append(Finding(FindingKind.CLIPPED, name, instance.name))
         kept.append(instance._replace(box=box))
     return sample._replace(instances=tuple(kept))
 

@@ -7,7 +7,7 @@ from difflib import get_close_matches
 
 from ...common.errors import InputError, abbreviate
 from ..formats.file_tree import FileTree
-from ..formats.findings import Finding, Kind
+from ..formats.findings import Finding, FindingKind
 from ..formats.mask_values import MaskCode, unpack_raw_value
 from ..formats.records import VOID, Sample, numbered_class
 from .detect import Labels
@@ -84,20 +84,23 @@ def class_findings(
                 detail = repr(instance.name)
                 if close := get_close_matches(instance.name, classes, n=1):
                     detail += f' (the classes have {close[0]!r})'
-                yield Finding(Kind.UNKNOWN_CLASS, name, detail, split=sample.split)
+                yield Finding(FindingKind.UNKNOWN_CLASS, name, detail, split=sample.split)
             if instance.ignored:
-                yield Finding(Kind.IGNORED, name, instance.name)
+                yield Finding(FindingKind.IGNORED, name, instance.name)
             if paints and not instance.outline:
-                yield Finding(Kind.NO_OUTLINE, name, instance.name)
+                yield Finding(FindingKind.NO_OUTLINE, name, instance.name)
         unknown = [unpack_raw_value(raw) for raw in sample.pixels if raw not in code.table]
         if sample.mask and unknown:
             yield Finding(
-                Kind.OUT_OF_RANGE, files.name(sample.mask), abbreviate(unknown), split=sample.split
+                FindingKind.OUT_OF_RANGE,
+                files.name(sample.mask),
+                abbreviate(unknown),
+                split=sample.split,
             )
     spellings: dict[str, str] = {}
     for name in classes:
         if (earlier := spellings.setdefault(_comparable_spelling(name), name)) != name:
-            yield Finding(Kind.ALIKE, '', f'{earlier!r} and {name!r}')
+            yield Finding(FindingKind.ALIKE, '', f'{earlier!r} and {name!r}')
 
 
 def _is_background(name: str) -> bool:

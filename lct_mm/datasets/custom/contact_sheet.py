@@ -62,7 +62,7 @@ def _draw_sample(axes: Any, sample: Sample, manifest: Manifest) -> set[int]:
     extent = (0, width, height, 0)
     bgr = ImageReader(pixel_range=manifest.pixel_range).view(sample.image, sample.size, MAX_SIDE)
     axes.imshow(bgr[..., ::-1], extent=extent)
-    mask = read_labels(sample, manifest, step=math.ceil(max(height, width) / MAX_SIDE))
+    mask = read_mask(sample, manifest, step=math.ceil(max(height, width) / MAX_SIDE))
     if mask is not None:
         known = mask < len(manifest.classes)
         axes.imshow(_colour(mask) * np.where(known[..., None], (1, 1, 1, 0.55), 0), extent=extent)
@@ -88,7 +88,7 @@ def _draw_sample(axes: Any, sample: Sample, manifest: Manifest) -> set[int]:
     return labels
 
 
-def read_labels(sample: Sample, manifest: Manifest, step: int = 1) -> np.ndarray | None:
+def read_mask(sample: Sample, manifest: Manifest, step: int = 1) -> np.ndarray | None:
     """Return a sample's mask of class numbers, for every ``step``-th row and column.
 
     The mask is read from its file or painted from polygons. The result is None for a dataset that

@@ -15,7 +15,7 @@ from mmengine.registry import DATASETS, TRANSFORMS
 from ...common.errors import InputError, abbreviate
 from ...tasks import SEGMENTATION
 from ..formats import FORMATS
-from ..formats.findings import Kind, describe
+from ..formats.findings import FindingKind, describe
 from ..formats.options import ReadOptions
 from . import format_1, painting
 from .manifest import Manifest, load_manifest
@@ -27,7 +27,7 @@ from .task_rules import TASK_RULES
 SPLITS = ('train', 'val', 'test', 'all')
 
 #: The kinds of finding that a training run logs, besides the faults of the training split.
-TRAINING_FINDINGS = (Kind.LEAKED, Kind.NO_SPLIT, Kind.UNLABELLED)
+TRAINING_FINDINGS = (FindingKind.LEAKED, FindingKind.NO_SPLIT, FindingKind.UNLABELLED)
 
 
 @DATASETS.register_module()

@@ -12,7 +12,7 @@ from ..decoding import frames, open_image
 from ..formats import FORMATS
 from ..formats.cityscapes import LABEL_FILE
 from ..formats.file_tree import FileTree
-from ..formats.findings import Finding, Kind
+from ..formats.findings import Finding, FindingKind
 from ..formats.options import ReadOptions
 from ..formats.records import ClassList, Sample
 from ..formats.split_names import split_name
@@ -53,7 +53,7 @@ def detect(files: FileTree, rules: 'TaskRules', options: ReadOptions) -> Labels:
     if any(labels.samples for labels in tried):
         raise InputError(f'{files.root} has only boxes. Export polygons or masks.')
     findings = (finding for labels in tried for finding in labels.findings)
-    if missing := [finding for finding in findings if finding.kind is Kind.MISSING]:
+    if missing := [finding for finding in findings if finding.kind is FindingKind.MISSING]:
         raise InputError(
             f'No labelled image is in {files.root}: {missing[0]} is missing. Check --data.'
         )
@@ -92,9 +92,11 @@ def _read_format(format: str, files: FileTree, options: ReadOptions) -> Labels:
     unused = [image for image in unused if not LABEL_FILE.search(image.stem)]
     labelled = {sample.image for sample in samples}
     findings += [
-        Finding(Kind.UNLABELLED, files.name(image)) for image in unused if image not in labelled
+        Finding(FindingKind.UNLABELLED, files.name(image))
+        for image in unused
+        if image not in labelled
     ]
-    findings += [Finding(Kind.OTHER_FILE, files.name(path)) for path in files.passed_over]
+    findings += [Finding(FindingKind.OTHER_FILE, files.name(path)) for path in files.passed_over]
     return Labels(format, samples, class_lists, findings)
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from platformdirs import user_data_path
 
-from ..formats.file_tree import RECORD, FileTree
+from ..formats.file_tree import SPLIT_RECORD_SUFFIX, FileTree
 from ..formats.image_index import fold_name
 from ..formats.records import Sample
 from ..images import IMAGE_SUFFIXES
@@ -37,7 +37,7 @@ def record_path(root: Path, format: str, labels: Sequence[str] | None) -> Path:
     It lies in the user's data folder, where the config and all its checkpoints find it.
     """
     key = hashlib.sha256(repr((str(root.resolve()), format, list(labels or ()))).encode())
-    return user_data_path('lct_mm') / f'{key.hexdigest()[:16]}{RECORD}'
+    return user_data_path('lct_mm') / f'{key.hexdigest()[:16]}{SPLIT_RECORD_SUFFIX}'
 
 
 def migrate(

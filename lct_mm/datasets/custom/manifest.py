@@ -7,7 +7,7 @@ from itertools import chain
 
 from ...common.errors import InputError, abbreviate
 from ..formats.file_tree import FileTree
-from ..formats.findings import Finding, Kind, describe
+from ..formats.findings import Finding, FindingKind, describe
 from ..formats.mask_values import MaskCode
 from ..formats.options import ReadOptions
 from ..formats.records import Sample, normalize_class_name
@@ -64,11 +64,17 @@ class Manifest:
         """
         found = [finding for finding in self.findings if finding.split == split]
         bad_labels = [
-            finding for finding in found if finding.kind in (Kind.UNKNOWN_CLASS, Kind.OUT_OF_RANGE)
+            finding
+            for finding in found
+            if finding.kind in (FindingKind.UNKNOWN_CLASS, FindingKind.OUT_OF_RANGE)
         ]
         if bad_labels:
             raise InputError(f'{describe(bad_labels)[0]} Correct that, then run again.')
-        faulty = [finding for finding in found if finding.kind in (Kind.MISSING, Kind.UNREADABLE)]
+        faulty = [
+            finding
+            for finding in found
+            if finding.kind in (FindingKind.MISSING, FindingKind.UNREADABLE)
+        ]
         count = len(self.samples)
         limit = min(skip_limit(count), MAX_SKIPPED_FRACTION * count) if split == 'train' else 0
         if len(faulty) > limit and not skip_faulty:

@@ -11,11 +11,11 @@ import numpy as np
 from ...common.errors import InputError, abbreviate
 from ..decoding import open_image
 from ..formats.file_tree import FileTree
-from ..formats.findings import Finding, Kind
+from ..formats.findings import Finding, FindingKind
 from ..formats.mask_values import COLOUR_OFFSET, MaskCode, unpack_raw_value
 from ..formats.options import ReadOptions
 from ..formats.records import ClassList, Sample, numbered_class
-from ..voc import IGNORE
+from ..voc import IGNORE_INDEX
 from .check import CheckedSamples, check_files
 from .detect import Labels
 from .fingerprints import FileReader
@@ -61,7 +61,7 @@ def check_with_masks(
     may_be_binary = not (code.values or code.ignored) and len(classes or listed.names) <= 2
     if may_be_binary and _are_blurred(checked.samples):
         masks = [sample.mask for sample in checked.samples if len(sample.pixels) > 2]
-        blurred = [Finding(Kind.BLURRED, files.name(mask)) for mask in masks if mask]
+        blurred = [Finding(FindingKind.BLURRED, files.name(mask)) for mask in masks if mask]
         options = replace(options, mask_threshold=DEFAULT_THRESHOLD)
         checked = check_files(labels, files, reader, _stated_code(listed, options))
         checked = checked._replace(findings=[*checked.findings, *blurred])
@@ -88,7 +88,7 @@ def _known_code(request: Request, listed: ClassList, classes: Sequence[str]) -> 
 
 def _stated_code(listed: ClassList, options: ReadOptions) -> MaskCode:
     """Return the mask code as far as the flags and the dataset's class list state it."""
-    values = options.mask_values or ((0, IGNORE) if options.mask_threshold else listed.values)
+    values = options.mask_values or ((0, IGNORE_INDEX) if options.mask_threshold else listed.values)
     ignored = list(listed.void)
     if options.ignore_label is not None:
         ignored.append(options.ignore_label)
@@ -132,7 +132,7 @@ def _choose_code(
         raise InputError(
             f'Two classes have the mask value {abbreviate(repeated)}. Give each its own.'
         )
-    if code.in_colour and options.ignore_label not in (None, IGNORE):
+    if code.in_colour and options.ignore_label not in (None, IGNORE_INDEX):
         raise InputError(
             'The class list gives colours, and --ignore-label is a number. Leave it out, or save '
             'the masks as numbers and give --mask-values.'
@@ -171,15 +171,15 @@ def _infer_values(samples: Sequence[Sample], count: int, ignore_label: int | Non
             f'The masks hold colours, such as {abbreviate(colours)}. Save one number a pixel, '
             'or add a labelmap.txt with a line such as `road:128,64,128::` for each class.'
         )
-    if set(pixels) == {0, IGNORE} and ignore_label is None:
-        return [0, IGNORE]  # If white were ignored, only one class would be left.
-    objects = sorted(set(pixels) - {0, IGNORE, ignore_label})
+    if set(pixels) == {0, IGNORE_INDEX} and ignore_label is None:
+        return [0, IGNORE_INDEX]  # If white were ignored, only one class would be left.
+    objects = sorted(set(pixels) - {0, IGNORE_INDEX, ignore_label})
     some_mask_is_only_white = any(
-        set(map(unpack_raw_value, sample.pixels)) - {0} == {IGNORE} for sample in samples
+        set(map(unpack_raw_value, sample.pixels)) - {0} == {IGNORE_INDEX} for sample in samples
     )
-    white_is_common = pixels[IGNORE] > WHITE_RATIO * sum(pixels[value] for value in objects)
+    white_is_common = pixels[IGNORE_INDEX] > WHITE_RATIO * sum(pixels[value] for value in objects)
     white_may_be_object = white_is_common or (some_mask_is_only_white and len(objects) == 1)
-    if ignore_label != IGNORE and white_may_be_object:
+    if ignore_label != IGNORE_INDEX and white_may_be_object:
         raise InputError(
             f'The masks hold {abbreviate([0, *objects], 10)} and 255, which may mark objects too. '
             'If all but 0 is one class, pass --mask-threshold 1. If 255 is a class of its own, '

@@ -8,7 +8,7 @@ from ...common.errors import InputError
 from ...common.progress import Progress
 from ..formats import FORMATS
 from ..formats.file_tree import FileTree
-from ..formats.findings import Finding, Kind
+from ..formats.findings import Finding, FindingKind
 from ..formats.options import ReadOptions
 from ..formats.records import Sample
 from .copies import are_copies
@@ -93,7 +93,7 @@ def read_for_test(
         if finding.split == scored_split
     ]
     findings += [
-        Finding(Kind.TRAINED_ON, files.name(sample.image), split='test')
+        Finding(FindingKind.TRAINED_ON, files.name(sample.image), split='test')
         for sample in manifest.of(scored_split)
         if sample.image in training_images
     ]

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 from pycocotools import mask as coco_mask
 
-from ...common.errors import MALFORMED, as_input_error
+from ...common.errors import MALFORMED_CONTENT_ERRORS, as_input_error
 from ..formats import shapes
 from ..formats.records import Sample
-from ..voc import IGNORE
+from ..voc import IGNORE_INDEX
 
 
 def regions(sample: Sample, class_ids: Mapping[str, int]) -> list[tuple]:
@@ -21,7 +21,7 @@ def regions(sample: Sample, class_ids: Mapping[str, int]) -> list[tuple]:
     pairs: list[tuple] = []
     for instance in sample.instances:
         if instance.outline:
-            label = IGNORE if instance.ignored else class_ids.get(instance.name, IGNORE)
+            label = IGNORE_INDEX if instance.ignored else class_ids.get(instance.name, IGNORE_INDEX)
             pairs.append((label, instance.outline))
         else:
             pairs.append((None, [shapes.rectangle(instance.box)]))
@@ -36,12 +36,14 @@ def paint(outlines: Sequence[tuple], size: tuple[int, int], image: Path | str) -
     name for error messages.
     """
     mask = np.zeros(size, np.uint8, order='F')  # pycocotools also decodes to column-major order.
-    with as_input_error(MALFORMED, f'A mask of {image} cannot be painted', 'Correct its labels.'):
+    with as_input_error(
+        MALFORMED_CONTENT_ERRORS, f'A mask of {image} cannot be painted', 'Correct its labels.'
+    ):
         labels = []
         runs = []
         for label, outline in outlines:
             if label is None:
-                mask[shapes.to_mask(outline, *size)] = IGNORE
+                mask[shapes.to_mask(outline, *size)] = IGNORE_INDEX
             else:
                 labels.append(label)
                 runs.append(shapes.to_runs(outline, *size))

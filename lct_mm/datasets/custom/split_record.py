@@ -10,7 +10,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from ...common.config_tree import SPLITS
-from ...common.errors import MALFORMED, InputError, as_input_error
+from ...common.errors import MALFORMED_CONTENT_ERRORS, InputError, as_input_error
 from ...common.files import atomic_write
 from .copies import as_points
 from .fingerprints import THUMBNAIL_SIDE, Fingerprint
@@ -76,7 +76,9 @@ class SplitRecord(NamedTuple):
         """Return the record in a file, or an empty one if there is no such file."""
         if not path.is_file():
             return cls()
-        with as_input_error(MALFORMED, f'{path} is no record of splits', 'Restore it.'):
+        with as_input_error(
+            MALFORMED_CONTENT_ERRORS, f'{path} is no record of splits', 'Restore it.'
+        ):
             content = json.loads(path.read_bytes())
             if content['format_version'] > FORMAT_VERSION:
                 raise InputError(f'{path} has a newer format than this lct_mm reads. Upgrade it.')

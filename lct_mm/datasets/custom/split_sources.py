@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from ...common.errors import InputError
 from ..formats.file_tree import FileTree, read_description, read_lines
-from ..formats.findings import Finding, Kind
+from ..formats.findings import Finding, FindingKind
 from ..formats.image_index import ImageIndex
 from ..formats.options import ReadOptions
 from ..formats.records import Sample
@@ -237,7 +237,7 @@ class SplitSources:
                 missing.append(self.files.missing_image(line, path)._replace(split=split))
         if not found:
             if missing:
-                self.findings.append(Finding(Kind.ORPHAN, self.files.name(path)))
+                self.findings.append(Finding(FindingKind.ORPHAN, self.files.name(path)))
         elif split != 'test':  # The labels of a test split are often withheld.
             self.findings += missing
         return found

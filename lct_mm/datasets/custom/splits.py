@@ -12,7 +12,7 @@ from scipy.cluster.hierarchy import DisjointSet
 from ...common.config_tree import SPLITS
 from ...common.errors import InputError, abbreviate
 from ..formats.file_tree import FileTree
-from ..formats.findings import Finding, Kind
+from ..formats.findings import Finding, FindingKind
 from ..formats.records import Sample
 from ..formats.split_names import HOLDOUT, split_name
 from .check import CheckedSamples
@@ -201,7 +201,7 @@ def divide(
     for path in [path for path in members['train'] if photo_of(path) in excluded_photos]:
         del members['train'][path]
         if not (is_pool and path in excluded):
-            findings.append(Finding(Kind.LEAKED, files.name(path)))
+            findings.append(Finding(FindingKind.LEAKED, files.name(path)))
 
     # A copy of an image that has a split, as in a folder from which the splits were filled, is not
     # reported.
@@ -212,7 +212,7 @@ def divide(
             f'{len(strays):,} labelled images, such as {strays[0]}, '
             f'lie beside the training split and in no other that is understood. {SPLIT_REMEDY}'
         )
-    findings += [Finding(Kind.NO_SPLIT, files.name(path)) for path in strays]
+    findings += [Finding(FindingKind.NO_SPLIT, files.name(path)) for path in strays]
 
     entries = dict(record.entries)
     for split in ('train', 'test', 'val'):
@@ -247,7 +247,7 @@ def assign_faults_to_splits(
         if entry.split in HELD_OUT
     }
     for index, finding in enumerate(findings):
-        if finding.kind not in (Kind.MISSING, Kind.UNREADABLE):
+        if finding.kind not in (FindingKind.MISSING, FindingKind.UNREADABLE):
             placed[index] = finding
             continue
         splits = {finding.split}
@@ -259,7 +259,7 @@ def assign_faults_to_splits(
                 splits.add(split)
         if not any(source.split == 'val' for source in used_sources):
             splits |= {recorded.get(_stem(name)) for name in (finding.file, finding.source) if name}
-        if finding.kind is Kind.MISSING and held_out and not any(splits):
+        if finding.kind is FindingKind.MISSING and held_out and not any(splits):
             names = map(split_name, re.split(r'[\\/]', f'{finding.source}/{finding.file}'))
             splits |= {name.split for name in names if name}
         if splits & {'val', HOLDOUT}:
@@ -269,7 +269,7 @@ def assign_faults_to_splits(
         else:
             split = 'train'
         # A list and a label file may both name one missing image, which is reported only once.
-        may_repeat = finding.split and finding.kind is Kind.MISSING
+        may_repeat = finding.split and finding.kind is FindingKind.MISSING
         key = (_stem(finding.file), split) if may_repeat else index
         placed[key] = finding._replace(split=split)
     return list(placed.values())
@@ -399,7 +399,7 @@ def _choose_validation_images(
     # A group is a set of images that must go to the same split.
     together = DisjointSet(photos[images[path].digest] for path in pool)
     for clip in find_clips({path: images[path] for path in pool}):
-        findings.append(Finding(Kind.CLIP, clip[0].name))
+        findings.append(Finding(FindingKind.CLIP, clip[0].name))
         for stretch in _cut_clip(clip, classes_of, totals):
             for path in stretch:
                 together.merge(photos[images[stretch[0]].digest], photos[images[path].digest])

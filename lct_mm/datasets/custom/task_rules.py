@@ -13,7 +13,7 @@ from ...tasks import CLASSIFICATION, DETECTION, SEGMENTATION, Task
 from .. import voc
 from ..formats import formats_for
 from ..formats.file_tree import FileTree
-from ..formats.findings import Finding, Kind
+from ..formats.findings import Finding, FindingKind
 from ..formats.mask_values import MaskCode
 from ..formats.records import VOID, Sample
 from . import painting
@@ -117,7 +117,7 @@ class ClassificationRules(TaskRules):
         for sample in samples:
             by_photo[photos[sample.digest]][sample.instances[0].name] = sample.image
         return [
-            Finding(Kind.TWO_CLASSES, ' and '.join(map(files.name, by_class.values())))
+            Finding(FindingKind.TWO_CLASSES, ' and '.join(map(files.name, by_class.values())))
             for by_class in by_photo.values()
             if len(by_class) > 1
         ]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ...common.errors import MALFORMED, InputError, abbreviate, as_input_error
+from ...common.errors import MALFORMED_CONTENT_ERRORS, InputError, abbreviate, as_input_error
 from .file_tree import FileTree, read_description, read_lines, read_text
 from .records import ClassList, parse_class_name
 from .tables import read_rows, whole_number
@@ -38,7 +38,9 @@ def read_class_list(files: FileTree, *patterns: str, by_position: bool = True) -
     for path in files.metadata_files(*patterns or CLASS_LIST_EXAMPLES):
         example = CLASS_LIST_EXAMPLES.get(path.name.lower(), 'road')
         remedy = f'Give each class a line such as `{example}`.'
-        with as_input_error(MALFORMED, f'{path} cannot be read as a class list', remedy):
+        with as_input_error(
+            MALFORMED_CONTENT_ERRORS, f'{path} cannot be read as a class list', remedy
+        ):
             names, values = _read_names_and_values(path)
         if names:
             distinct_lists[repr((names, values))] = ClassList(
@@ -61,7 +63,9 @@ def read_yolo_names(files: FileTree) -> ClassList | None:
     distinct_lists = {}
     for path in files.metadata_files('*.yaml', '*.yml', 'notes.json'):
         content = read_description(path, b'names', b'categories')
-        with as_input_error(MALFORMED, f'{path} has faulty names', 'Give a line such as `0: cat`.'):
+        with as_input_error(
+            MALFORMED_CONTENT_ERRORS, f'{path} has faulty names', 'Give a line such as `0: cat`.'
+        ):
             names = content.get('names')
             if path.name == 'notes.json':  # Label Studio's classes.txt may have another order
                 names = {entry['id']: entry['name'] for entry in content.get('categories', ())}

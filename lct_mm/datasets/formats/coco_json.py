@@ -4,10 +4,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ...common.errors import MALFORMED, InputError, as_input_error
+from ...common.errors import MALFORMED_CONTENT_ERRORS, InputError, as_input_error
 from . import shapes
 from .file_tree import FileTree
-from .findings import Finding, Kind
+from .findings import Finding, FindingKind
 from .options import ReadOptions
 from .records import (
     ClassList,
@@ -25,7 +25,9 @@ def read(files: FileTree, _: ReadOptions) -> LabelRecords:
     """Yield the samples, findings and class list of every COCO JSON file."""
     for path, content in files.json_files('images', 'annotations', 'categories'):
         if content.keys() >= {'images', 'categories'}:
-            with as_input_error(MALFORMED, f'{path} is not complete COCO JSON', 'Export it again.'):
+            with as_input_error(
+                MALFORMED_CONTENT_ERRORS, f'{path} is not complete COCO JSON', 'Export it again.'
+            ):
                 yield from _read_file(content, path, files)
 
 
@@ -55,7 +57,7 @@ def _read_file(content: dict, path: Path, files: FileTree) -> LabelRecords:
             instance = instance._replace(
                 box=shapes.bounds([shapes.rectangle(instance.box, degrees)])
             )
-            yield Finding(Kind.ROTATED, str(images[image_id]['file_name']), instance.name)
+            yield Finding(FindingKind.ROTATED, str(images[image_id]['file_name']), instance.name)
         instances[image_id].append(instance)
 
     for key, entry in images.items():

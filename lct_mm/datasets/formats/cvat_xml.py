@@ -8,10 +8,10 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from ...common.errors import MALFORMED, as_input_error
+from ...common.errors import MALFORMED_CONTENT_ERRORS, as_input_error
 from . import shapes
 from .file_tree import FileTree
-from .findings import Finding, Kind
+from .findings import Finding, FindingKind
 from .options import ReadOptions
 from .records import (
     ClassList,
@@ -31,7 +31,9 @@ WITHOUT_AREA = ('polyline', 'points', 'cuboid', 'skeleton')
 def read(files: FileTree, _: ReadOptions) -> LabelRecords:
     """Yield the samples, findings and class list of every CVAT XML file."""
     for path, root in files.xml_files('annotations'):
-        with as_input_error(MALFORMED, f'{path} is not complete CVAT XML', 'Export it again.'):
+        with as_input_error(
+            MALFORMED_CONTENT_ERRORS, f'{path} is not complete CVAT XML', 'Export it again.'
+        ):
             for entry in [*root.findall('image'), *_tracks_as_images(root)]:
                 yield from _read_image(entry, path, files)
         names = [
@@ -69,11 +71,11 @@ def _read_image(entry: Element, path: Path, files: FileTree) -> LabelRecords:
     instances = []
     for shape in sorted(entry, key=lambda shape: int(shape.get('z_order', 0))):
         if shape.tag in WITHOUT_AREA:
-            yield Finding(Kind.NO_AREA, name, shape.get('label', ''))
+            yield Finding(FindingKind.NO_AREA, name, shape.get('label', ''))
         elif shape.tag in WITH_AREA:
             instances.append(_parse_shape(shape, size, path))
             if shape.tag == 'box' and parse_number(shape.get('rotation', 0), path) % 360:
-                yield Finding(Kind.ROTATED, name, instances[-1].name)
+                yield Finding(FindingKind.ROTATED, name, instances[-1].name)
     yield Sample(image, path, tuple(instances), size, split=split)
 
 

@@ -15,14 +15,14 @@ import yaml
 from ...common.errors import InputError, as_input_error
 from ..decoding import READABLE_SUFFIXES
 from ..listing import suffix_of, walk
-from .findings import Finding, Kind
+from .findings import Finding, FindingKind
 from .image_index import ImageIndex, fold_name
 from .split_names import split_name
 
 #: The ending of the contact sheet that `new` writes beside a config.
-SHEET = '_contact_sheet.png'
+CONTACT_SHEET_SUFFIX = '_contact_sheet.png'
 #: The ending of the split record that `new` writes beside a config.
-RECORD = '_splits.json'
+SPLIT_RECORD_SUFFIX = '_splits.json'
 
 #: A file with such a name is meant as labels, and so must be well formed.
 LABEL_NAME = re.compile(r'annot|label|instances|coco')
@@ -66,7 +66,9 @@ class FileTree:
                 skipped.add(parts)
             if not is_under(parts, skipped):
                 for name in names:
-                    if (*parts, name) not in skipped and not name.endswith((SHEET, RECORD)):
+                    if (*parts, name) not in skipped and not name.endswith(
+                        (CONTACT_SHEET_SUFFIX, SPLIT_RECORD_SUFFIX)
+                    ):
                         self.by_suffix[suffix_of(name)].append(folder / name)
         self.passed_over = [
             path for path in self.passed_over if not is_under(self.parts(path), skipped)
@@ -88,7 +90,7 @@ class FileTree:
 
     def missing_image(self, image: str, source: Path) -> Finding:
         """Return the finding that the file ``source`` refers to an image that does not exist."""
-        return Finding(Kind.MISSING, image or source.stem, source=self.name(source))
+        return Finding(FindingKind.MISSING, image or source.stem, source=self.name(source))
 
     def with_suffixes(self, *suffixes: str) -> list[Path]:
         """Return the files that have one of these lower-case suffixes."""

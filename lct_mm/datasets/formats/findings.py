@@ -8,7 +8,7 @@ from ...common.errors import abbreviate
 from ..listing import PASSED_OVER_MESSAGE
 
 
-class Kind(Enum):
+class FindingKind(Enum):
     """The kinds of problem. Each value is the report's sentence, which follows a count."""
 
     MISSING = 'images are missing'
@@ -39,7 +39,7 @@ class Kind(Enum):
 class Finding(NamedTuple):
     """One problem in a dataset."""
 
-    kind: Kind
+    kind: FindingKind
     #: The affected file, relative to the dataset's folder.
     file: str
     #: The affected object or value in the file, or the reason why the file cannot be used.
@@ -50,7 +50,7 @@ class Finding(NamedTuple):
     split: str | None = None
 
     def __str__(self) -> str:
-        if self.kind is Kind.UNREADABLE:
+        if self.kind is FindingKind.UNREADABLE:
             return self.detail.rstrip('.')
         place = f'{self.file} ({self.source})' if self.source else self.file
         return ' in '.join(filter(None, (self.detail, place)))
@@ -58,7 +58,7 @@ class Finding(NamedTuple):
 
 def describe(findings: Iterable[Finding], limit: int = 3) -> list[str]:
     """Return one sentence for each kind of finding, with a count and up to ``limit`` examples."""
-    by_kind: dict[Kind, list[Finding]] = {kind: [] for kind in Kind}
+    by_kind: dict[FindingKind, list[Finding]] = {kind: [] for kind in FindingKind}
     for finding in findings:
         by_kind[finding.kind].append(finding)
     return [

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ...common.errors import MALFORMED, as_input_error
+from ...common.errors import MALFORMED_CONTENT_ERRORS, as_input_error
 from ..decoding import open_image
 from . import shapes
 from .file_tree import FileTree
-from .findings import Finding, Kind
+from .findings import Finding, FindingKind
 from .options import ReadOptions
 from .records import (
     VOID,
@@ -35,7 +35,7 @@ def read(files: FileTree, _: ReadOptions) -> LabelRecords:
         if image := files.index.find_for_label_file(path, stated):
             size = parse_size(content.get('imageHeight'), content.get('imageWidth'), path)
             with as_input_error(
-                MALFORMED, f'{path} is not complete LabelMe JSON', 'Save it again.'
+                MALFORMED_CONTENT_ERRORS, f'{path} is not complete LabelMe JSON', 'Save it again.'
             ):
                 yield from _read_shapes(content['shapes'], Sample(image, path, size=size), path)
         else:
@@ -59,7 +59,7 @@ def _read_shapes(entries: list[dict], sample: Sample, path: Path) -> LabelRecord
             box, outline = shapes.from_patch(pixels, left, top, sample.size)
             objects[position] = Instance(name, box, outline, ignored=name == VOID)
         elif kind in WITHOUT_AREA or len(polygon := _shape_to_polygon(kind, points)) < 6:
-            yield Finding(Kind.NO_AREA, path.name, name)
+            yield Finding(FindingKind.NO_AREA, path.name, name)
         else:
             key = position if entry.get('group_id') is None else (name, entry['group_id'])
             earlier_parts = objects[key].outline if key in objects else ()

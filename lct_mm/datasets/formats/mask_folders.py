@@ -7,7 +7,7 @@ from ...common.errors import InputError
 from .cityscapes import LABEL_FILE
 from .class_lists import read_class_list
 from .file_tree import FileTree
-from .findings import Finding, Kind
+from .findings import Finding, FindingKind
 from .image_index import OTHER_PICTURES, PHOTO_FOLDER, ImageIndex
 from .options import ReadOptions
 from .records import LabelRecords, Sample
@@ -84,7 +84,7 @@ def read(
         if mask.parent in used_folders or any(map(split_name, files.parts(mask)[:-1])):
             yield files.missing_image(mask.stem, mask)
         else:
-            yield Finding(Kind.ORPHAN, files.name(mask))
+            yield Finding(FindingKind.ORPHAN, files.name(mask))
     if pairs and (listed := read_class_list(files)):
         yield listed
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...common.errors import InputError, abbreviate
 from ..decoding import open_image
-from ..voc import IGNORE
+from ..voc import IGNORE_INDEX
 
 #: The offset that is added to a colour packed as 0xRRGGBB, so that it cannot equal a class number.
 COLOUR_OFFSET = 1 << 24
@@ -38,7 +38,7 @@ class MaskCode:
     def table(self) -> dict[int, int]:
         """The class number of each known raw value. Ignored values map to 255."""
         table: dict[int, int] = {}
-        ignored = [(IGNORE, value) for value in (IGNORE, *self.ignored)]
+        ignored = [(IGNORE_INDEX, value) for value in (IGNORE_INDEX, *self.ignored)]
         for label, value in [*ignored, *enumerate(self.values)]:
             if isinstance(value, Sequence):
                 table[_pack_colour(value)] = label
@@ -65,7 +65,7 @@ class MaskCode:
                 raw <<= 8
                 raw += colours[..., band]
             if paletted:
-                raw[np.asarray(file)[::step, ::step] == IGNORE] = IGNORE
+                raw[np.asarray(file)[::step, ::step] == IGNORE_INDEX] = IGNORE_INDEX
         return raw
 
     def read(self, path: Path | str, step: int = 1) -> np.ndarray:

@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element
 from . import shapes
 from .class_lists import read_class_list
 from .file_tree import FileTree
-from .findings import Finding, Kind
+from .findings import Finding, FindingKind
 from .image_index import ImageIndex
 from .options import ReadOptions
 from .records import (
@@ -43,7 +43,7 @@ def read(files: FileTree, _: ReadOptions) -> LabelRecords:
                 instance = instance._replace(
                     box=shapes.bounds([shapes.rectangle(instance.box, degrees)])
                 )
-                yield Finding(Kind.ROTATED, path.name, instance.name)
+                yield Finding(FindingKind.ROTATED, path.name, instance.name)
             instances.append(instance)
         size = parse_size(root.findtext('size/height'), root.findtext('size/width'), path)
         yield Sample(image, path, tuple(instances), size)

@@ -11,7 +11,7 @@ from ...common.errors import InputError
 from . import shapes
 from .class_lists import CLASS_LIST_EXAMPLES, read_yolo_names
 from .file_tree import FileTree, read_description, read_lines
-from .findings import Finding, Kind
+from .findings import Finding, FindingKind
 from .options import ReadOptions
 from .records import ClassList, Instance, LabelRecords, Sample, numbered_class, parse_number
 
@@ -40,7 +40,7 @@ def read(files: FileTree, options: ReadOptions) -> LabelRecords:
         return
     for path in paths:
         if not images[path] and FIRST_ROW.match(path.read_bytes()):
-            yield Finding(Kind.ORPHAN, files.name(path))
+            yield Finding(FindingKind.ORPHAN, files.name(path))
     # A repeated row is dropped, as Ultralytics does.
     rows = {
         path: [_parse_numbers(line, path) for line in dict.fromkeys(read_lines(path))]
@@ -61,7 +61,7 @@ def read(files: FileTree, options: ReadOptions) -> LabelRecords:
         yield Sample(image, path, tuple(instances))
     for image in _background_images(set(labelled.values()), files):
         yield Sample(image)
-        yield Finding(Kind.BACKGROUND, files.name(image))
+        yield Finding(FindingKind.BACKGROUND, files.name(image))
 
 
 def _parse_numbers(line: str, path: Path) -> list[float]:

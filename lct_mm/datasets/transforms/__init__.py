@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-from ...common.config_tree import sources
+from ...common.config_tree import leaf_datasets
 
 #: For each library, a module of this package and the transforms that have a `Fast` subclass in it.
 REPLACED = {
@@ -25,7 +25,7 @@ def speed_up_pipelines(dataset: Any, same_pixels: bool = False) -> None:
         dataset: A built dataset, which may wrap others.
         same_pixels: Replace only the transforms whose output stays identical for the same seed.
     """
-    datasets = {id(member): member for member in (dataset, *sources(dataset))}
+    datasets = {id(member): member for member in (dataset, *leaf_datasets(dataset))}
     for member in datasets.values():
         for step in getattr(getattr(member, 'pipeline', None), 'transforms', ()):
             name = type(step).__name__

@@ -10,7 +10,7 @@ from mmengine.dist import is_main_process
 from mmengine.runner import Runner
 
 from ...checkpoints import metadata
-from ...checkpoints.folder import CheckpointFolder, read_if_whole
+from ...checkpoints.folder import CheckpointFolder, read_if_undamaged
 from ...checkpoints.io import write_checkpoint
 from ...common.errors import InputError
 from ...common.files import atomic_write, remove_partial_files
@@ -39,7 +39,9 @@ class LcTCheckpointHook(BaseCheckpointHook):
 
     def attach(self, runner: Runner) -> None:
         """Set ``folder`` to the run's checkpoint folder. Call this before training starts."""
-        self.folder = CheckpointFolder.of_run(runner.work_dir, self.out_dir, self.filename_tmpl)
+        self.folder = CheckpointFolder.from_hook_settings(
+            runner.work_dir, self.out_dir, self.filename_tmpl
+        )
 
     def before_train(self, runner: Runner) -> None:
         """Remove half-written files, and set aside best checkpoints of another validation set."""
@@ -58,7 +60,7 @@ class LcTCheckpointHook(BaseCheckpointHook):
     def _set_aside_outdated_bests(self, runner: Runner) -> None:
         """Rename the checkpoints that were best on other validation images or labels."""
         for path in self.folder.all_bests():
-            stored = metadata.read_metadata(read_if_whole(path) or {}, path)
+            stored = metadata.read_metadata(read_if_undamaged(path) or {}, path)
             if stored.get(VALIDATED_ON, self.validation_digest) != self.validation_digest:
                 renamed = path.replace(path.with_name(f'outdated_{path.name}'))
                 runner.logger.warning(
@@ -112,7 +114,7 @@ class LcTCheckpointHook(BaseCheckpointHook):
         score = metrics[key]
         old_bests = list(self.folder.saved(key).values())
         for old_best in old_bests:
-            if checkpoint := read_if_whole(old_best):
+            if checkpoint := read_if_undamaged(old_best):
                 old_score = checkpoint['message_hub']['log_scalars'][f'val/{key}'].current()
                 if self.is_better_than[key](old_score, score):  # On a tie, the newer one wins.
                     self.best_ckpt_path_dict[key] = str(old_best)
@@ -132,7 +134,7 @@ class LcTCheckpointHook(BaseCheckpointHook):
 
         A periodic checkpoint is saved before its validation, so that a killed run loses less.
         """
-        checkpoint = read_if_whole(path) if path.exists() else None
+        checkpoint = read_if_undamaged(path) if path.exists() else None
         if not checkpoint:
             return
         stored = metadata.read_metadata(checkpoint, path)

@@ -14,7 +14,7 @@ from mmengine.runner import Runner
 from torch import Tensor, nn
 
 from ...common.errors import InputError
-from ...common.out_of_memory import SMALLER_BATCH
+from ...common.out_of_memory import SMALLER_BATCH_ADVICE
 
 #: The memory is measured on this many images, and then scaled to the real batch.
 PROBE_BATCH = 2
@@ -46,10 +46,10 @@ class CpuMemoryHook(Hook):
             f'A batch of {batch} needs over {needed / 1e9:.1f} GB; {free / 1e9:.1f} GB is free.'
         )
         if needed > free:
-            raise InputError(f'Not enough memory. {figures} {SMALLER_BATCH}')
+            raise InputError(f'Not enough memory. {figures} {SMALLER_BATCH_ADVICE}')
         if needed > free * 2 / 3:
             runner.logger.warning(
-                f'{figures} If the run is killed, memory ran out. {SMALLER_BATCH}'
+                f'{figures} If the run is killed, memory ran out. {SMALLER_BATCH_ADVICE}'
             )
 
 

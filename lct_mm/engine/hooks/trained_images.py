@@ -8,7 +8,7 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
 from ...checkpoints.io import read_checkpoint
-from ...common.config_tree import sources
+from ...common.config_tree import leaf_datasets
 from ...common.errors import abbreviate
 from ...datasets import LcTDataset
 from ...teaching.dataset import TaughtDataset
@@ -69,7 +69,7 @@ class TrainedImagesHook(Hook):
 
 def _digests_and_paths(dataset: Any) -> Iterator[tuple[str, str]]:
     """Yield the digest and path of each image, from the parts of a dataset that have digests."""
-    for source in sources(dataset):
+    for source in leaf_datasets(dataset):
         if isinstance(source, LcTDataset | TaughtDataset):
             for info in map(source.get_data_info, range(len(source))):
                 yield info['digest'], info['img_path']

@@ -178,10 +178,10 @@ class FocusGroups(Grouping):
                 f'The checkpoint has {len(weight)} focus groups in {name}, and the model has '
                 f'{self.count}. Set num_groups as it was in training.'
             )
-        return stretched(weight, self.grid)
+        return resize_focus_weight(weight, self.grid)
 
 
-def stretched(weight: Tensor, size: tuple[int, int]) -> Tensor:
+def resize_focus_weight(weight: Tensor, size: tuple[int, int]) -> Tensor:
     """Resize a (groups, height, width) W to a grid of ``size``, by nearest neighbour."""
     cells = nearest_cells((weight.shape[1], weight.shape[2]), size, weight.device)
     return weight.flatten(1)[:, cells].unflatten(1, size)

@@ -11,8 +11,8 @@ from PIL import Image
 
 import lct_mm
 from lct_mm import InputError
-from lct_mm.deploy import converted
-from lct_mm.deploy.runtime import Session
+from lct_mm.deploy import runtime_switch
+from lct_mm.deploy.runtime import OnnxSession
 
 pytest.importorskip('onnxscript')
 
@@ -21,7 +21,7 @@ CLASSES = dict(cls=3, det=3, seg=4)
 
 @pytest.fixture(autouse=True)
 def cache(tmp_path, monkeypatch):
-    monkeypatch.setattr(converted, 'user_cache_path', lambda _name: tmp_path / 'cache')
+    monkeypatch.setattr(runtime_switch, 'user_cache_path', lambda _name: tmp_path / 'cache')
     return tmp_path / 'cache/onnx'
 
 
@@ -37,9 +37,9 @@ def calls(monkeypatch):
 
         return call
 
-    monkeypatch.setattr(Session, '__call__', counted('runs', Session.__call__))
-    convert = counted('conversions', converted.network_to_onnx)
-    monkeypatch.setattr(converted, 'network_to_onnx', convert)
+    monkeypatch.setattr(OnnxSession, '__call__', counted('runs', OnnxSession.__call__))
+    convert = counted('conversions', runtime_switch.network_to_onnx)
+    monkeypatch.setattr(runtime_switch, 'network_to_onnx', convert)
     return counts
 
 
@@ -95,8 +95,8 @@ def test_a_long_job_converts_once_and_a_short_one_never(tmp_path, monkeypatch, c
         return out, [record['top'][0]['score'] for record in records]
 
     _, expected = predict(folder)
-    monkeypatch.setattr(converted, 'PIXELS_TO_CONVERT', 10 * 64 * 64)
-    monkeypatch.setattr(converted, 'PIXELS_TO_OPEN', 5 * 64 * 64)
+    monkeypatch.setattr(runtime_switch, 'PIXELS_TO_CONVERT', 10 * 64 * 64)
+    monkeypatch.setattr(runtime_switch, 'PIXELS_TO_OPEN', 5 * 64 * 64)
     predict(folder, '--runtime', 'pytorch')
     predict(folder, '--precision', 'bf16')
     assert calls['runs'] == 0
@@ -116,13 +116,13 @@ def test_a_long_job_converts_once_and_a_short_one_never(tmp_path, monkeypatch, c
 
 
 def test_pytorch_runs_a_model_whose_conversion_is_wrong(tmp_path, monkeypatch, capsys, cache):
-    model, convert = save_model('cls', tmp_path), converted.network_to_onnx
+    model, convert = save_model('cls', tmp_path), runtime_switch.network_to_onnx
 
     def convert_wrongly(network, image, count):
         clipped = torch.nn.Sequential(torch.nn.Hardtanh(-0.1, 0.1), network)
         return convert(clipped, image, count)
 
-    monkeypatch.setattr(converted, 'network_to_onnx', convert_wrongly)
+    monkeypatch.setattr(runtime_switch, 'network_to_onnx', convert_wrongly)
     assert_same(lct_mm.load(model, runtime='onnx')(photos(2)), lct_mm.load(model, 'cpu')(photos(2)))
     assert 'PyTorch runs this model' in capsys.readouterr().err
     assert not cache.exists()
@@ -130,7 +130,7 @@ def test_pytorch_runs_a_model_whose_conversion_is_wrong(tmp_path, monkeypatch, c
 
 def test_the_cache_drops_the_models_that_were_used_longest_ago(cache, monkeypatch):
 
-    monkeypatch.setattr(converted, 'CACHE_BYTES', 25)
+    monkeypatch.setattr(runtime_switch, 'CACHE_BYTES', 25)
     for age, name in enumerate('abc'):
         converted._add_to_cache(cache / f'{name}.onnx', bytes(10))
         os.utime(cache / f'{name}.onnx', (age, age))

@@ -28,7 +28,7 @@ from ..upstream import installed
 from . import ONNX_PACKAGES
 from .agreement import TOLERANCE, raw_difference
 from .decoding import flatten, nest
-from .runtime import Session, network_to_onnx
+from .runtime import OnnxSession, network_to_onnx
 
 #: Converting a model saves time in a job with about this many input pixels: 500 images of 320×320.
 PIXELS_TO_CONVERT = 50_000_000
@@ -97,7 +97,7 @@ class OnnxRuntimeSwitch:
         self.network = Network(backend.model, 'predict')
         self.flat = _FlatNetwork(self.network)
         #: The session of each input shape that has been converted, or None where that failed.
-        self.sessions: dict[tuple[int, ...], Session | None] = {}
+        self.sessions: dict[tuple[int, ...], OnnxSession | None] = {}
         #: The number of inputs so far, by shape.
         self.seen: Counter[tuple[int, ...]] = Counter()
         #: The hash of the network's structure and weights, computed on first use.
@@ -120,7 +120,7 @@ class OnnxRuntimeSwitch:
         nesting = json.loads(session.metadata[NESTING_KEY])
         return nest(nesting, map(self.flat.restore_layout, maps))
 
-    def _choose_session(self, inputs: Tensor) -> Session | None:
+    def _choose_session(self, inputs: Tensor) -> OnnxSession | None:
         """Count a batch, and return the session for its shape, or None if PyTorch should run it.
 
         A new shape is converted if enough such inputs are expected, unless a conversion has failed.
@@ -146,7 +146,7 @@ class OnnxRuntimeSwitch:
         # Tiles make more inputs than images, and then the count so far is the better guide.
         return left * self.seen[shape] / self.seen.total() if left >= 0 else self.seen[shape]
 
-    def _open_or_convert(self, image: Tensor) -> Session | None:
+    def _open_or_convert(self, image: Tensor) -> OnnxSession | None:
         """Return a session for this image's shape, from the cache or from a new conversion.
 
         If the conversion fails, this logs a warning and returns None.
@@ -182,9 +182,9 @@ class OnnxRuntimeSwitch:
         converted.metadata_props.add(key=NESTING_KEY, value=nesting)
         return converted.SerializeToString()
 
-    def _checked_session(self, content: bytes, image: Tensor) -> Session:
+    def _checked_session(self, content: bytes, image: Tensor) -> OnnxSession:
         """Open a serialised model. Raise an ``InputError`` if it disagrees with PyTorch."""
-        session = Session(content)
+        session = OnnxSession(content)
         actual, expected = session(image), self.flat(image)
         same_shapes = [x.shape for x in actual] == [x.shape for x in expected]
         differences = map(raw_difference, actual, expected)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from mmengine import Config
 
-from ..common.config_tree import sources, walk
+from ..common.config_tree import leaf_datasets, walk
 from ..common.errors import InputError
 from ..datasets import checks
 
@@ -18,7 +18,7 @@ def check_split(cfg: Config, split: str) -> None:
     if not loader:
         return
     checks.check_paths(loader['dataset'])
-    datasets = list(sources(loader['dataset']))
+    datasets = list(leaf_datasets(loader['dataset']))
     dataset_file = checks.annotation_file(datasets[0]) if len(datasets) == 1 else None
     for metric in walk(cfg.get(f'{split}_evaluator')):
         metric_file = metric.get('ann_file') if metric.get('type') == 'CocoMetric' else None
