@@ -81,7 +81,7 @@ def cache_checkpoint_reads() -> Iterator[None]:
 
 
 def forget_checkpoint() -> None:
-    """Clear the cache of :func:`cache_checkpoint_reads`, so that the next read opens the file again."""
+    """Clear the cache of :func:`cache_checkpoint_reads`, so that the file is read again."""
     if cache := _cache.get():
         cache.clear()
 

@@ -93,7 +93,8 @@ def backbone(text: str) -> str:
     """Return ``text`` if it names one of our backbones or a peer, or starts with ``timm:``."""
     if text not in (*BACKBONES, *PEERS) and not text.startswith(TIMM_PREFIX):
         raise ArgumentTypeError(
-            f"{text!r} is none of {', '.join(BACKBONES)}. For one of timm's, write {TIMM_PREFIX}{text}"
+            f'{text!r} is none of {", ".join(BACKBONES)}. '
+            f"For one of timm's, write {TIMM_PREFIX}{text}"
         )
     return text
 

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from ..common.errors import InputError
 from ..common.files import atomic_write
-from ..models.layers.focus import FocusGroups, focus_groups, stretched
+from ..models.layers.focus import FocusGroups, focus_groups, resize_focus_weight
 from .loading import TrainedModel
 
 #: The number of layers that are drawn side by side.
@@ -61,7 +61,7 @@ def group_maps(trained: TrainedModel, size: tuple[int, int] | None) -> list[Grou
 def _token_owners(layer: FocusGroups, height: int, width: int) -> np.ndarray:
     """Return :attr:`GroupMap.owners` for a layer on a grid of ``height`` × ``width`` tokens."""
     is_member = layer.members(height, width).table(height * width).unflatten(1, (height, width))
-    weights = stretched(layer.focus_weight.detach(), (height, width))[: len(is_member)]
+    weights = resize_focus_weight(layer.focus_weight.detach(), (height, width))[: len(is_member)]
     owners = weights.masked_fill(~is_member, -torch.inf).argmax(dim=0)
     return owners.masked_fill(~is_member.any(dim=0), -1).numpy()
 

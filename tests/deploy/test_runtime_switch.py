@@ -132,7 +132,7 @@ def test_the_cache_drops_the_models_that_were_used_longest_ago(cache, monkeypatc
 
     monkeypatch.setattr(runtime_switch, 'CACHE_BYTES', 25)
     for age, name in enumerate('abc'):
-        converted._add_to_cache(cache / f'{name}.onnx', bytes(10))
+        runtime_switch._add_to_cache(cache / f'{name}.onnx', bytes(10))
         os.utime(cache / f'{name}.onnx', (age, age))
     assert sorted(path.stem for path in cache.iterdir()) == ['b', 'c']
 
