@@ -67,6 +67,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    """Time the models, and print their figures as tables."""
     from ..apis.benchmark import benchmark
 
     figures = benchmark(**vars(args), progress=progress_bar)

@@ -49,6 +49,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    """Train and score the models, and print their ranking. Raise if any run failed."""
     from ..apis.compare import compare
     from ..bench.compare.tables import cells
 
@@ -68,4 +69,5 @@ def run(args: Namespace) -> None:
 
 
 def _announce(title: str, work_dir: Path) -> None:
+    """Print the title and the work directory of the run that starts next."""
     print(f'{title}: {work_dir}', flush=True)

@@ -30,6 +30,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    """Train the demo's models on generated shapes, and print their scores and pictures' paths."""
     from ..apis.demo import run_demo
 
     table = Table('model', 'held-out score', Column('picture', overflow='fold'))

@@ -48,6 +48,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    """Export the model, and print what was written and how it compares with PyTorch."""
     from ..apis.export import export
 
     report = export(**vars(args))

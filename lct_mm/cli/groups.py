@@ -17,6 +17,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    """Draw a model's focus groups into a picture, and print each layer's coverage."""
     from ..apis.groups import draw_groups
 
     maps = draw_groups(**vars(args))

@@ -56,6 +56,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    """Run the model on the images and videos, and print where the results are."""
     # SIGTERM becomes an exception, so that open videos are closed and the labels are written.
     previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:

@@ -37,6 +37,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    """Build the VOC-AUG segmentation dataset from VOC and SBD, and print its image counts."""
     from ..datasets.prepare_voc_aug import VOCAugPreparation
 
     job = VOCAugPreparation(args.voc, args.sbd, args.out_dir)

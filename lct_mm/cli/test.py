@@ -30,6 +30,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    """Score the model on its test set, and print the scores and the table of classes."""
     from ..analysis.base import labels_weakest_first
     from ..analysis.report import format_cell
     from ..apis.test import test

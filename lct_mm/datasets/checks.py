@@ -109,6 +109,7 @@ def check_channels(dataset: Any, channels: int) -> None:
 
 
 def _check_images_exist(dataset: BaseDataset) -> None:
+    """Raise an error that names the dataset's local image files that are missing."""
     paths = (dataset.get_data_info(i)['img_path'] for i in range(len(dataset)))
     if missing := [path for path in paths if '://' not in path and not Path(path).is_file()]:
         raise InputError(

@@ -90,6 +90,7 @@ class CompileHook(Hook):
     """Compiles the network for the training steps of a run. Validation runs uncompiled."""
 
     def before_train(self, runner: Any) -> None:
+        """Make each training step use the compiled network."""
         compiled = CompiledNetwork(runner.bare_model, cuda_graphs=runner.device != 'cpu')
         runner.model.train_step = compiled.in_use()(runner.model.train_step)
         for ema_model in runner.timetable.ema_models:

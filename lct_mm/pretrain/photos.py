@@ -121,7 +121,7 @@ class PhotoCrops(Dataset):
             return None
 
     def _crop(self, photo: Image.Image, rng: random.Random) -> Tensor:
-        """Return a random region of a photo, resized and perhaps mirrored, as (3, size, size)."""
+        """Return a random region of a photo, resized and perhaps mirrored, as uint8 CHW."""
         area = photo.width * photo.height * MIN_CROP_AREA ** rng.random()
         side = max(math.sqrt(area), self.size / MAX_ENLARGEMENT)
         stretch = MAX_ASPECT_RATIO ** rng.uniform(-0.5, 0.5)

@@ -47,11 +47,13 @@ def read_config_data(cfg: Config) -> ConfigData:
 
 
 def _build(dataset_cfg: Mapping) -> Any:
+    """Build a dataset from its config."""
     with library_errors('A dataset cannot be loaded', 'Check its annotations and its config.'):
         return DATASETS.build(copy.deepcopy(dataset_cfg))
 
 
 def _labelled_images(dataset: Any) -> list[LabelledImage]:
+    """Return the file and the label of each sample of a built dataset. Raise if it has none."""
     samples = [dataset.get_data_info(index) for index in range(len(dataset))]
     if not all('img_path' in sample and 'gt_label' in sample for sample in samples):
         raise InputError(

@@ -193,6 +193,7 @@ def _report_score(
 
 
 def _report_left_out(photos: Sequence[Path], reason: str) -> None:
+    """Log how many photos are left out for a reason, if any are, and name the first."""
     if photos:
         names = abbreviate([path.name for path in photos])
         MMLogger.get_current_instance().info(
@@ -201,4 +202,5 @@ def _report_left_out(photos: Sequence[Path], reason: str) -> None:
 
 
 def _stack(vectors: Mapping[Path, np.ndarray], paths: Sequence[Path]) -> Tensor:
+    """Return the teacher's vectors of these files, as one (images, channels) fp32 tensor."""
     return torch.from_numpy(np.stack([vectors[path] for path in paths])).float()

@@ -45,17 +45,21 @@ class FeatureLossHook(Hook):
     saved_state: dict[str, Any] | None = None
 
     def after_load_checkpoint(self, runner: Any, checkpoint: dict) -> None:
+        """Keep a resumed run's adapter state until the adapter is built."""
         self.saved_state = checkpoint.get(CHECKPOINT_KEY)
 
     def before_train(self, runner: Any) -> None:
+        """Replace the head's loss by one that includes the feature loss."""
         self.head = runner.bare_model.head
         self.classification_loss = self.head.loss
         self.head.loss = self._loss
 
     def after_train(self, runner: Any) -> None:
+        """Give the head its own loss back."""
         del self.head.loss
 
     def before_save_checkpoint(self, runner: Any, checkpoint: dict) -> None:
+        """Add the adapter's state to a checkpoint that can be resumed."""
         if self.adapter and 'optimizer' in checkpoint:
             checkpoint[CHECKPOINT_KEY] = dict(
                 adapter=self.adapter.state_dict(), optimizer=self.optimizer.state_dict()

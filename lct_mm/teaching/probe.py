@@ -48,6 +48,7 @@ class LinearProbe:
         return F.linear(self._normalize(features), self.weight, self.bias).softmax(dim=1)
 
     def _normalize(self, features: Tensor) -> Tensor:
+        """Subtract the labelled images' mean, and scale each vector to unit length."""
         return F.normalize(features - self.mean, dim=1)
 
 

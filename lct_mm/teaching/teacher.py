@@ -74,6 +74,7 @@ class Teacher:
 
     @cached_property
     def _network(self) -> ModelWithInput:
+        """The teacher on its device. It is loaded only when a photo is not in the cache."""
         model = load_public_model(self.name, '--teacher', DEFAULT_TEACHER)
         if is_plain_vit(model):
             set_patch_grid(model, PATCHES)

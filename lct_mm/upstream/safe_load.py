@@ -35,7 +35,8 @@ def load(path: Path) -> Any:
 def repair(module: Any) -> None:
     """Make mmengine's loader, and so the libraries' tools, read Runner checkpoints safely.
 
-    This covers URLs too, for which the safe unpickler would otherwise be off.
+    This covers URLs too, for which the safe unpickler would otherwise be off. It does nothing on a
+    PyTorch that has no safe unpickler.
     """
     if not HAS_SAFE_UNPICKLER:
         return

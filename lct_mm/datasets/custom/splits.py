@@ -335,7 +335,10 @@ def _raise_conflict(image: Path, training_origin: str, split: str, origin: str) 
 
 
 def _has_matching_validation(chosen: Sequence[SplitSource]) -> bool:
-    """Return True if a training and a validation source have the same kind and file suffix."""
+    """Return True if a training and a validation source have the same kind and file suffix.
+
+    ``trainval`` sources do not count.
+    """
     ways = {
         (source.split, source.kind, Path(source.path).suffix)
         for source in chosen

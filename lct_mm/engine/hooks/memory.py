@@ -32,6 +32,7 @@ class CpuMemoryHook(Hook):
         self.checked = False
 
     def before_train_iter(self, runner: Runner, batch_idx: int, data_batch: dict) -> None:
+        """Before the first step, estimate its memory. Raise if it cannot fit, or warn if barely."""
         if self.checked:
             return
         self.checked = True

@@ -31,11 +31,13 @@ class FreshStatisticsHook(Hook):
         self.batches: list[dict] = []
 
     def before_train_iter(self, runner: Any, batch_idx: int, data_batch: Any) -> None:
+        """Keep a copy of the batch, if the next measurement of the statistics needs it."""
         plan = runner.timetable.statistics_batches
         if any(due - count <= runner.iter < due for due, count in plan.items()):
             self.batches += self.split_batch(data_batch)
 
     def after_train_iter(self, runner: Any, *args: Any, **kwargs: Any) -> None:
+        """Measure the statistics on the kept batches, if that is due after this step."""
         if runner.iter + 1 in runner.timetable.statistics_batches:
             for model in runner.timetable.scored_models(runner.iter + 1):
                 refresh_statistics(model, map(copy.deepcopy, self.batches))
@@ -64,6 +66,7 @@ class ShortAverageHook(Hook):
     """
 
     def before_train(self, runner: Runner) -> None:
+        """Find the EMA models whose window is too long for the run."""
         #: The configured momentum of each EMA whose window is too long.
         self.momenta = {
             ema: ema.momentum
@@ -72,10 +75,12 @@ class ShortAverageHook(Hook):
         }
 
     def before_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None) -> None:
+        """Set the momentum of each shortened EMA for this step."""
         for ema, momentum in self.momenta.items():
             ema.momentum = max(momentum, 1 / (1 + MAX_EMA_WINDOW * runner.iter))
 
     def before_val(self, runner: Any) -> None:
+        """Tell the EMA hooks whether this validation scores the raw weights too."""
         for hook in runner.timetable.raw_scoring_hooks:
             hook.evaluate_on_origin = runner.timetable.scores_raw_weights(runner.iter)
 

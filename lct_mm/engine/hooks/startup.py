@@ -22,6 +22,7 @@ class StartupHook(Hook):
         self.plan = plan
 
     def before_train(self, runner: Runner) -> None:
+        """Check the run's length, log its hardware and batch, and run a validation that is due."""
         if runner.max_iters < 1:
             raise InputError('There is no step to take. Raise train_cfg.max_epochs or max_iters.')
         loop, plan = runner.train_loop, self.plan
@@ -60,6 +61,7 @@ class SyncStatisticsHook(Hook):
     """
 
     def before_val(self, runner: Runner) -> None:
+        """Copy the first process's buffers, also those of the EMA models, to all processes."""
         for model in (runner.model, *runner.timetable.ema_models):
             for buffer in model.buffers():
                 broadcast(buffer)

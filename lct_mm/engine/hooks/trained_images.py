@@ -29,9 +29,11 @@ class TrainedImagesHook(Hook):
         self.digests: set[str] = set()
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
+        """Remember the images that the checkpoint was trained on."""
         self._add_checkpoint_digests(checkpoint)
 
     def before_train(self, runner: Runner) -> None:
+        """Warn if the starting weights know a validation image, and add the training images."""
         training_digests = {
             digest for digest, _ in _digests_and_paths(runner.train_dataloader.dataset)
         }
@@ -46,9 +48,11 @@ class TrainedImagesHook(Hook):
         self.digests |= training_digests
 
     def before_test(self, runner: Runner) -> None:
+        """Warn if the checkpoint was trained on any test image."""
         self._warn_of_overlap(runner, runner.test_dataloader.dataset)
 
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
+        """Write the training images' digests into the checkpoint's metadata."""
         if self.digests:
             checkpoint['meta'][KEY][TRAINED_ON] = ' '.join(sorted(self.digests))
 
