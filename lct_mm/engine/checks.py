@@ -52,10 +52,10 @@ def check_class_names(checkpoint: Mapping, dataset: Any) -> None:
 
 
 def check_batch_norm(model: nn.Module, loader: DataLoader, pass_size: int) -> None:
-    """Raise an ``InputError`` if DeepLabV3's head could get a training batch of a single image.
+    """Raise if a plain BatchNorm in DeepLabV3's head could get a training batch of one image.
 
-    That head pools each image to one pixel, and BatchNorm cannot train on a single value.
-    ``pass_size`` is the number of images in one forward pass.
+    That head pools each image to one pixel, and BatchNorm cannot train on a single value. SyncBN
+    is not checked. ``pass_size`` is the number of images in one forward pass.
     """
     pool = getattr(getattr(model, 'decode_head', None), 'image_pool', nn.Identity())
     if not any(

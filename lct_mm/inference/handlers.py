@@ -38,6 +38,8 @@ class PredictionHandler:
     ) -> None:
         """Edit a data sample in place, so that predicting a large image takes bounded memory.
 
+        By default this does nothing, since only a segmenter's output grows with the image.
+
         Args:
             sample: The data sample that the test pipeline made for the image.
             image_size: The height and width of the original image.

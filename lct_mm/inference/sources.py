@@ -48,7 +48,10 @@ class Unreadable:
 
 
 def find_files(inputs: Sequence[Path]) -> list[Path]:
-    """Return the given files, and the images and videos under the given folders, once each."""
+    """Return the given files, and the images and videos under the given folders.
+
+    Each is there once, as an absolute path. A missing input raises an ``InputError``.
+    """
     found: list[Path] = []
     for path in inputs:
         if path.is_dir():

@@ -32,7 +32,7 @@ class TimeBudgetHook(Hook):
         self.started = monotonic() - runner.message_hub.get_info(ELAPSED, 0.0)
 
     def before_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None) -> None:
-        """Set the learning rate for the fraction of the budget that is used, and stop at its end."""
+        """Set the learning rate by how much of the budget is used, and stop at its end."""
         elapsed = torch.tensor(monotonic() - self.started)
         broadcast(elapsed)  # All the processes must stop at the same step.
         runner.message_hub.update_info(ELAPSED, elapsed.item())

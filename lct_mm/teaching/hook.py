@@ -85,7 +85,7 @@ class FeatureLossHook(Hook):
         )
 
     def _start_adapter(self, student: Tensor, teacher: Tensor) -> nn.Module:
-        """Build the adapter for the first batch's channels, or restore that of a resumed run."""
+        """Create and keep the adapter and its optimiser, with a resumed run's state if any."""
         with torch.random.fork_rng([]):  # a resumed run must draw the same random numbers
             self.adapter = build_adapter(student.shape[1], teacher.shape[1]).to(student.device)
         self.optimizer = torch.optim.Adam(self.adapter.parameters(), ADAPTER_LR)

@@ -121,7 +121,7 @@ def value_range(image: Image.Image) -> tuple[float, float] | None:
 
 
 def _fingerprint(path: Path) -> Fingerprint:
-    """Decode an image file and return its fingerprint."""
+    """Decode an image file, and return its digest, sizes, grey thumbnail and pixel properties."""
     content = path.read_bytes()
     with open_image(path, content) as image:
         sizes = frames(image)

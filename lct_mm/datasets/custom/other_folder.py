@@ -107,7 +107,7 @@ def read_for_test(
 
 
 def _has_recorded_labels(request: Request, record: SplitRecord) -> bool:
-    """Return False if the folder has no labels in the recorded format and places, else True."""
+    """Return True if nothing is recorded, or the folder has labels as the record describes."""
     options = request.options
     if not (record.choices and options.format):
         return True

@@ -120,7 +120,7 @@ class FileTree:
         """Return the files, such as class lists, whose lower-case names match a glob pattern.
 
         If the dataset's folder is a single split and has no such file, its parent folder is
-        searched too.
+        searched too. If the split record lists files, only those count inside the folder.
         """
         paths = self.with_suffixes(*dict.fromkeys(map(suffix_of, patterns)))
         if self.recorded is not None:
