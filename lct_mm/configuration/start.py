@@ -38,6 +38,10 @@ FINETUNE_LR_FACTOR = 0.25
 #: fraction of the learning rate than this.
 DEEP_HEAD_LR_FACTOR = 1 / 12
 
+#: RTMDet's head predicts the distances to a box's edges directly, and starts with all near zero.
+#: In a short run it learns them only at this multiple of the learning rate.
+RTMDET_LR_FACTOR = 3
+
 #: The folders of shipped configs whose learning rate is adapted to the starting weights. The
 #: configs in the other folders keep their tuned learning rates.
 GENERAL_RECIPES = ('_base_', 'examples')
@@ -189,6 +193,8 @@ def recommended_rate(cfg: Config, batch: int, trained: bool) -> LearningRate:
         return LearningRate(round_lr(lr * factor), 1, reason)
     if not trained:
         return LearningRate(round_lr(lr), 1, reason)
+    if 'RTMDet' in str(head.get('type')):
+        lr = min(lr * RTMDET_LR_FACTOR, MAX_LR)
     head_factor = 1 / FINETUNE_LR_FACTOR if task.heads_learn_faster else 1
     return LearningRate(round_lr(lr * FINETUNE_LR_FACTOR), head_factor, reason)
 

@@ -12,6 +12,7 @@ from lct_mm.configuration.building import build_inference_model
 from lct_mm.configuration.image_size import input_side
 from lct_mm.configuration.options import TrainOptions
 from lct_mm.configuration.reading import read_config
+from lct_mm.configuration.start import recommended_rate
 from lct_mm.datasets.synthetic.layouts import write_coco
 
 RTMDET = 'mmdet::rtmdet/rtmdet_tiny_8xb32-300e_coco.py'
@@ -78,10 +79,16 @@ def test_other_given_values_stand_too(folder):
     assert cfg.default_hooks.checkpoint.interval == 7
 
 
+def test_rtmdet_trains_at_three_times_the_rate_up_to_its_published_one():
+    cfg = swap_backbone(RTMDET, 'lct_tiny').cfg
+    assert rates(cfg) == (1e-3, 4)
+    assert recommended_rate(cfg, 2, trained=True)[:2] == (7.5e-4, 4)
+
+
 def test_an_adapted_rate_is_for_the_batch_that_really_trains(folder, monkeypatch):
-    adapt_config(RTMDET, 'lct_tiny', config := folder / 'rtmdet.py')
+    adapt_config(YOLOX, 'lct_tiny', config := folder / 'adapted.py')
     cfg = read_config(config)
-    assert (cfg.auto_scale_lr.base_batch_size, rates(cfg)) == (256, (1e-3, 4))
+    assert (cfg.auto_scale_lr.base_batch_size, rates(cfg)) == (64, (1e-3, 4))
     small = {'train_dataloader.batch_size': 2}
     monkeypatch.setenv('SLURM_NTASKS', '4')
     assert rates(run(config, cfg_options=small)) == (2.5e-4, 4)
