@@ -158,6 +158,7 @@ def main() -> None:
     )
     parser.add_argument('--backbone', default='lct_tiny')
     parser.add_argument('--match', default='', help='only configs that match this expression')
+    parser.add_argument('--every', type=int, default=1, metavar='N', help='only every Nth config')
     parser.add_argument('--retry', action='store_true')
     parser.add_argument('--results', type=Path, help='default: work_dirs/sweep_BACKBONE.jsonl')
     args = parser.parse_args()
@@ -167,7 +168,7 @@ def main() -> None:
     results = {each['config']: each for each in map(json.loads, path.read_text().splitlines())}
     passed = {each['model'] for each in results.values() if each['outcome'] == 'passed'}
     for library, folder in library_configs().items():
-        for config in sorted(folder.rglob('*.py')):
+        for config in sorted(folder.rglob('*.py'))[:: args.every]:
             source = f'{library}::{config.relative_to(folder).as_posix()}'
             outcome = results.get(source, {}).get('outcome')
             due = outcome is None or (args.retry and outcome not in ('passed', 'skipped'))

@@ -77,6 +77,8 @@ def intended_batch(cfg: Config) -> int:
     per_process = (cfg.get('train_dataloader') or {}).get('batch_size', 1)
     per_process *= cfg.optim_wrapper.get('accumulative_counts', 1)
     stated = recipe_batch(cfg)
+    if stated and cfg.get('lr_follows_batch'):  # `adapt` has checked this batch, or written it.
+        return stated
     processes = None
     for path in config_files(cfg):
         if match := re.search(r'(\d+)xb\d+', Path(path).name):

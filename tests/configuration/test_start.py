@@ -86,6 +86,7 @@ def test_rtmdet_trains_at_three_times_the_rate_up_to_its_published_one():
 
 
 def test_an_adapted_rate_is_for_the_batch_that_really_trains(folder, monkeypatch):
+    # YOLOX's own base_batch_size is right, so the adapted config only inherits it.
     adapt_config(YOLOX, 'lct_tiny', config := folder / 'adapted.py')
     cfg = read_config(config)
     assert (cfg.auto_scale_lr.base_batch_size, rates(cfg)) == (64, (1e-3, 4))
