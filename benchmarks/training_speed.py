@@ -41,7 +41,8 @@ def print_step_times(task: str, size: str, mode: str, data: str) -> None:
     from lct_mm.configuration.stated_settings import loading_steps
 
     config, dataset, batch, steps = CASES[task]
-    settings = {'train_dataloader.num_workers': 0, 'randomness.seed': 0}
+    settings: dict[str, Any] = {'train_dataloader.num_workers': 0, 'randomness.seed': 0}
+    settings['param_scheduler'] = None  # the paper's warm-up is longer than a run on a sample
     settings['train_dataloader.persistent_workers'] = False
     if task == 'classification':
         settings['model.head.num_classes'] = 10
