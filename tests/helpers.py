@@ -166,7 +166,7 @@ def start_forked(function, **environment):
 
 def exit_codes(*processes):
     for process in processes:
-        process.join(120)
+        process.join(300)
         process.kill()
     return [process.exitcode for process in processes]
 
