@@ -1,6 +1,5 @@
 """Adds the teacher's feature loss to a classifier while it trains."""
 
-#: The weight of the feature loss, beside the head's own loss.
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,6 +12,7 @@ from ..common.errors import InputError
 from .dataset import TEACHER_FEATURES
 from .feature_loss import build_adapter, feature_errors
 
+#: The weight of the feature loss, beside the head's own loss.
 FEATURES_WEIGHT = 2.0
 ADAPTER_LR = 3e-3
 #: The losses of mmpretrain that take class probabilities as their target.
